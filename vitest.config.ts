@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config"
+
+export default defineConfig({
+  resolve: { tsconfigPaths: true },
+  test: {
+    include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
+    // Importing Effect and the SDKs anew for each file would take most of the run.
+    isolate: false,
+    testTimeout: 30_000,
+    hookTimeout: 30_000
+  }
+})
