@@ -1,0 +1,3 @@
+export { anthropicToolsFault } from "./anthropicTools.ts"
+export type { Fault, RuleOptions } from "./fault.ts"
+export { chatToolsFault, responsesToolsFault } from "./openaiTools.ts"
