@@ -18,3 +18,12 @@ export const textOf = (content: unknown): string =>
     : objectsOf(content)
         .flatMap((part) => (typeof part.text === "string" ? [part.text] : []))
         .join("\n")
+
+/** Undefined when the text is not JSON. */
+export const parseJson = (text: string): unknown => {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}
