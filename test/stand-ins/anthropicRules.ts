@@ -23,7 +23,7 @@ const versionOf = (model: string): number => {
 
 const bindsThinking = (model: string): boolean => versionOf(model) >= (/fable|mythos/.test(model) ? 5.1 : 5.5)
 
-const resultProblem = (block: Json, pedantic: boolean): string | undefined => {
+const resultProblem = (block: Json): string | undefined => {
   if (isObject(block.content)) return "tool_result.content: Input should be a valid string or list"
   if (block.status != null && block.is_error != null) return "tool_result: `status` cannot be sent with `is_error`"
   const parts = blocksOf(block.content)
@@ -34,12 +34,12 @@ const resultProblem = (block: Json, pedantic: boolean): string | undefined => {
   }
   return firstOf(objectsOf(block.content), (part) =>
     resultBlocks.includes(stringOf(part.type))
-      ? blockProblem(part, "user", pedantic)
+      ? blockProblem(part, "user")
       : `tool_result.content: Input tag '${stringOf(part.type)}' does not match any of the expected tags`
   )
 }
 
-const blockProblem = (block: Json, role: unknown, pedantic: boolean): string | undefined => {
+const blockProblem = (block: Json, role: unknown): string | undefined => {
   const type = stringOf(block.type)
   const home = roleOfBlock.get(type)
   if (otherVendorsBlocks.includes(type)) return `type: Input tag '${type}' does not match any of the expected tags`
@@ -60,7 +60,7 @@ const blockProblem = (block: Json, role: unknown, pedantic: boolean): string | u
       if (!/^.{1,200}$/su.test(stringOf(block.name))) return "tool_use.name: String should have 1 to 200 characters"
       return isObject(block.input) ? undefined : "tool_use.input: Input should be a valid dictionary"
     case "tool_result":
-      return resultProblem(block, pedantic)
+      return resultProblem(block)
     default:
       return undefined
   }
@@ -68,13 +68,14 @@ const blockProblem = (block: Json, role: unknown, pedantic: boolean): string | u
 
 const messagesProblem = (messages: ReadonlyArray<Json>, pedantic: boolean): string | undefined =>
   firstOf(messages, ({ role, content }, index) => {
-    if (role !== "user" && role !== "assistant") return `messages.${index}.role: Input should be 'user' or 'assistant'`
+    if (role !== "user" && role !== "assistant" && role !== "system")
+      return `messages.${index}: Unexpected role "${stringOf(role)}"`
     const blocks = blocksOf(content)
     if (pedantic && blocks.length === 0 && (role === "user" || index < messages.length - 1)) {
       return `messages.${index}: all messages must have non-empty content except for the optional final assistant message`
     }
     return firstOf(blocks, (block, at) => {
-      const problem = blockProblem(block, role, pedantic)
+      const problem = blockProblem(block, role)
       return problem && `messages.${index}.content.${at}.${problem}`
     })
   })

@@ -63,11 +63,11 @@ const errorBody = ({ api, status = 400, message, code, param }: Rejection): Json
     : openaiError("invalid_request_error", message, code, param)
 
 const headerFault = (api: ApiName, headers: IncomingHttpHeaders): Fault | undefined => {
+  const isBearer = headers.authorization === `Bearer ${apiKey}`
   if (api !== "anthropic") {
-    if (headers.authorization === `Bearer ${apiKey}`) return undefined
-    return { status: 401, message: "Incorrect API key provided.", code: "invalid_api_key" }
+    return isBearer ? undefined : { status: 401, message: "Incorrect API key provided.", code: "invalid_api_key" }
   }
-  if (headers["x-api-key"] !== apiKey) return { status: 401, message: "invalid x-api-key" }
+  if (!isBearer && headers["x-api-key"] !== apiKey) return { status: 401, message: "invalid x-api-key" }
   if (Number(headers["content-length"]) > 32 * 2 ** 20)
     return { status: 413, message: "Request exceeds the maximum size" }
   return headers["anthropic-version"] ? undefined : { message: "anthropic-version: header is required" }
