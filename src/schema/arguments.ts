@@ -117,7 +117,7 @@ const restore = (layout: Layout, value: unknown): unknown => {
   // What cannot be read within the limits goes on as it came, and validation says why.
   return Result.getOrElse(
     Result.try(() =>
-      withinLimits(document, (accepts) => restorer(layout, accepts)(document.root, value, !wrapped).value)
+      withinLimits(document, value, (accepts) => restorer(layout, accepts)(document.root, value, !wrapped).value)
     ),
     () => value
   )
@@ -134,7 +134,9 @@ export const readArguments = (schema: JsonSchema, raw: unknown): Result.Result<u
   let value = raw
   if (typeof raw === "string") {
     const parsed = raw.trim() === "" ? Result.succeed({}) : parse(raw)
-    if (Result.isFailure(parsed)) return takes("string") && !/^\s*[[{"]/.test(raw) ? Result.succeed(raw) : parsed
+    const isBareText = /^\s*[^\s[{"]/.test(raw) && takes("string")
+    if (isBareText && (Result.isFailure(parsed) || !takes(kindOf(parsed.success)))) return Result.succeed(raw)
+    if (Result.isFailure(parsed)) return parsed
     value = parsed.success
     if (looksEncoded(value)) {
       const inner = Result.getOrUndefined(parse(value))

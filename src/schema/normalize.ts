@@ -1,3 +1,4 @@
+import { cutRunaways } from "./cycles.ts"
 import { isRecord, type JsonSchema, mapValues, maxDepth, memoize } from "./json.ts"
 import { anything, type Document, type Node, nothing, rulesOf } from "./node.ts"
 import { isLinearPattern, unicodePattern } from "./patterns.ts"
@@ -71,43 +72,6 @@ const orNull = (node: Node): Node => {
   if (node.type) node.type = [...new Set([...node.type, "null"])]
   if (node.enum) node.enum = [...new Set([...node.enum, null])]
   return node
-}
-
-/** Cuts references that lead on for ever without entering the value, and says whether there were any. */
-const cutCycles = (definitions: ReadonlyMap<string, Node>): boolean => {
-  const heights = new Map<Node, number>()
-  let cut = false
-  const height = (node: Node, depth: number): number => {
-    const known = heights.get(node)
-    if (known !== undefined) return known
-    heights.set(node, Infinity)
-    let tallest = 0
-    const target = node.$ref === undefined ? undefined : definitions.get(node.$ref)
-    if (target) {
-      const below = depth > maxDepth || heights.get(target) === Infinity ? Infinity : height(target, depth + 1)
-      if (below > maxDepth) {
-        delete node.$ref
-        cut = true
-      } else tallest = below
-    }
-    const dependents = Object.values(node.dependentSchemas ?? {})
-    for (const child of [
-      node.allOf,
-      node.anyOf,
-      node.oneOf,
-      node.not,
-      node.if,
-      node.then,
-      node.else,
-      dependents
-    ].flat()) {
-      if (child) tallest = Math.max(tallest, height(child, depth + 1))
-    }
-    heights.set(node, tallest + 1)
-    return tallest + 1
-  }
-  for (const node of definitions.values()) height(node, 0)
-  return cut
 }
 
 /** Reads a schema of any dialect into a copy in one. The original is never written to. */
@@ -205,6 +169,6 @@ export const normalize: (schema: JsonSchema) => Document = memoize((schema) => {
   const root = read(schema, 0)
   const definitions = new Map<string, Node>()
   for (const [target, reference] of references) definitions.set(reference, target === schema ? root : read(target, 0))
-  if (cutCycles(definitions)) fault = "its $refs go round in a circle, or on too long, without describing a value"
+  if (cutRunaways(definitions)) fault = "its $refs go round in a circle, or multiply, without describing a value"
   return { root, definitions, keys, slow, fault }
 })

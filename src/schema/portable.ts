@@ -1,6 +1,7 @@
 import { type JsonSchema, maxDepth } from "./json.ts"
 import { layoutOf } from "./layout.ts"
 import { anyOf, anything, type Node, nothing, rulesOf } from "./node.ts"
+import { isLinearPattern } from "./patterns.ts"
 import { extrasOf } from "./shapes.ts"
 import {
   choiceOf,
@@ -19,28 +20,37 @@ export { anthropicStrict, openAiStrict, type StrictSchema } from "./strict.ts"
 const maxNodes = 50_000
 
 const kept = new Set([
-  ..."title default examples format pattern minLength maxLength minimum maximum exclusiveMinimum".split(" "),
+  ..."title default examples format minLength maxLength minimum maximum exclusiveMinimum".split(" "),
   ..."exclusiveMaximum multipleOf minItems maxItems uniqueItems minProperties maxProperties".split(" ")
 ])
 
 /**
  * The schema in a form that every provider accepts when not strict. What it cannot say is put in descriptions, and
  * `readArguments` undoes its rewrites. Each call returns a fresh copy.
+ *
+ * A pattern that may backtrack is only hinted at, since LangChain would run it here with no time limit. Pass
+ * `costlyPatterns` for a result that goes straight to a provider.
  */
-export const portable = (schema: JsonSchema): WireSchema => {
+export const portable = (schema: JsonSchema, options?: { readonly costlyPatterns?: boolean }): WireSchema => {
   const layout = layoutOf(schema)
   const references = new Set<string>()
   let size = 0
 
+  const keeps = (keyword: string, value: unknown, depth: number): boolean => {
+    if (keyword === "pattern") return options?.costlyPatterns === true || isLinearPattern(String(value))
+    if (keyword !== "enum" && keyword !== "const") return kept.has(keyword)
+    // A listed object would not match once its keys are renamed.
+    return depth > 0 && (layout.aliases.size === 0 || [value].flat().every(isScalar))
+  }
+
   const write = (node: Node, depth: number): Wire => {
     if (node === nothing || depth > maxDepth || ++size > maxNodes) return {}
     const child = (inner: Node): Wire => write(inner, depth + 1)
-    const wire = keywordsOf(layout, node, (keyword, value) =>
-      keyword === "enum" || keyword === "const"
-        ? depth > 0 && (layout.aliases.size === 0 || (keyword === "enum" ? [value].flat() : [value]).every(isScalar))
-        : kept.has(keyword)
-    )
-    if (node.$ref !== undefined) references.add((wire.$ref = node.$ref))
+    const wire = keywordsOf(layout, node, (keyword, value) => keeps(keyword, value, depth))
+    if (node.$ref !== undefined && layout.document.fault === undefined) {
+      wire.$ref = node.$ref
+      references.add(node.$ref)
+    }
     if (node.properties ?? node.type?.includes("object")) wire.properties = propertiesOf(layout, node, child)
     if (node.required) wire.required = node.required.map((key) => layout.aliases.get(key) ?? key)
     if (node.additionalProperties) {

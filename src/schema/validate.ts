@@ -7,7 +7,6 @@ import { allows, shapesOf, typesOf } from "./shapes.ts"
 /** Whether a value is valid against one node of a document. */
 export type Accepts = (node: Node, value: unknown) => boolean
 
-const timeLimit = 500
 const unwatchedSteps = 2000
 const maxMismatches = 10
 
@@ -15,12 +14,20 @@ class Overrun extends Error {}
 
 let watchdog: { readonly script: Script; readonly context: { task?: () => void } } | undefined
 
+const sizeOf = (value: unknown): number =>
+  typeof value === "object" && value !== null
+    ? Object.values(value).reduce<number>((sum, member) => sum + sizeOf(member), 1)
+    : 1
+
+/** In milliseconds: half a second, and up to five for an input with very many values. */
+const timeLimit = (value: unknown): number => Math.min(5000, 500 + Math.floor(sizeOf(value) / 20))
+
 /** Only a script's timeout can stop a regular expression that is backtracking. The script isolates nothing. */
-const watched = <A>(task: () => A): A => {
+const watched = <A>(timeout: number, task: () => A): A => {
   const { script, context } = (watchdog ??= { script: new Script("task()"), context: createContext({}) })
   try {
     Object.assign(context, { task })
-    return script.runInContext(context, { timeout: timeLimit })
+    return script.runInContext(context, { timeout })
   } finally {
     delete context.task
   }
@@ -42,7 +49,7 @@ const checkerOf = memoize((document: Document) => {
 })
 
 /** Runs checks that throw rather than hang. `task` may run twice: the timeout is paid for only once it seems needed. */
-export const withinLimits = <A>(document: Document, task: (accepts: Accepts) => A): A => {
+export const withinLimits = <A>(document: Document, value: unknown, task: (accepts: Accepts) => A): A => {
   const { budget, accepts } = checkerOf(document)
   if (!document.slow) {
     try {
@@ -53,7 +60,7 @@ export const withinLimits = <A>(document: Document, task: (accepts: Accepts) => 
     }
   }
   budget.steps = Infinity
-  return watched(() => task(accepts))
+  return watched(timeLimit(value), () => task(accepts))
 }
 
 const show = (value: unknown): string => clip(JSON.stringify(value), 300)
@@ -188,12 +195,20 @@ export const isTooDeep = (value: unknown, depth = 0): boolean =>
   value !== null &&
   (depth >= maxDepth || Object.values(value).some((member) => isTooDeep(member, depth + 1)))
 
+/** A key set to `undefined` is absent, as it would be in JSON. */
+const asJson = (value: unknown): unknown => {
+  const hasGap = (part: unknown): boolean =>
+    part === undefined || (typeof part === "object" && part !== null && Object.values(part).some(hasGap))
+  return value !== undefined && hasGap(value) ? JSON.parse(JSON.stringify(value)) : value
+}
+
 /** The first few ways in which a value breaks a schema: none if it is valid. It neither throws nor hangs. */
-export const validate = (document: Document, value: unknown): ReadonlyArray<Mismatch> => {
+export const validate = (document: Document, input: unknown): ReadonlyArray<Mismatch> => {
   if (document.fault !== undefined) return [{ path: "", message: `the schema is unusable: ${document.fault}` }]
-  if (isTooDeep(value)) return [{ path: "", message: `nests deeper than ${maxDepth} levels` }]
+  if (isTooDeep(input)) return [{ path: "", message: `nests deeper than ${maxDepth} levels` }]
   try {
-    return withinLimits(document, (accepts) => {
+    const value = asJson(input)
+    return withinLimits(document, value, (accepts) => {
       if (accepts(document.root, value)) return []
       const found = new Map<string, Mismatch>()
       for (const mismatch of explainer(document, accepts)(document.root, value, "")) {
@@ -204,7 +219,7 @@ export const validate = (document: Document, value: unknown): ReadonlyArray<Mism
   } catch (error) {
     const message =
       isRecord(error) && error.code === "ERR_SCRIPT_EXECUTION_TIMEOUT"
-        ? `took over ${timeLimit} ms to check: a pattern or a choice in the schema is too costly for this input`
+        ? "took too long to check: a pattern or a choice in the schema is too costly for this input"
         : `could not be checked as JSON: ${String(error)}`
     return [{ path: "", message }]
   }

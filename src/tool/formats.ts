@@ -2,7 +2,7 @@ import * as Result from "effect/Result"
 import type { JsonSchema } from "../schema/json.ts"
 import { anthropicStrict, openAiStrict, portable, type StrictSchema } from "../schema/portable.ts"
 import { warn } from "../schema/warn.ts"
-import { withHint, type WireSchema } from "../schema/wire.ts"
+import type { WireSchema } from "../schema/wire.ts"
 
 /** What a model is told of a tool. `inputSchema` is the original, in any dialect. */
 export interface ToolDefinition {
@@ -60,19 +60,18 @@ const schemaFor = (
   const result = rewrite?.(tool.inputSchema)
   if (result && Result.isSuccess(result)) return { schema: result.success.schema, strict: true }
   if (result) warnOnce(tool, `The tool ${JSON.stringify(tool.name)} is not strict for ${provider}: ${result.failure}.`)
-  return { schema: portable(tool.inputSchema), strict: false }
+  return { schema: portable(tool.inputSchema, { costlyPatterns: true }), strict: false }
 }
 
-/** A description that is too long goes on in the schema's own, which has no limit. */
+/** A description that is too long is given whole in the schema's own, which has no limit. */
 const forOpenAi = (tool: ToolDefinition, options: FormatOptions | undefined): Omit<OpenAIResponsesTool, "type"> => {
   const { schema, strict } = schemaFor(tool, "OpenAI", options?.strict ? openAiStrict : undefined)
   const text = tool.description.toWellFormed()
   if (text.length <= maxOpenAiDescription) return { name: tool.name, description: text, parameters: schema, strict }
-  const cut = text.slice(0, maxOpenAiDescription - 1).isWellFormed()
-    ? maxOpenAiDescription - 1
-    : maxOpenAiDescription - 2
-  const parameters = { ...schema, description: withHint(schema, `…${text.slice(cut)}`).description }
-  return { name: tool.name, description: `${text.slice(0, cut)}…`, parameters, strict }
+  // The whole text is repeated, so that no sentence reaches the model only in halves.
+  const description = typeof schema.description === "string" ? `${text}\n\n${schema.description}` : text
+  const start = text.slice(0, maxOpenAiDescription - 1).replace(/[\ud800-\udbff]$/, "")
+  return { name: tool.name, description: `${start}…`, parameters: { ...schema, description }, strict }
 }
 
 /** Writes tools for OpenAI's Chat Completions API and the servers that imitate it. */
