@@ -6,6 +6,7 @@ export default defineConfig({
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     // Importing Effect and the SDKs anew for each file would take most of the run.
     isolate: false,
+    globalSetup: "test/setup.ts",
     testTimeout: 30_000,
     hookTimeout: 30_000
   }

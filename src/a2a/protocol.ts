@@ -1,0 +1,141 @@
+/**
+ * A2A 1.0 as JSON. The client and the server speak only this form.
+ */
+import * as Schema from "effect/Schema"
+import type * as Core from "../message/Message.ts"
+
+// Some peers write an unset field as null.
+const optional = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
+  Schema.optional(Schema.NullOr(schema))
+
+const Metadata = optional(Schema.Record(Schema.String, Schema.Unknown))
+
+/** Holds one of `text`, `raw` (base64), `url` and `data`. */
+export const Part = Schema.Struct({
+  text: optional(Schema.String),
+  raw: optional(Schema.String),
+  url: optional(Schema.String),
+  data: Schema.optional(Schema.Json),
+  mediaType: optional(Schema.String),
+  filename: optional(Schema.String),
+  metadata: Metadata
+})
+export type Part = typeof Part.Type
+
+export const Message = Schema.Struct({
+  messageId: Schema.String,
+  role: Schema.String,
+  parts: Schema.Array(Part),
+  contextId: optional(Schema.String),
+  taskId: optional(Schema.String),
+  referenceTaskIds: optional(Schema.Array(Schema.String)),
+  extensions: optional(Schema.Array(Schema.String)),
+  metadata: Metadata
+})
+export type Message = typeof Message.Type
+
+export const TaskState = Schema.Literals([
+  "TASK_STATE_UNSPECIFIED",
+  "TASK_STATE_SUBMITTED",
+  "TASK_STATE_WORKING",
+  "TASK_STATE_INPUT_REQUIRED",
+  "TASK_STATE_AUTH_REQUIRED",
+  "TASK_STATE_COMPLETED",
+  "TASK_STATE_FAILED",
+  "TASK_STATE_CANCELED",
+  "TASK_STATE_REJECTED"
+])
+export type TaskState = typeof TaskState.Type
+
+export const isTerminal = (state: TaskState): boolean =>
+  state === "TASK_STATE_COMPLETED" ||
+  state === "TASK_STATE_FAILED" ||
+  state === "TASK_STATE_CANCELED" ||
+  state === "TASK_STATE_REJECTED"
+
+export const isInterrupted = (state: TaskState): boolean =>
+  state === "TASK_STATE_INPUT_REQUIRED" || state === "TASK_STATE_AUTH_REQUIRED"
+
+export const TaskStatus = Schema.Struct({
+  state: TaskState,
+  message: optional(Message),
+  timestamp: optional(Schema.String)
+})
+export type TaskStatus = typeof TaskStatus.Type
+
+export const Artifact = Schema.Struct({
+  artifactId: Schema.String,
+  name: optional(Schema.String),
+  parts: Schema.Array(Part),
+  metadata: Metadata
+})
+export type Artifact = typeof Artifact.Type
+
+export const Task = Schema.Struct({
+  id: Schema.String,
+  contextId: optional(Schema.String),
+  status: TaskStatus,
+  artifacts: optional(Schema.Array(Artifact)),
+  history: optional(Schema.Array(Message)),
+  metadata: Metadata
+})
+export type Task = typeof Task.Type
+
+const update = { taskId: Schema.String, contextId: optional(Schema.String), metadata: Metadata }
+
+export const StatusUpdate = Schema.Struct({ ...update, status: TaskStatus })
+export type StatusUpdate = typeof StatusUpdate.Type
+
+export const ArtifactUpdate = Schema.Struct({
+  ...update,
+  artifact: Artifact,
+  append: optional(Schema.Boolean),
+  lastChunk: optional(Schema.Boolean)
+})
+export type ArtifactUpdate = typeof ArtifactUpdate.Type
+
+/** One event of a stream, or the reply to a send. It holds exactly one of its fields. */
+export const StreamEvent = Schema.Struct({
+  task: optional(Task),
+  message: optional(Message),
+  statusUpdate: optional(StatusUpdate),
+  artifactUpdate: optional(ArtifactUpdate)
+})
+export type StreamEvent = typeof StreamEvent.Type
+
+export const errorCodes = {
+  ParseError: -32700,
+  InvalidRequest: -32600,
+  MethodNotFound: -32601,
+  InvalidParams: -32602,
+  InternalError: -32603,
+  /** Ours, with HTTP 503: the server is full or draining and has not started the task. */
+  Busy: -32000,
+  TaskNotFound: -32001,
+  TaskNotCancelable: -32002,
+  PushNotificationNotSupported: -32003,
+  UnsupportedOperation: -32004,
+  ContentTypeNotSupported: -32005,
+  InvalidAgentResponse: -32006,
+  ExtendedAgentCardNotConfigured: -32007,
+  ExtensionSupportRequired: -32008,
+  VersionNotSupported: -32009
+} as const
+
+export const toWirePart = (part: Core.Part): Part => {
+  switch (part.type) {
+    case "text":
+      return { text: part.text }
+    case "data":
+      return { data: part.data }
+    case "file":
+      return { raw: part.base64, url: part.url, mediaType: part.mediaType, filename: part.filename }
+  }
+}
+
+export const fromWirePart = ({ data, filename, mediaType, raw, text, url }: Part): Core.Part => {
+  if (typeof text === "string") return { type: "text", text }
+  const source = typeof raw === "string" ? { base64: raw } : typeof url === "string" ? { url } : undefined
+  if (source === undefined) return data === undefined ? { type: "text", text: "" } : { type: "data", data }
+  return { type: "file", mediaType: mediaType || "application/octet-stream", ...(filename && { filename }), ...source }
+}

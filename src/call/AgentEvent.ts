@@ -1,0 +1,34 @@
+/**
+ * What happens in a call tree, as plain JSON. Tags are open to additions, so ignore those you do not know.
+ */
+import * as Schema from "effect/Schema"
+import { Part } from "../message/Message.ts"
+import { InputRequest } from "./inputRequest.ts"
+
+const position = {
+  /** The call or step that the event belongs to. */
+  key: Schema.String,
+  /** Absent at the root. */
+  parentKey: Schema.optionalKey(Schema.String),
+  /** The agent ids from the root. */
+  path: Schema.Array(Schema.String),
+  /** Milliseconds since the epoch, by the clock of the process where it happened. */
+  at: Schema.Finite
+}
+
+/** Any event of a call tree. */
+export const AgentEvent = Schema.Union([
+  Schema.TaggedStruct("ToolStarted", { ...position, name: Schema.String, input: Schema.Unknown }),
+  Schema.TaggedStruct("Progress", { ...position, text: Schema.String, data: Schema.optionalKey(Schema.Unknown) }),
+  Schema.TaggedStruct("InputRequested", { ...position, request: InputRequest }),
+  Schema.TaggedStruct("Retrying", { ...position, attempt: Schema.Natural, error: Schema.String }),
+  Schema.TaggedStruct("ToolFinished", {
+    ...position,
+    name: Schema.String,
+    /** The result, or the error's message. */
+    parts: Schema.Array(Part),
+    /** The tag of the reason, when the call failed. */
+    error: Schema.optionalKey(Schema.String)
+  })
+])
+export type AgentEvent = typeof AgentEvent.Type

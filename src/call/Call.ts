@@ -1,0 +1,78 @@
+/**
+ * What a fiber inherits from its caller, in this process or another: its place in the call tree, the deadline,
+ * the budget, the metadata and the event stream.
+ */
+import * as Effect from "effect/Effect"
+import { callerFrame, currentFrame, emit, inFrame, nextKey } from "./frame.ts"
+import { requestInput } from "./requestInput.ts"
+import { RunError } from "./RunError.ts"
+import { ToolError } from "./ToolError.ts"
+import { Unanswered } from "./toolReasons.ts"
+import { enter, type Options, withDeadline } from "./tree.ts"
+import type { Usage } from "../message/usage.ts"
+
+export { Answer, InputRequest } from "./inputRequest.ts"
+export type { Options } from "./tree.ts"
+
+/** A view of the current call. */
+export interface Call {
+  /** Shared by the whole tree. */
+  readonly runId: string
+  /** The call's position in the tree. With `runId` it makes a good idempotency key. */
+  readonly key: string
+  /** The agent ids from the root. */
+  readonly path: ReadonlyArray<string>
+  /** Milliseconds since the epoch. */
+  readonly deadline: number | undefined
+  /** What is left of the token budget. */
+  readonly tokensLeft: number | undefined
+  /** What the innermost run or `within` has spent so far. */
+  readonly usage: Usage
+  readonly metadata: Readonly<Record<string, string>>
+  readonly context: unknown
+}
+
+const finite = (limit: number): number | undefined => (limit === Infinity ? undefined : limit)
+
+/** The current call. Outside any, it has an empty path and no limits. */
+export const current: Effect.Effect<Call> = Effect.map(currentFrame, ({ key, path, tree }) => ({
+  runId: tree.runId,
+  key,
+  path,
+  deadline: finite(tree.deadline),
+  tokensLeft: finite(tree.meter.tokensLeft()),
+  usage: tree.meter.usage,
+  metadata: tree.metadata,
+  context: tree.context
+}))
+
+/** Tells the root of the tree how the work is going. It waits for a slow reader. `data` should be JSON. */
+export const progress = (text: string, data?: unknown): Effect.Effect<void> =>
+  Effect.flatMap(currentFrame, (frame) => emit(frame, { _tag: "Progress", text, ...(data !== undefined && { data }) }))
+
+/** Asks the person behind the tree. If nobody answers, the failure takes the question to the calling model. */
+export const ask = (question: string): Effect.Effect<string, ToolError> =>
+  Effect.flatMap(callerFrame, (frame) =>
+    Effect.flatMap(
+      requestInput(frame, { kind: "question", id: nextKey(frame), path: frame.path, question }),
+      (answer) =>
+        answer === null
+          ? Effect.fail(new ToolError({ tool: frame.tool ?? "ask", reason: new Unanswered({ question }) }))
+          : Effect.succeed(typeof answer === "string" ? answer : answer ? "yes" : "no")
+    )
+  )
+
+/**
+ * Makes an Effect the root of a call tree, or narrows the tree that it is already in.
+ * At the deadline it is interrupted with all its descendants, and fails with a `RunError`.
+ */
+export const within =
+  (options: Options) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | RunError, R> =>
+    Effect.flatMap(enter(options), (frame) =>
+      withDeadline(
+        inFrame(frame, effect),
+        options.timeout,
+        (reason) => new RunError({ reason, usage: frame.tree.meter.usage })
+      )
+    )

@@ -1,0 +1,134 @@
+import { randomUUID } from "node:crypto"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Semaphore from "effect/Semaphore"
+import type { AgentCard } from "../message/card.ts"
+import type { AgentEvent } from "./AgentEvent.ts"
+import type { Answer, InputRequest } from "./inputRequest.ts"
+import { Meter } from "./meter.ts"
+import type { Permit } from "./permit.ts"
+import { callerPrefix } from "./stack.ts"
+import { type Middleware, middlewares } from "./step.ts"
+import type { Stopwatch } from "./stopwatch.ts"
+
+/** Takes an event, and the card of the agent that it first came from. It slows the producer by not returning. */
+export type Sink = (event: AgentEvent, sender: AgentCard | undefined) => Effect.Effect<void>
+
+/** What a whole subtree shares. `Call.within` narrows it. */
+export interface Tree {
+  readonly runId: string
+  /** Milliseconds since the epoch, or `Infinity`. */
+  readonly deadline: number
+  readonly maxDepth: number
+  readonly limits: ReadonlyArray<Semaphore.Semaphore>
+  readonly metadata: Readonly<Record<string, string>>
+  readonly context: unknown
+  readonly stageId: string | undefined
+  readonly meter: Meter
+  readonly executor: ReadonlyArray<Middleware>
+  readonly sink: Sink | undefined
+  readonly onInput: ((request: InputRequest) => Effect.Effect<Answer>) | undefined
+}
+
+/** A fiber's place in its call tree. */
+export interface Frame {
+  readonly tree: Tree
+  /** Empty above the first call. */
+  readonly key: string
+  readonly parentKey: string
+  readonly path: ReadonlyArray<string>
+  /** The agent at work. */
+  readonly card: AgentCard | undefined
+  /** The name that the tool at work was called by. */
+  readonly tool: string | undefined
+  readonly watch: Stopwatch | undefined
+  readonly permit: Permit | undefined
+  /** Numbers the calls that hand-written code makes from here. Copies of a frame share it. */
+  readonly children: { count: number }
+}
+
+export const CurrentFrame = Context.Reference<Frame | undefined>(`${callerPrefix}Frame`, {
+  defaultValue: () => undefined
+})
+
+export const defaultMaxDepth = 8
+const defaultConcurrency = 32
+
+export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
+  tree: {
+    runId: randomUUID(),
+    deadline: Infinity,
+    maxDepth: defaultMaxDepth,
+    limits: [Semaphore.makeUnsafe(concurrency)],
+    metadata: {},
+    context: undefined,
+    stageId: undefined,
+    meter: new Meter(),
+    executor: [],
+    sink: undefined,
+    onInput: undefined
+  },
+  key: "",
+  parentKey: "",
+  path: [],
+  card: undefined,
+  tool: undefined,
+  watch: undefined,
+  permit: undefined,
+  children: { count: 0 }
+})
+
+export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => ({
+  ...frame,
+  tree: { ...frame.tree, ...changes }
+})
+
+/** The frame for a call made from user code: in the caller's tree or a new one, under the executor layers in scope. */
+export const callerFrame: Effect.Effect<Frame> = Effect.withFiberSucceed((fiber) =>
+  withTree(fiber.getRef(CurrentFrame) ?? rootFrame(), { executor: middlewares.read(fiber.context) })
+)
+
+/** The frame that the pipeline gave to the tool at work. */
+export const currentFrame: Effect.Effect<Frame> = Effect.withFiberSucceed(
+  (fiber) => fiber.getRef(CurrentFrame) ?? rootFrame()
+)
+
+export const inFrame = <A, E, R>(frame: Frame, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.provideService(effect, CurrentFrame, frame)
+
+export const nextKey = (frame: Frame): string => `${frame.key === "" ? "" : `${frame.key}/`}${frame.children.count++}`
+
+export const childFrame = (parent: Frame, key: string): Frame => ({
+  ...parent,
+  key,
+  parentKey: parent.key,
+  children: { count: 0 }
+})
+
+type Body<E> = E extends unknown ? Omit<E, "key" | "parentKey" | "path" | "at"> : never
+export type EventBody = Body<AgentEvent>
+
+/** Passes on an event that already has its position, such as one from another process. */
+export const forward = (frame: Frame, event: AgentEvent, sender: AgentCard | undefined): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const { sink } = frame.tree
+    frame.watch?.heard()
+    if (sink === undefined) return Effect.void
+    return frame.watch?.paused(sink(event, sender)) ?? sink(event, sender)
+  })
+
+export const emit = (frame: Frame, body: EventBody, sender = frame.card): Effect.Effect<void> =>
+  frame.tree.sink === undefined
+    ? Effect.sync(() => frame.watch?.heard())
+    : Effect.clockWith((clock) => {
+        const { key, parentKey, path } = frame
+        const at = clock.currentTimeMillisUnsafe()
+        return forward(frame, { ...body, key, ...(parentKey !== "" && { parentKey }), path, at }, sender)
+      })
+
+/** For finalizers: the event is dropped if the reader has no room, since a slow reader must not hold up a cancel. */
+export const emitWithoutWaiting = (frame: Frame, body: EventBody): Effect.Effect<void> =>
+  Effect.flatMap(Effect.forkChild(emit(frame, body), { startImmediately: true }), (fiber) =>
+    Effect.andThen(Effect.yieldNow, Fiber.interrupt(fiber))
+  )

@@ -1,0 +1,30 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { emit, type Frame } from "./frame.ts"
+import { Answer, type InputRequest } from "./inputRequest.ts"
+import { yielding } from "./permit.ts"
+import { runStep } from "./step.ts"
+import { paused } from "./stopwatch.ts"
+
+/** Puts a request to whoever answers for the tree. Meanwhile no call timeout runs and the permit is given up. */
+export const requestInput = (frame: Frame, request: InputRequest): Effect.Effect<Answer> => {
+  const { executor, onInput } = frame.tree
+  const answer = runStep(
+    executor,
+    {
+      key: request.id,
+      kind: "input",
+      agentId: request.path.at(-1) ?? "",
+      name: request.kind,
+      input: request,
+      idempotent: true,
+      success: Answer,
+      error: Schema.Never
+    },
+    Effect.suspend(() => onInput?.(request) ?? Effect.succeed(null))
+  )
+  return Effect.andThen(
+    emit(frame, { _tag: "InputRequested", request }),
+    yielding(frame.permit, paused(frame.watch, answer))
+  )
+}

@@ -1,0 +1,76 @@
+import type * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { TimedOut } from "./toolReasons.ts"
+
+/** Measures the time that one call has had to work in: it stands still while the call or one below it is held up. */
+export class Stopwatch {
+  private pauses = 0
+  private banked = 0
+  private since: number
+  private heardAt = 0
+  private running: Latch.Latch | undefined
+  private readonly clock: Clock.Clock
+  private readonly parent: Stopwatch | undefined
+
+  constructor(clock: Clock.Clock, parent: Stopwatch | undefined) {
+    this.clock = clock
+    this.parent = parent
+    this.since = clock.currentTimeMillisUnsafe()
+  }
+
+  private elapsed(): number {
+    return this.banked + (this.pauses > 0 ? 0 : this.clock.currentTimeMillisUnsafe() - this.since)
+  }
+
+  private pause(): void {
+    this.banked = this.elapsed()
+    this.pauses++
+    this.parent?.pause()
+  }
+
+  private resume(): void {
+    if (--this.pauses === 0) {
+      this.since = this.clock.currentTimeMillisUnsafe()
+      this.running?.openUnsafe()
+    }
+    this.parent?.resume()
+  }
+
+  /** Notes a sign of life, which restarts the idle timeout here and above. */
+  heard(): void {
+    this.heardAt = this.elapsed()
+    this.parent?.heard()
+  }
+
+  /** Runs an effect off the clock of this call and of all those above it. */
+  paused<A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.acquireUseRelease(
+      Effect.sync(() => this.pause()),
+      () => effect,
+      () => Effect.sync(() => this.resume())
+    )
+  }
+
+  /** Succeeds when a limit, in milliseconds from now, is used up. */
+  expiry(timeout: number, idleTimeout: number): Effect.Effect<TimedOut> {
+    const start = (this.heardAt = this.elapsed())
+    const check: Effect.Effect<TimedOut> = Effect.suspend(() => {
+      const now = this.elapsed()
+      const left = start + timeout - now
+      const idleLeft = this.heardAt + idleTimeout - now
+      if (left <= 0) return Effect.succeed(new TimedOut({ limit: "timeout", millis: timeout }))
+      if (idleLeft <= 0) return Effect.succeed(new TimedOut({ limit: "idleTimeout", millis: idleTimeout }))
+      const wait =
+        this.pauses > 0
+          ? (this.running = Latch.makeUnsafe(false)).await
+          : this.clock.sleep(Duration.millis(Math.min(left, idleLeft)))
+      return Effect.andThen(wait, check)
+    })
+    return check
+  }
+}
+
+export const paused = <A, E, R>(watch: Stopwatch | undefined, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  watch === undefined ? effect : watch.paused(effect)

@@ -1,0 +1,189 @@
+/**
+ * Why a tool call failed. `isRetryable` is true only where the call is known not to have acted and may pass later.
+ */
+import * as Duration from "effect/Duration"
+import * as Schema from "effect/Schema"
+import { describeMismatches } from "../schema/compile.ts"
+
+const listed = 40
+
+export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", { known: Schema.Array(Schema.String) }) {
+  readonly isRetryable = false
+  override get message(): string {
+    if (this.known.length === 0) return "there is no such tool, and none is on offer"
+    const more = this.known.length > listed ? ` and ${this.known.length - listed} more` : ""
+    return `there is no such tool; use one of: ${this.known.slice(0, listed).join(", ")}${more}`
+  }
+}
+
+export class Inactive extends Schema.TaggedError<Inactive>()("Inactive", {}) {
+  readonly isRetryable = false
+  override readonly message = "it is not active here, so it did not run"
+}
+
+export class InvalidJson extends Schema.TaggedError<InvalidJson>()("InvalidJson", { detail: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the arguments are not valid JSON (${this.detail}); send them again as one JSON object`
+  }
+}
+
+export class NotAnObject extends Schema.TaggedError<NotAnObject>()("NotAnObject", { detail: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the arguments are not an object (${this.detail}); send them again as one JSON object`
+  }
+}
+
+export class SchemaMismatch extends Schema.TaggedError<SchemaMismatch>()("SchemaMismatch", {
+  issues: Schema.Array(Schema.Struct({ path: Schema.String, message: Schema.String }))
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the input does not match its schema: ${describeMismatches(this.issues)}`
+  }
+}
+
+export class Truncated extends Schema.TaggedError<Truncated>()("Truncated", {}) {
+  readonly isRetryable = false
+  override readonly message = "the call was cut off by the output token limit and did not run; send a shorter one"
+}
+
+export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthorized", {
+  detail: Schema.optionalKey(Schema.String)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the caller is not authorized${this.detail === undefined ? ", so it did not run" : ` (${this.detail})`}`
+  }
+}
+
+export class Denied extends Schema.TaggedError<Denied>()("Denied", { detail: Schema.optionalKey(Schema.String) }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `approval was denied${this.detail === undefined ? "" : ` (${this.detail})`}, so it did not run`
+  }
+}
+
+export class Unanswered extends Schema.TaggedError<Unanswered>()("Unanswered", { question: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `it stopped at a question that nobody answered; call it again with the answer in its input: ${this.question}`
+  }
+}
+
+export class Cycle extends Schema.TaggedError<Cycle>()("Cycle", { path: Schema.Array(Schema.String) }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the call is refused because it would form a cycle (${this.path.join(" → ")}); do the work without it`
+  }
+}
+
+export class TooDeep extends Schema.TaggedError<TooDeep>()("TooDeep", { maxDepth: Schema.Finite }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the call is refused because agents may nest only to a depth of ${this.maxDepth} (maxDepth)`
+  }
+}
+
+export class TimedOut extends Schema.TaggedError<TimedOut>()("TimedOut", {
+  limit: Schema.Literals(["timeout", "idleTimeout", "deadline"]),
+  millis: Schema.Finite
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    const time = Duration.format(Duration.millis(this.millis))
+    const cause = { timeout: `after ${time}`, idleTimeout: `after ${time} of silence`, deadline: "at its deadline" }
+    return `it timed out ${cause[this.limit]} and was cancelled; it may still have acted`
+  }
+}
+
+/** The caller's own `AbortSignal` fired. The signal's reason is the error's `cause`. */
+export class Aborted extends Schema.TaggedError<Aborted>()("Aborted", {}) {
+  readonly isRetryable = false
+  override readonly message = "the call was aborted and its work cancelled; it may still have acted"
+}
+
+/** Something other than the caller's signal stopped the work, such as a server that shut down. */
+export class Cancelled extends Schema.TaggedError<Cancelled>()("Cancelled", {
+  detail: Schema.optionalKey(Schema.String)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `it was cancelled${this.detail === undefined ? "" : ` (${this.detail})`}; it may still have acted`
+  }
+}
+
+/** The tool's own code failed. In the process where that happened, what it threw is the error's `cause`. */
+export class Failed extends Schema.TaggedError<Failed>()("Failed", {
+  detail: Schema.String,
+  /** The `code` or `_tag` of what was thrown. */
+  code: Schema.optionalKey(Schema.String)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return this.detail
+  }
+}
+
+export class Unreachable extends Schema.TaggedError<Unreachable>()("Unreachable", {
+  address: Schema.String,
+  detail: Schema.String
+}) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `the agent at ${this.address} cannot be reached (${this.detail}); check that it is running`
+  }
+}
+
+export class Busy extends Schema.TaggedError<Busy>()("Busy", { detail: Schema.String }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `the agent is not taking work now (${this.detail}); try again later`
+  }
+}
+
+export class Disconnected extends Schema.TaggedError<Disconnected>()("Disconnected", {
+  address: Schema.String,
+  detail: Schema.String
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `the connection to ${this.address} was lost mid-call (${this.detail}); it may still have acted`
+  }
+}
+
+/** The agent refused the request, or answered with something that is not A2A. */
+export class Protocol extends Schema.TaggedError<Protocol>()("Protocol", {
+  detail: Schema.String,
+  /** The JSON-RPC error code or HTTP status. */
+  code: Schema.optionalKey(Schema.Finite)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return this.code === undefined ? this.detail : `${this.detail} (code ${this.code})`
+  }
+}
+
+export const ToolReason = Schema.Union([
+  NotFound,
+  Inactive,
+  InvalidJson,
+  NotAnObject,
+  SchemaMismatch,
+  Truncated,
+  Unauthorized,
+  Denied,
+  Unanswered,
+  Cycle,
+  TooDeep,
+  TimedOut,
+  Aborted,
+  Cancelled,
+  Failed,
+  Unreachable,
+  Busy,
+  Disconnected,
+  Protocol
+])
+export type ToolReason = typeof ToolReason.Type

@@ -1,0 +1,35 @@
+/**
+ * What people, models and tools say to each other, as plain JSON that can be stored and read back.
+ * Part types are open to additions.
+ */
+import * as Schema from "effect/Schema"
+
+export { Usage } from "./usage.ts"
+
+/** A piece of content: text, JSON data, or a file given inline (`base64`) or by `url`. */
+export const Part = Schema.Union([
+  Schema.Struct({ type: Schema.Literal("text"), text: Schema.String }),
+  Schema.Struct({ type: Schema.Literal("data"), data: Schema.Json }),
+  Schema.Struct({
+    type: Schema.Literal("file"),
+    mediaType: Schema.String,
+    filename: Schema.optionalKey(Schema.String),
+    base64: Schema.optionalKey(Schema.String),
+    url: Schema.optionalKey(Schema.String)
+  })
+])
+export type Part = typeof Part.Type
+
+const partText = (part: Part): string => {
+  switch (part.type) {
+    case "text":
+      return part.text
+    case "data":
+      return JSON.stringify(part.data)
+    case "file":
+      return `[file: ${[part.filename, part.mediaType, part.url].filter(Boolean).join(", ")}]`
+  }
+}
+
+/** The string view of some parts, one to a line: data as JSON text, and a file as a note that names it. */
+export const toText = (parts: ReadonlyArray<Part>): string => parts.map(partText).join("\n")

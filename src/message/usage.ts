@@ -1,0 +1,49 @@
+import * as Schema from "effect/Schema"
+
+export const Tokens = Schema.Struct({
+  /** Includes the cached ones. */
+  inputTokens: Schema.Natural,
+  /** Includes those spent on reasoning. */
+  outputTokens: Schema.Natural,
+  cacheReadTokens: Schema.Natural,
+  cacheWriteTokens: Schema.Natural,
+  reasoningTokens: Schema.Natural
+})
+export type Tokens = typeof Tokens.Type
+
+/** The tokens that a call tree has spent. */
+export const Usage = Schema.Struct({
+  ...Tokens.fields,
+  byModel: Schema.Record(Schema.String, Tokens),
+  /** The ids of agents that reported nothing, so whose tokens the sums lack. */
+  unreported: Schema.Array(Schema.String)
+})
+export type Usage = typeof Usage.Type
+
+export const noTokens: Tokens = {
+  inputTokens: 0,
+  outputTokens: 0,
+  cacheReadTokens: 0,
+  cacheWriteTokens: 0,
+  reasoningTokens: 0
+}
+
+export const noUsage: Usage = Object.freeze({ ...noTokens, byModel: {}, unreported: [] })
+
+const addTokens = (a: Tokens, b: Tokens): Tokens => ({
+  inputTokens: a.inputTokens + b.inputTokens,
+  outputTokens: a.outputTokens + b.outputTokens,
+  cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
+  cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
+  reasoningTokens: a.reasoningTokens + b.reasoningTokens
+})
+
+export const addUsage = (a: Usage, b: Usage): Usage => {
+  if (a === noUsage) return b
+  const byModel = new Map(Object.entries(a.byModel))
+  for (const [model, tokens] of Object.entries(b.byModel)) {
+    byModel.set(model, addTokens(byModel.get(model) ?? noTokens, tokens))
+  }
+  const unreported = b.unreported.length === 0 ? a.unreported : [...new Set([...a.unreported, ...b.unreported])]
+  return { ...addTokens(a, b), byModel: Object.fromEntries(byModel), unreported }
+}

@@ -1,0 +1,96 @@
+/**
+ * Anything a model can call: an id, a description, an input schema and an Effect.
+ */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Call from "../call/Call.ts"
+import { toCount, toMillis } from "../call/limits.ts"
+import type { Part } from "../message/Message.ts"
+import { compile, type Infer, type SchemaSource, type Untyped } from "../schema/compile.ts"
+import type { Policy, Tool } from "./definition.ts"
+import { promiseWork } from "./promiseWork.ts"
+import { Content } from "./result.ts"
+
+export type { Module, Tool } from "./definition.ts"
+
+/** How a tool is described and governed. `A` is what `execute` gets: the decoded input, or what `resolve` made of it. */
+export interface Options<S extends SchemaSource, A, R = never> extends Policy<NoInfer<A>, R> {
+  /** Tells a model when to use the tool. */
+  readonly description: string
+  /** An Effect Schema, a Standard Schema such as zod's, JSON Schema or a `SchemaAdapter`. Default: no arguments. */
+  readonly inputSchema?: S | undefined
+  /** Published on an agent's card. Results are not checked against it. */
+  readonly outputSchema?: SchemaSource | undefined
+  /** Maps the decoded input, synchronously, before the gates see it. */
+  readonly resolve?: ((input: Infer<S>, stage: { readonly stageId: string }) => A) | undefined
+}
+
+const noArguments = { type: "object", properties: {} }
+
+/**
+ * Makes a tool. A string result is its text, `Tool.content` gives parts, and anything else must be JSON.
+ * Each call has its own `Scope`.
+ */
+export const make = <S extends SchemaSource, A = Infer<S>, R = never, G = never>(
+  id: string,
+  options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>) => Effect.Effect<unknown, unknown, R> }
+): Tool<Exclude<R, Scope.Scope> | G> => {
+  const { execute, idleTimeout, inputSchema = noArguments, outputSchema, retry, timeout } = options
+  if (timeout !== undefined) toMillis(`The timeout of "${id}"`, timeout)
+  if (idleTimeout !== undefined) toMillis(`The idleTimeout of "${id}"`, idleTimeout)
+  if (typeof retry === "number") toCount(`The retry of "${id}"`, retry, 0)
+  if (typeof execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
+  return {
+    ...options,
+    id,
+    inputSchema: compile(inputSchema),
+    outputSchema: outputSchema && compile(outputSchema),
+    execute: (input) => {
+      const work = execute.call(options, input)
+      if (Effect.isEffect(work)) return Effect.scoped(work)
+      return Effect.die(new TypeError("its execute did not return an Effect; use Tool.fromPromise for other code"))
+    }
+  }
+}
+
+/** What a Promise tool has of its call. */
+export interface PromiseContext {
+  /** Aborted on a cancel or a timeout. The tool then has 500 ms to settle. */
+  readonly signal: AbortSignal
+  readonly metadata: Readonly<Record<string, string>>
+  /** The run's `context`. */
+  readonly context: Untyped
+  /** Reports progress. Await it to be slowed by a slow reader; it arrives in order either way. */
+  readonly progress: (text: string, data?: unknown) => Promise<void>
+  /** Asks the person behind the run, as `Call.ask` does. */
+  readonly ask: (question: string) => Promise<string>
+}
+
+/** Makes a tool from an ordinary function, synchronous or not. */
+export const fromPromise = <S extends SchemaSource, A = Infer<S>, G = never>(
+  id: string,
+  options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>, call: PromiseContext) => unknown }
+): Tool<G> => {
+  if (typeof options.execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
+  return make<S, A, never, G>(id, {
+    ...options,
+    execute: (input) =>
+      promiseWork((bridge) =>
+        options.execute(input, {
+          get signal() {
+            return bridge.signal
+          },
+          metadata: bridge.frame.tree.metadata,
+          context: bridge.frame.tree.context,
+          progress: (text, data) => {
+            bridge.post(Call.progress(text, data))
+            return Effect.runPromise(bridge.flush())
+          },
+          ask: (question) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(question)))
+        })
+      )
+  })
+}
+
+/** A result made of parts, for a tool that returns images or other files. */
+export const content = (parts: ReadonlyArray<Part>): { readonly parts: ReadonlyArray<Part> } => new Content(parts)

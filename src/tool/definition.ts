@@ -1,0 +1,65 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Schedule from "effect/Schedule"
+import type { Returned } from "../call/callback.ts"
+import type { ToolError } from "../call/ToolError.ts"
+import type { AgentCard } from "../message/card.ts"
+import type { Compiled, Untyped } from "../schema/compile.ts"
+
+/** What a gate may look at besides the input. */
+export interface GateContext {
+  /** The run's `context`. */
+  readonly context: Untyped
+  readonly metadata: Readonly<Record<string, string>>
+  /** The agent ids from the root. */
+  readonly path: ReadonlyArray<string>
+}
+
+/** A check on a call's input, as a boolean, a promise or an Effect. */
+export type Gate<A, R = never> = (input: A, call: GateContext) => Returned<boolean, R>
+
+/** When a tool may run, for how long, and how often. */
+export interface Policy<A, R = never> {
+  /** Whether the tool is on offer, given the run's `context`. It is not authorization. Default: true. */
+  readonly active?: boolean | ((context: Untyped) => boolean) | undefined
+  /** Decides each call. Anything but `true` refuses it. */
+  readonly authorize?: Gate<A, R> | undefined
+  /** Whether a person must approve the call first. Default: false. */
+  readonly needsApproval?: boolean | Gate<A, R> | undefined
+  /** For each attempt, not counting waits for people, permits and slow readers. Default: 120 seconds. */
+  readonly timeout?: Duration.Input | undefined
+  /** How long an attempt may go without progress. Default: no limit. */
+  readonly idleTimeout?: Duration.Input | undefined
+  /**
+   * How often to try again: a count, with a backoff from 200 ms, or a schedule. An attempt that may have acted is
+   * repeated only if the tool is `idempotent`. Default: 0.
+   */
+  readonly retry?: number | Schedule.Schedule<unknown, ToolError> | undefined
+  /** Whether it is harmless to run the tool twice with one input. Default: false. */
+  readonly idempotent?: boolean | undefined
+}
+
+/** Marks a tool as a skill of an agent, so that calling it extends the path. */
+export interface SkillOf {
+  readonly card: AgentCard
+  readonly name: string
+}
+
+/** Anything a model can call. `R` is what its Effects require. */
+export interface Tool<R = never> extends Policy<Untyped, R> {
+  readonly id: string
+  readonly description: string
+  readonly inputSchema: Compiled
+  readonly outputSchema?: Compiled | undefined
+  readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => unknown) | undefined
+  /** The bare work, with none of the checks: call a tool through a `Toolbox` or an `Agent`. */
+  readonly execute: (input: Untyped) => Effect.Effect<unknown, unknown, R>
+  readonly skill?: SkillOf | undefined
+}
+
+/** A named group of tools. */
+export interface Module<R = never> {
+  readonly id: string
+  readonly description: string
+  readonly tools: ReadonlyArray<Tool<R>>
+}

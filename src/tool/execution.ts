@@ -1,0 +1,68 @@
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import { currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
+import { Permit } from "../call/permit.ts"
+import { intercepted } from "../call/step.ts"
+import { Stopwatch } from "../call/stopwatch.ts"
+import { ToolError, toToolError } from "../call/ToolError.ts"
+import { Cancelled } from "../call/toolReasons.ts"
+import type { Part } from "../message/Message.ts"
+import type { Tool } from "./definition.ts"
+import { toParts } from "./result.ts"
+
+export const defaultTimeout = 120_000
+
+/** Turns every way in which user code can end badly into the tool's error. The caller's own interrupt passes by. */
+export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown, R>): Effect.Effect<A, ToolError, R> =>
+  Effect.catchCause(effect, (cause) =>
+    Effect.fail(
+      Cause.hasInterruptsOnly(cause)
+        ? new ToolError({ tool: name, reason: new Cancelled({ detail: "its work was interrupted" }) })
+        : toToolError(name, Cause.squash(cause))
+    )
+  )
+
+const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
+  Effect.clockWith((clock) => {
+    const watch = new Stopwatch(clock, call.watch)
+    const permit = new Permit(call.tree.limits, watch)
+    const body = Effect.suspend(() => tool.execute(input))
+    const work = Effect.map(intercepted(call.key, body, input), toParts)
+    const guarded = permit.holding(inFrame({ ...call, watch, permit }, work))
+
+    const timeout = Duration.toMillis(tool.timeout ?? defaultTimeout)
+    const idleTimeout = Duration.toMillis(tool.idleTimeout ?? Infinity)
+    if (timeout === Infinity && idleTimeout === Infinity) return asToolError(name, guarded)
+    const expiry = Effect.flatMap(watch.expiry(timeout, idleTimeout), (reason) => new ToolError({ tool: name, reason }))
+    return asToolError(name, Effect.raceFirst(guarded, expiry))
+  })
+
+const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")]))
+const mayPassNextTime = new Set(["Failed", "TimedOut", "Disconnected", "Cancelled"])
+
+const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError>): Effect.Effect<A, ToolError> => {
+  const { retry } = tool
+  if (retry === undefined || retry === 0) return run
+  const schedule: Schedule.Schedule<unknown, ToolError> =
+    typeof retry === "number" ? Schedule.upTo(backoff, { times: retry }) : retry
+  return Effect.retry(
+    run,
+    schedule.pipe(
+      Schedule.while(
+        ({ input: { reason } }) => reason.isRetryable || (tool.idempotent === true && mayPassNextTime.has(reason._tag))
+      ),
+      Schedule.tap(({ attempt, input }) => emit(call, { _tag: "Retrying", attempt, error: input.message }))
+    )
+  )
+}
+
+/** The last stage of the pipeline: a span around attempts, each with its permit and timeout. */
+export const execute = (tool: Tool, name: string, input: unknown): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
+  Effect.flatMap(currentFrame, (call) =>
+    Effect.withSpan(withRetries(tool, call, once(tool, name, input, call)), `execute_tool ${name}`, {
+      attributes: { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name },
+      captureStackTrace: false
+    })
+  )

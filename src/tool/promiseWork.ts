@@ -1,0 +1,111 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
+import { CurrentFrame, type Frame, rootFrame } from "../call/frame.ts"
+import { ToolError } from "../call/ToolError.ts"
+import { Cancelled } from "../call/toolReasons.ts"
+
+// Promises settle in real time, whatever clock the Effects around them run on.
+const grace = Effect.suspend(() => Clock.Clock.defaultValue().sleep(Duration.millis(500)))
+
+/** Code that reports synchronously cannot be slowed, so past this many unread reports its call fails instead. */
+const maxBacklog = 100_000
+
+/** What Promise code has of the call that it runs in. */
+export class Bridge {
+  readonly frame: Frame
+  private readonly context: Context.Context<never>
+  private controller: AbortController | undefined
+  private scope: Scope.Closeable | undefined
+  private backlog: Array<Effect.Effect<void>> = []
+  private sender: Fiber.Fiber<void> | undefined
+  private ended = false
+
+  constructor(context: Context.Context<never>, frame: Frame) {
+    this.context = context
+    this.frame = frame
+  }
+
+  /** Made on first use, since most quick tools never look at it. */
+  get signal(): AbortSignal {
+    return (this.controller ??= new AbortController()).signal
+  }
+
+  /** Starts an effect in the call's context. It is interrupted when the call ends, and never starts after that. */
+  fork<A, E>(effect: Effect.Effect<A, E>): Fiber.Fiber<A, E> {
+    if (this.ended) return Effect.runFork(Effect.interrupt)
+    return Fiber.runIn(Effect.runForkWith(this.context)(effect), (this.scope ??= Scope.makeUnsafe("parallel")))
+  }
+
+  run<A, E>(effect: Effect.Effect<A, E>): Promise<A> {
+    return new Promise((resolve, reject) =>
+      this.fork(effect).addObserver((exit) => {
+        if (Exit.isSuccess(exit)) resolve(exit.value)
+        else if (!Cause.hasInterruptsOnly(exit.cause)) reject(Cause.squash(exit.cause))
+        else reject(new ToolError({ tool: this.frame.tool ?? "", reason: new Cancelled({ detail: "its call ended" }) }))
+      })
+    )
+  }
+
+  /** Queues a report. Reports go out in order, and all before the call's result. */
+  post(report: Effect.Effect<void>): void {
+    if (this.ended) return
+    if (this.backlog.length >= maxBacklog) {
+      throw new RangeError(`more than ${maxBacklog} progress messages are waiting for a reader; send fewer`)
+    }
+    if (this.backlog.push(report) === 1) this.sender = this.fork(this.send())
+  }
+
+  // A report leaves the backlog only when it has gone out, so an empty backlog means that no sender is at work.
+  private send(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const batch = this.backlog.slice()
+      return Effect.flatMap(Effect.all(batch, { discard: true }), () => {
+        this.backlog = this.backlog.slice(batch.length)
+        return this.backlog.length === 0 ? Effect.void : this.send()
+      })
+    })
+  }
+
+  /** Waits until every queued report has gone out. */
+  flush(): Effect.Effect<void> {
+    return Effect.suspend(() =>
+      this.sender === undefined || this.backlog.length === 0 ? Effect.void : Effect.asVoid(Fiber.await(this.sender))
+    )
+  }
+
+  abort(): void {
+    ;(this.controller ??= new AbortController()).abort()
+  }
+
+  end(): Effect.Effect<void> {
+    this.ended = true
+    return this.scope === undefined ? Effect.void : Scope.close(this.scope, Exit.void)
+  }
+}
+
+/** Runs Promise code as a tool's work. An interrupt aborts its signal and gives it 500 ms to settle. */
+export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Effect.Effect<A, unknown> =>
+  Effect.withFiber((fiber) => {
+    const bridge = new Bridge(fiber.context, fiber.getRef(CurrentFrame) ?? rootFrame())
+    const outcome = Effect.callback<A, unknown>((resume) => {
+      const settled = new Promise<A>((resolve) => resolve(work(bridge))).then(
+        (value) => resume(Effect.as(bridge.flush(), value)),
+        (thrown) => resume(Effect.andThen(bridge.flush(), Effect.fail(thrown)))
+      )
+      return Effect.suspend(() => {
+        bridge.abort()
+        const patience = Effect.raceFirst(
+          Effect.promise(() => settled),
+          grace
+        )
+        return Effect.andThen(bridge.end(), patience)
+      })
+    })
+    return Effect.onExit(outcome, () => bridge.end())
+  })

@@ -1,0 +1,45 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as References from "effect/References"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
+import { attempt } from "../call/callback.ts"
+import { callerPrefix } from "../call/stack.ts"
+import type { Gate, Tool } from "./definition.ts"
+
+const callersKeys = new Set(
+  [Clock.Clock, Scope.Scope, Tracer.ParentSpan, Tracer.Tracer, Layer.CurrentMemoMap, ...Object.values(References)]
+    .filter(Context.isKey)
+    .map(({ key }) => key)
+)
+
+/** The services that a tool keeps from where it is built: all but the call, executor, catalog, span, clock and scope. */
+export const captureServices = <R>(): Effect.Effect<Context.Context<R>, never, R> =>
+  Effect.map(Effect.context<R>(), (context) =>
+    Context.makeUnsafe<R>(
+      new Map([...context.mapUnsafe].filter(([key]) => !callersKeys.has(key) && !key.startsWith(callerPrefix)))
+    )
+  )
+
+export const withServices = <R>(tool: Tool<R>, services: Context.Context<R>): Tool => {
+  const { authorize, needsApproval } = tool
+  const bind =
+    (gate: Gate<unknown, R>): Gate<unknown> =>
+    (input, call) =>
+      Effect.provideContext(
+        attempt(() => gate(input, call)),
+        services
+      )
+  return {
+    ...tool,
+    authorize: authorize && bind(authorize),
+    needsApproval: typeof needsApproval === "function" ? bind(needsApproval) : needsApproval,
+    execute: (input) =>
+      Effect.provideContext(
+        Effect.suspend(() => tool.execute(input)),
+        services
+      )
+  }
+}
