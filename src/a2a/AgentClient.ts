@@ -1,0 +1,56 @@
+/**
+ * Agents in other processes, ours or anyone's, called over A2A. A remote agent is an `Agent` like any other: its calls
+ * join the caller's tree, and an interrupt or a timeout cancels the remote task.
+ */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { make } from "../agent/AgentCard.ts"
+import type { Agent } from "../agent/definition.ts"
+import { ConnectError, InvalidCard } from "../call/ConnectError.ts"
+import type { AgentCard } from "../message/card.ts"
+import { addressOf } from "./address.ts"
+import { fetchCard } from "./client/discover.ts"
+import type { Link } from "./client/link.ts"
+import { remoteAgent } from "./client/remoteAgent.ts"
+import { readCard } from "./readCard.ts"
+
+/** How to call a remote agent. */
+export interface Options {
+  /** The id to know the agent by, which starts its tools' ids. Default: the card's, or a slug of its name. */
+  readonly id?: string | undefined
+  /**
+   * Credentials, whose values may be `Redacted`: a record, a promise or an Effect of one, or a function that gives any
+   * of these. They are evaluated for each call, and sent only to the origin of the agent's address.
+   */
+  readonly headers?: Link["headers"]
+  /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */
+  readonly timeout?: Duration.Input | undefined
+  /** The cards of the agents that this one may delegate to. Agents built with other libraries do not get them. */
+  readonly team?: ReadonlyArray<AgentCard> | undefined
+}
+
+const toAgent = (card: AgentCard, { headers, id, team, timeout }: Options): Agent =>
+  remoteAgent(id === undefined ? card : { ...card, ...make({ ...card, agentId: id }) }, { headers, team, timeout })
+
+/**
+ * Reads the card at an `a2a://`, `a2as://` or `http(s)://` address, or at its own URL, and gives that agent.
+ * There is nothing to close: idle connections end by themselves and never keep a process alive.
+ */
+export const connect = (address: string, options: Options = {}): Effect.Effect<Agent, ConnectError> =>
+  Effect.map(fetchCard(address, options), (card) => toAgent(card, options))
+
+/** Gives the agent that a card describes, without contacting it. The card may be ours or A2A's, as an object or JSON. */
+export const fromCard = (card: unknown, options: Options = {}): Effect.Effect<Agent, ConnectError> =>
+  Effect.suspend(() => {
+    const read = Result.filterOrFail(
+      readCard(card),
+      ({ endpoint, protocol }) => addressOf(endpoint) !== undefined || protocol !== undefined,
+      () => "it has no endpoint"
+    )
+    return Result.isSuccess(read)
+      ? Effect.succeed(toAgent(read.success, options))
+      : Effect.fail(
+          new ConnectError({ address: options.id ?? "card", reason: new InvalidCard({ detail: read.failure }) })
+        )
+  })

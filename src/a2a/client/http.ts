@@ -1,0 +1,197 @@
+/**
+ * The one place where the client touches Node's sockets and timers.
+ */
+import * as Http from "node:http"
+import * as Https from "node:https"
+import * as Effect from "effect/Effect"
+import { describeThrown } from "../../call/ToolError.ts"
+import { Disconnected, Protocol, Unreachable } from "../../call/toolReasons.ts"
+import { hostOf } from "../address.ts"
+
+/** Keep-alive connections. Idle ones never keep a process alive. */
+export interface Pool {
+  readonly http: Http.Agent
+  readonly https: Https.Agent
+  /** Closes every socket, busy ones too. */
+  destroy(): void
+}
+
+// Idle sockets are closed before the five seconds after which common servers close them.
+const keepAlive = { keepAlive: true, timeout: 4000, scheduling: "lifo" } as const
+
+export const makePool = (): Pool => {
+  const http = new Http.Agent(keepAlive)
+  const https = new Https.Agent(keepAlive)
+  return {
+    http,
+    https,
+    destroy: () => {
+      http.destroy()
+      https.destroy()
+    }
+  }
+}
+
+let sharedPool: Pool | undefined
+
+/** Waits in real time: a peer's pace owes nothing to the `Clock` in scope. */
+export const pause = (millis: number): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    const timer = setTimeout(() => resume(Effect.void), millis)
+    return Effect.sync(() => clearTimeout(timer))
+  })
+
+export type Headers = Readonly<Record<string, string>>
+
+export interface Request {
+  readonly url: URL
+  readonly headers: Headers
+  /** Makes it a POST. */
+  readonly body?: string | undefined
+  readonly pool: Pool | undefined
+  /** Whether the peer may get it twice, so that it can be sent again when a kept socket turns out to be closed. */
+  readonly repeatable: boolean
+}
+
+export type Fault = Unreachable | Disconnected
+
+const describe = (error: Error): string => {
+  const code = "code" in error ? String(error.code) : ""
+  if (error.message === "") return code
+  return error.message.includes(code) ? error.message : `${code}: ${error.message}`
+}
+
+/** How long a body that is no longer needed may take to end, before its socket is given up. */
+const lingerMillis = 50
+
+/**
+ * A request, sent when it is made, and its response. It has one reader, whose pace the socket follows. Interrupting a
+ * read leaves it open, so that a finalizer can read on: its owner must `release` or `destroy` it.
+ */
+export class Exchange {
+  /** Whether the peer may have seen the request. */
+  sent = false
+  private outgoing: Http.ClientRequest | undefined
+  private incoming: Http.IncomingMessage | undefined
+  private fault: Fault | undefined
+  private body = ""
+  private closed = false
+  private wake: (() => void) | undefined
+  private readonly request: Request
+
+  constructor(request: Request) {
+    this.request = request
+    try {
+      this.start(request.repeatable)
+    } catch (thrown) {
+      this.fail(describeThrown(thrown))
+    }
+  }
+
+  private start(mayRepeat: boolean): void {
+    const { body, headers, pool = (sharedPool ??= makePool()), url } = this.request
+    const secure = url.protocol === "https:"
+    const outgoing = (secure ? Https : Http).request({
+      host: hostOf(url),
+      port: url.port,
+      path: url.pathname + url.search,
+      method: body === undefined ? "GET" : "POST",
+      headers,
+      agent: secure ? pool.https : pool.http
+    })
+    this.outgoing = outgoing
+    outgoing.on("socket", (socket) => {
+      if (outgoing.reusedSocket) this.sent = true
+      else socket.once(secure ? "secureConnect" : "connect", () => (this.sent = true))
+    })
+    outgoing.on("response", (incoming) => {
+      this.incoming = incoming.setEncoding("utf8")
+      incoming.on("readable", this.notify).on("end", this.notify)
+      incoming.on("error", (error) => this.fail(describe(error)))
+      this.notify()
+    })
+    outgoing.on("error", (error) => {
+      const isStale = outgoing.reusedSocket && this.incoming === undefined && this.fault === undefined
+      if (isStale && mayRepeat) this.start(true)
+      else this.fail(describe(error))
+    })
+    outgoing.on("close", () => {
+      if (outgoing !== this.outgoing) return
+      this.closed = true
+      // The pool takes the socket back right after this event, and the reader's next request should find it there.
+      queueMicrotask(this.notify)
+    })
+    outgoing.end(body)
+  }
+
+  private fail(detail: string): void {
+    const address = this.request.url.origin
+    this.fault ??= this.sent ? new Disconnected({ address, detail }) : new Unreachable({ address, detail })
+    this.notify()
+  }
+
+  private readonly notify = (): void => {
+    const { wake } = this
+    this.wake = undefined
+    wake?.()
+  }
+
+  /** Runs `check` now and after each event, until it gives an outcome. */
+  private until<A, E>(check: () => Effect.Effect<A, E> | undefined): Effect.Effect<A, E> {
+    return Effect.callback((resume) => {
+      const look = (): void => {
+        const outcome = check()
+        if (outcome === undefined) this.wake = look
+        else resume(outcome)
+      }
+      look()
+      return Effect.sync(() => {
+        this.wake = undefined
+      })
+    })
+  }
+
+  response(): Effect.Effect<Http.IncomingMessage, Fault> {
+    return this.until(() => (this.incoming ? Effect.succeed(this.incoming) : this.fault && Effect.fail(this.fault)))
+  }
+
+  /** What has arrived of the body since the last read, or `null` at its end. */
+  read(): Effect.Effect<string | null, Fault> {
+    return this.until(() => {
+      const chunk: string | null = this.incoming?.read() ?? null
+      if (chunk !== null || this.incoming?.complete) return Effect.succeed(chunk)
+      return this.fault && Effect.fail(this.fault)
+    })
+  }
+
+  /** The whole body, of at most `limit` characters. */
+  text(limit: number): Effect.Effect<string, Fault | Protocol> {
+    return Effect.flatMap(this.read(), (chunk) => {
+      if (chunk === null) return Effect.succeed(this.body)
+      this.body += chunk
+      return this.body.length > limit
+        ? Effect.fail(new Protocol({ detail: `the reply is larger than ${limit / 2 ** 20} MiB` }))
+        : this.text(limit)
+    })
+  }
+
+  /** Discards the rest of the body and gives the socket back to the pool, or closes it if the body goes on. */
+  release(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      if (this.closed || this.fault) return Effect.void
+      const timer = setTimeout(() => this.destroy(), lingerMillis)
+      return this.until(() => {
+        while (this.incoming?.read());
+        if (!this.closed && !this.fault) return undefined
+        clearTimeout(timer)
+        return Effect.void
+      })
+    })
+  }
+
+  destroy(): void {
+    if (this.closed) return
+    this.fail("the request was given up")
+    this.outgoing?.destroy()
+  }
+}

@@ -1,0 +1,69 @@
+import { validateHeaderName, validateHeaderValue } from "node:http"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Redacted from "effect/Redacted"
+import { attempt, type Returned } from "../../call/callback.ts"
+import { describeThrown } from "../../call/ToolError.ts"
+import { Unauthorized } from "../../call/toolReasons.ts"
+import type { AgentCard } from "../../message/card.ts"
+import type { Headers, Pool } from "./http.ts"
+
+/** Headers that may hold secrets. One whose value is `undefined` is left out. */
+export type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
+
+/** How to talk to a remote agent. */
+export interface Link {
+  /** Evaluated for each call, and sent only to the origin of the card's endpoint. */
+  readonly headers?: Returned<Credentials> | (() => Returned<Credentials>) | undefined
+  /** Sent only to agents that declare the extension. */
+  readonly team?: ReadonlyArray<AgentCard> | undefined
+  /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */
+  readonly timeout?: Duration.Input | undefined
+  /** Default: one pool for the whole process. */
+  readonly pool?: Pool | undefined
+  /** Lets a skill with no schema take any input, not only `{ message }`. */
+  readonly freeForm?: boolean | undefined
+}
+
+const reveal = (credentials: Credentials): Headers =>
+  Object.fromEntries(
+    Object.entries(credentials).flatMap(([name, secret]) => {
+      if (secret === undefined) return []
+      const value = Redacted.isRedacted(secret) ? Redacted.value(secret) : secret
+      validateHeaderName(name)
+      validateHeaderValue(name, value)
+      return [[name.toLowerCase(), value]]
+    })
+  )
+
+export const credentialsOf = ({ headers }: Link): Effect.Effect<Headers, Unauthorized> =>
+  headers === undefined
+    ? Effect.succeed({})
+    : attempt<Credentials>(() => (typeof headers === "function" ? headers() : headers)).pipe(
+        Effect.flatMap((credentials) => attempt(() => reveal(credentials))),
+        Effect.mapError((thrown) => new Unauthorized({ detail: `its headers failed: ${describeThrown(thrown)}` }))
+      )
+
+const transportHeader =
+  /^(host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|range|origin|via|forwarded|traceparent|tracestate|accept|x-real-ip|(accept|content|if|proxy|sec|a2a|x-a2a|x-forwarded|x-http|x-method|x-original)-.*)$/
+const credentialHeader = /authorization|cookie|api[-_]?key|(auth|access)[-_]token/
+
+/** Servers refuse requests whose headers pass 8 to 16 KiB. */
+const metadataBudget = 4096
+const maxMetadataHeaders = 32
+
+/** The entries of `metadata` that can stand as headers unchanged, and that mean nothing to the transport. */
+export const metadataHeaders = (metadata: Headers): Headers => {
+  const safe: Array<readonly [string, string]> = []
+  let left = metadataBudget
+  for (const [key, value] of Object.entries(metadata)) {
+    const name = key.toLowerCase()
+    if (!Predicate.isString(value) || name.length + value.length > left || safe.length === maxMetadataHeaders) continue
+    if (!/^[a-z0-9][\w.-]*$/.test(name) || /[^ -~]/.test(value) || value.trim() !== value) continue
+    if (transportHeader.test(name) || credentialHeader.test(name)) continue
+    left -= name.length + value.length
+    safe.push([name, value])
+  }
+  return Object.fromEntries(safe)
+}

@@ -1,0 +1,105 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { AgentEvent } from "../../call/AgentEvent.ts"
+import { emit, forward, type Frame } from "../../call/frame.ts"
+import type { AgentCard } from "../../message/card.ts"
+import { toText } from "../../message/Message.ts"
+import { noTokens, noUsage, type Tokens, Usage } from "../../message/usage.ts"
+import { own } from "../../schema/json.ts"
+import { isTerminal, type Message, type StreamEvent } from "../protocol.ts"
+import { readCard } from "../readCard.ts"
+import { paramsIn, partsOf } from "./taskView.ts"
+
+const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
+const decodeUsage = Schema.decodeUnknownOption(Usage)
+
+const tokensSince = (before: Tokens, now: Tokens): Tokens => {
+  const since = (kind: keyof Tokens): number => Math.max(0, now[kind] - before[kind])
+  return {
+    inputTokens: since("inputTokens"),
+    outputTokens: since("outputTokens"),
+    cacheReadTokens: since("cacheReadTokens"),
+    cacheWriteTokens: since("cacheWriteTokens"),
+    reasoningTokens: since("reasoningTokens")
+  }
+}
+
+const usageSince = (before: Usage, now: Usage): Usage => ({
+  ...tokensSince(before, now),
+  byModel: Object.fromEntries(
+    Object.entries(now.byModel).map(([model, tokens]) => [
+      model,
+      tokensSince(own(before.byModel, model) ?? noTokens, tokens)
+    ])
+  ),
+  unreported: now.unreported
+})
+
+/** Passes what a remote task reports, its events and its usage, on to the caller's tree. */
+export class Relay {
+  /** What is already on a meter. For a task that an earlier call started, its first snapshot says. */
+  private spent: Usage | undefined
+  private sender: AgentCard
+  private lastSaid: Message | undefined
+  private readonly frame: Frame
+  private readonly card: AgentCard
+  private readonly remoteKey: string
+
+  /** `remoteKey` is the key by which the remote agent knows this call. */
+  constructor(frame: Frame, card: AgentCard, remoteKey: string, isContinued: boolean) {
+    this.frame = frame
+    this.card = this.sender = card
+    this.remoteKey = remoteKey
+    this.spent = isContinued ? undefined : noUsage
+  }
+
+  /** Each stream starts with the called agent as its sender. */
+  restart(): void {
+    this.sender = this.card
+  }
+
+  /** `isWorking` says that the event's message, if it has one, is progress and not a question or a result. */
+  pass({ artifactUpdate, message, statusUpdate, task }: StreamEvent, isWorking: boolean): Effect.Effect<void> {
+    const params = paramsIn((statusUpdate ?? task ?? artifactUpdate)?.metadata)
+    if (!task || isTerminal(task.status.state)) this.spent ??= noUsage
+    if (params?.usage !== undefined) this.record(params.usage)
+    this.spent ??= noUsage
+    // A poll that brings nothing new is no sign of life.
+    if (!task) this.frame.watch?.heard()
+    if (this.frame.tree.sink !== undefined && statusUpdate && params?.event !== undefined) {
+      if (params.sender !== undefined) this.sender = Result.getOrElse(readCard(params.sender), () => this.card)
+      const event = decodeEvent(params.event)
+      return Option.isSome(event) ? forward(this.frame, this.placed(event.value), this.sender) : Effect.void
+    }
+    const said = (statusUpdate ?? task)?.status.message ?? message
+    return said && isWorking ? this.say(said, Boolean(task)) : Effect.void
+  }
+
+  private record(reported: unknown): void {
+    const usage = decodeUsage(reported)
+    if (Option.isNone(usage)) return
+    if (this.spent) this.frame.tree.meter.record(usageSince(this.spent, usage.value))
+    this.spent = usage.value
+  }
+
+  /** Gives the call's own events, and its children, the place that the call has here. */
+  private placed(event: AgentEvent): AgentEvent {
+    const { key, parentKey } = this.frame
+    if (event.key === this.remoteKey) return { ...event, key, ...(parentKey !== "" && { parentKey }) }
+    return event.parentKey === this.remoteKey ? { ...event, parentKey: key } : event
+  }
+
+  private say(message: Message, isSnapshot: boolean): Effect.Effect<void> {
+    const parts = partsOf(message)
+    const isRepeat =
+      isSnapshot && message.messageId === this.lastSaid?.messageId && toText(parts) === toText(partsOf(this.lastSaid))
+    if (isRepeat || parts.length === 0) return Effect.void
+    this.lastSaid = message
+    const data = parts.find((part) => part.type === "data")
+    const words = parts.filter((part) => part !== data)
+    const text = toText(words.length > 0 ? words : parts)
+    return emit(this.frame, { _tag: "Progress", text, ...(data && { data: data.data }) }, this.card)
+  }
+}

@@ -1,0 +1,133 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import type * as Tracer from "effect/Tracer"
+import { type Agent, assemble } from "../../agent/definition.ts"
+import type { ConnectError } from "../../call/ConnectError.ts"
+import { currentFrame, type Frame } from "../../call/frame.ts"
+import { toMillis } from "../../call/limits.ts"
+import { ToolError } from "../../call/ToolError.ts"
+import { Protocol, SchemaMismatch, type ToolReason, Unauthorized } from "../../call/toolReasons.ts"
+import type * as Card from "../../message/card.ts"
+import { compile } from "../../schema/compile.ts"
+import { isRecord } from "../../schema/json.ts"
+import { Content } from "../../tool/result.ts"
+import { addressOf, parseAddress } from "../address.ts"
+import { fetchCard } from "./discover.ts"
+import type { Headers } from "./http.ts"
+import { jsonRpc } from "./jsonRpc.ts"
+import { credentialsOf, type Link, metadataHeaders } from "./link.ts"
+import { type RemoteCall, remoteCall } from "./remoteCall.ts"
+import { decodeThread } from "./thread.ts"
+
+export type { Link } from "./link.ts"
+
+const messageSchema = {
+  type: "object",
+  properties: {
+    message: { type: "string", description: "What to ask or tell the agent" },
+    thread: { type: "string", description: "Only to answer the agent's question: the thread that came with it" }
+  },
+  required: ["message"]
+}
+
+const anySchema = { jsonSchema: { type: "object" }, parse: (input: unknown): unknown => input }
+
+/** Where calls go. */
+interface Route {
+  readonly protocol: Card.Protocol
+  readonly url: URL
+  /** Whether `url` has the origin of the card's endpoint, which the credentials were given for. */
+  readonly isTrusted: boolean
+}
+
+const toReason = (error: ConnectError): ToolReason => {
+  const { reason } = error
+  const isShared = reason._tag === "Unreachable" || reason._tag === "Unauthorized"
+  return isShared ? reason : new Protocol({ detail: error.message })
+}
+
+const findRoute = Effect.fnUntraced(function* (card: Card.AgentCard, link: Link): Effect.fn.Return<Route, ToolReason> {
+  const address = addressOf(card.endpoint) ?? card.protocol?.url
+  if (address === undefined) return yield* new Protocol({ detail: `the card of "${card.agentId}" has no endpoint` })
+  const protocol = card.protocol ?? (yield* Effect.mapError(fetchCard(address, link), toReason)).protocol
+  if (protocol === undefined) return yield* new Protocol({ detail: `the card at ${address} names no A2A interface` })
+  if (protocol.version !== "1.0" || protocol.binding !== "JSONRPC") {
+    const spoken = `A2A ${protocol.version} over ${protocol.binding}`
+    return yield* new Protocol({ detail: `the agent speaks ${spoken}, and only 1.0 over JSONRPC can be called` })
+  }
+  const parsed = Result.all([parseAddress(address), parseAddress(protocol.url)])
+  const [home, url] = yield* Effect.mapError(Effect.fromResult(parsed), toReason)
+  return { protocol, url, isTrusted: url.origin === home.origin }
+})
+
+const traceHeaders = (span: Tracer.AnySpan | undefined): Headers => {
+  if (span === undefined) return {}
+  const traceparent = `00-${span.traceId.padStart(32, "0")}-${span.spanId}-${span.sampled ? "01" : "00"}`
+  // A span of a disabled tracer has no real ids.
+  return /^00-[\da-f]{32}-[\da-f]{16}-/.test(traceparent) ? { traceparent } : {}
+}
+
+const currentSpan = Effect.orElseSucceed(Effect.currentParentSpan, () => undefined)
+
+type Input = Pick<RemoteCall, "input" | "thread">
+
+const isMessage = (input: unknown): input is { readonly message: string; readonly thread?: unknown } =>
+  isRecord(input) && Predicate.isString(input.message)
+
+const readInput = (skill: Card.Skill, given: unknown, link: Link): Result.Result<Input, SchemaMismatch> => {
+  // Input that is not JSON makes the request fail to serialize, before anything is sent.
+  const asData = Result.succeed({ input: { data: (given ?? {}) as Schema.Json }, thread: undefined })
+  if (skill.inputSchema) return asData
+  if (Predicate.isString(given)) return Result.succeed({ input: { text: given }, thread: undefined })
+  if (!isMessage(given)) return asData
+  const thread = Predicate.isString(given.thread) ? decodeThread(given.thread) : undefined
+  if (link.freeForm && Object.keys(given).length > (thread ? 2 : 1)) return asData
+  if (thread || !given.thread) return Result.succeed({ input: { text: given.message }, thread })
+  const message = "is not a thread that this tool returned; copy it exactly, or leave it out to start anew"
+  return Result.fail(new SchemaMismatch({ issues: [{ path: "thread", message }] }))
+}
+
+/** The agent that a card describes, whose tools call it over A2A. Nothing is contacted before the first call. */
+export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
+  const timeout = link.timeout === undefined ? undefined : toMillis("timeout", link.timeout)
+  let known: Route | undefined
+
+  const call = Effect.fnUntraced(function* (frame: Frame, skill: Card.Skill, given: unknown) {
+    const input = yield* Effect.fromResult(readInput(skill, given, link))
+    const { isTrusted, protocol, url } = (known ??= yield* findRoute(card, link))
+    const headers = { ...metadataHeaders(frame.tree.metadata), ...traceHeaders(yield* currentSpan) }
+    const connect = Effect.map(credentialsOf(isTrusted ? link : {}), (credentials) =>
+      jsonRpc(protocol, url, { ...headers, ...credentials }, link.pool)
+    )
+    const parts = remoteCall({
+      ...input,
+      frame,
+      card,
+      skill: skill.name,
+      takesThread: skill.inputSchema === undefined && input.input.data === undefined,
+      team: link.team,
+      extension: protocol.extension,
+      connect
+    })
+    if (isTrusted || link.headers === undefined) return yield* parts
+    const withheld = `the headers were not sent, as the card points to another origin, ${url.origin}`
+    return yield* Effect.catchTag(parts, "Unauthorized", ({ detail = "refused" }) =>
+      Effect.fail(new Unauthorized({ detail: `${detail}; ${withheld}` }))
+    )
+  })
+
+  return assemble(card, (skill) => ({
+    inputSchema: compile(skill.inputSchema ?? (link.freeForm ? anySchema : messageSchema)),
+    outputSchema: skill.outputSchema && compile(skill.outputSchema),
+    timeout,
+    execute: (input: unknown) =>
+      Effect.flatMap(currentFrame, (frame) =>
+        Effect.mapBoth(call(frame, skill, input), {
+          onSuccess: (parts) => new Content(parts),
+          onFailure: (reason) => new ToolError({ tool: frame.tool ?? skill.name, reason })
+        })
+      )
+  }))
+}

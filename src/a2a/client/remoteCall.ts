@@ -1,0 +1,138 @@
+/**
+ * One call to a remote skill: the message that starts it, the questions on the way, and what its end means.
+ */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Frame } from "../../call/frame.ts"
+import type { Answer, InputRequest } from "../../call/inputRequest.ts"
+import { requestInput } from "../../call/requestInput.ts"
+import { Cancelled, Failed, ToolReason, Unanswered, Unauthorized } from "../../call/toolReasons.ts"
+import type { AgentCard } from "../../message/card.ts"
+import { type Part, toText } from "../../message/Message.ts"
+import { noUsage } from "../../message/usage.ts"
+import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
+import type * as A2a from "../protocol.ts"
+import { Relay } from "./relay.ts"
+import { abandon, type RemoteTask, send } from "./remoteTask.ts"
+import { digest, partsOf, TaskView } from "./taskView.ts"
+import { encodeThread, type Thread } from "./thread.ts"
+import type { Transport } from "./transport.ts"
+
+export interface RemoteCall {
+  readonly frame: Frame
+  readonly card: AgentCard
+  readonly skill: string
+  readonly input: A2a.Part
+  /** Whether the tool takes a `thread`, so that a question which nobody answers can go back as its result. */
+  readonly takesThread: boolean
+  /** The waiting task that the input answers. */
+  readonly thread: Thread | undefined
+  readonly team: ReadonlyArray<AgentCard> | undefined
+  readonly extension: boolean
+  /** Evaluates the credentials, which may expire while a person thinks. */
+  readonly connect: Effect.Effect<Transport, ToolReason>
+}
+
+const carrying = (params: CallParams | AnswerParams): Pick<A2a.Message, "extensions" | "metadata"> => ({
+  extensions: [extensionUri],
+  metadata: { [extensionUri]: params }
+})
+
+const finite = (limit: number): number | undefined => (limit === Infinity ? undefined : Math.max(0, limit))
+
+const opening = ({ extension, frame, input, skill, team }: RemoteCall, key: string, now: number): A2a.Message => {
+  const { deadline, maxDepth, metadata, meter, runId } = frame.tree
+  const message = { messageId: digest([runId, key, skill, input]), role: "ROLE_USER", parts: [input] }
+  if (!extension) return { ...message, metadata: { skillId: skill } }
+  const limits = {
+    maxDepth: finite(maxDepth),
+    timeLeftMs: finite(deadline - now),
+    tokensLeft: finite(meter.tokensLeft())
+  }
+  return { ...message, ...carrying({ skill, runId, key, path: frame.path.slice(0, -1), metadata, team, ...limits }) }
+}
+
+const answering = ({ contextId, requestId, taskId }: Thread, answer: Answer, seed: unknown): A2a.Message => ({
+  messageId: digest([seed, taskId, answer]),
+  role: "ROLE_USER",
+  taskId,
+  contextId,
+  parts: [{ text: typeof answer === "boolean" ? (answer ? "yes" : "no") : (answer ?? "") }],
+  ...(requestId !== undefined && carrying({ requestId, answer }))
+})
+
+const decodeReason = Schema.decodeUnknownOption(ToolReason)
+
+const failureOf = ({ error, status: { message, state } }: TaskView): ToolReason => {
+  const reason = Option.getOrUndefined(decodeReason(error))
+  const isRejected = state === "TASK_STATE_REJECTED"
+  // Only a task that was turned away is known not to have acted.
+  if (reason?.isRetryable && !isRejected) return new Failed({ detail: reason.message, code: reason._tag })
+  if (reason) return reason
+  const detail = toText(partsOf(message))
+  if (state === "TASK_STATE_AUTH_REQUIRED") return new Unauthorized({ detail: detail || "the agent asks to sign in" })
+  if (state === "TASK_STATE_CANCELED") return new Cancelled(detail ? { detail } : {})
+  return new Failed({ detail: detail || `the agent ${isRejected ? "rejected" : "failed"} the task and gave no reason` })
+}
+
+const toContinue = (question: string, thread: Thread): Part => ({
+  type: "data",
+  data: {
+    question,
+    thread: encodeThread(thread),
+    next: "The agent is waiting. Call this tool again with your answer as `message`, and this `thread`."
+  }
+})
+
+/** However it ends, it leaves no remote task at work, except one whose `thread` it returns. */
+export const remoteCall = Effect.fnUntraced(function* (
+  call: RemoteCall
+): Effect.fn.Return<ReadonlyArray<Part>, ToolReason> {
+  const { card, extension, frame, thread } = call
+  // Attempts share the counter. Each has its own key, or servers at any depth would take it for a repeat of the last.
+  const attempt = frame.children.count++
+  const key = attempt === 0 ? frame.key : `${frame.key}~${attempt}`
+  const seed = [frame.tree.runId, key]
+  const view = new TaskView(!extension)
+  const task: RemoteTask = {
+    transport: yield* call.connect,
+    view,
+    relay: new Relay(frame, card, key, thread !== undefined)
+  }
+  const now = yield* Clock.currentTimeMillis
+
+  const converse = Effect.gen(function* () {
+    if (thread === undefined) {
+      yield* send(task, opening(call, key, now), extension ? undefined : { skillId: call.skill })
+    } else {
+      view.resume(thread.asked)
+      yield* send(task, answering(thread, call.input.text ?? "", seed))
+    }
+    for (let turn = 0; view.status.state === "TASK_STATE_INPUT_REQUIRED"; turn++) {
+      const { contextId, id: taskId = "", request: given, status } = view
+      const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
+      const request: InputRequest = given ?? { kind: "question", id: `${key}/${turn}`, path: frame.path, question }
+      const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: digest(status) }
+      const answer = yield* requestInput(frame, request)
+      // An approval is never left to the calling model.
+      if (answer === null && call.takesThread && request.kind === "question") return [toContinue(question, waiting)]
+      if (answer === null && given === undefined) return yield* new Unanswered({ question })
+      task.transport = yield* call.connect
+      view.resume(waiting.asked)
+      yield* send(task, answering(waiting, answer, [seed, turn]))
+    }
+    return view.status.state === "TASK_STATE_COMPLETED" ? view.result : yield* failureOf(view)
+  })
+
+  return yield* converse.pipe(
+    Effect.onError(() => abandon(task)),
+    Effect.ensuring(
+      Effect.sync(() => {
+        const hasWorked = view.id !== undefined || view.isSettled
+        if (!extension && hasWorked) frame.tree.meter.record({ ...noUsage, unreported: [card.agentId] })
+      })
+    )
+  )
+})

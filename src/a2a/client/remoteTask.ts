@@ -1,0 +1,118 @@
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { Disconnected, Protocol } from "../../call/toolReasons.ts"
+import { isTerminal, type Message } from "../protocol.ts"
+import { pause } from "./http.ts"
+import type { Relay } from "./relay.ts"
+import type { TaskView } from "./taskView.ts"
+import type { Failure, Replies, Transport } from "./transport.ts"
+
+/** The waits before each try to find a task again, in milliseconds. */
+const recoveryWaits = [0, 50, 200, 500]
+/** A stream that lasts this long was working, even if it said nothing. */
+const healthyMillis = 1000
+const longestPollWait = 1000
+const cancelMillis = 1000
+
+/** One task on a remote agent, followed over as many requests as that takes. */
+export interface RemoteTask {
+  transport: Transport
+  /** The request that is being read. It stays here after an interrupt, for `abandon`. */
+  open?: Replies
+  readonly view: TaskView
+  readonly relay: Relay
+}
+
+/** Reads the replies to a request until the task settles or they end. */
+const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Replies, isSend = false) {
+  const { relay, view } = task
+  task.open?.exchange.destroy()
+  const replies = (task.open = request())
+  relay.restart()
+  for (let isFirst = isSend; !view.isSettled; isFirst = false) {
+    const event = yield* replies.next
+    if (event === null) break
+    const isNews = view.fold(event, isFirst)
+    yield* relay.pass(event, isNews && !view.isSettled)
+    // A task that still waits for an answer which was lost would leave a subscriber waiting too.
+    if (!isNews && !isSend) break
+  }
+  yield* replies.exchange.release()
+})
+
+/** Once a task exists, no failure may say that nothing was done. */
+const lost = ({ transport: { address } }: RemoteTask, failure: Failure | undefined): Disconnected =>
+  new Disconnected({ address, detail: failure?.detail ?? "the stream ended before the task did" })
+
+const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string, cause: Failure | undefined) {
+  const { transport, view } = task
+  for (let tries = 0; tries < recoveryWaits.length; tries++) {
+    yield* pause(recoveryWaits[tries] ?? 0)
+    const [updates, since] = [view.updates, performance.now()]
+    const followed = yield* Effect.result(read(task, () => transport.subscribe(id)))
+    const wasOpen = Result.isSuccess(followed) || followed.failure._tag === "Disconnected"
+    if (view.updates > updates || (wasOpen && performance.now() - since > healthyMillis)) tries = 0
+    // A task that ended meanwhile cannot be subscribed to.
+    if (!view.isSettled) yield* Effect.ignore(read(task, () => transport.get(id)))
+    if (view.isSettled) return
+  }
+  return yield* lost(task, cause)
+})
+
+const poll = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
+  let failures = 0
+  for (let wait = 10; !task.view.isSettled; wait = Math.min(wait * 1.5, longestPollWait)) {
+    yield* pause(Math.max(wait, recoveryWaits[failures] ?? 0))
+    const polled = yield* Effect.result(read(task, () => task.transport.get(id)))
+    if (Result.isSuccess(polled)) failures = 0
+    else if (++failures === recoveryWaits.length) return yield* lost(task, polled.failure)
+  }
+})
+
+const unnamed = ({ address, streaming }: Transport): Failure =>
+  streaming
+    ? new Disconnected({ address, detail: "the stream ended before it named a task" })
+    : new Protocol({ detail: "the agent's reply is not A2A: it holds neither a task nor a message" })
+
+/** Sends a message, once, and follows the task until it ends or waits for its caller. */
+export const send = Effect.fnUntraced(function* (
+  task: RemoteTask,
+  message: Message,
+  metadata?: Readonly<Record<string, unknown>>
+): Effect.fn.Return<void, Failure> {
+  const { transport, view } = task
+  const sent = yield* Effect.result(read(task, () => transport.send(message, metadata), true))
+  if (view.isSettled) return
+  const failure = Result.isFailure(sent) ? sent.failure : undefined
+  if (view.id === undefined) return yield* failure ?? unnamed(transport)
+  if (failure?.isRetryable) return yield* lost(task, failure)
+  if (failure && failure._tag !== "Disconnected") return yield* failure
+  return yield* transport.streaming ? recover(task, view.id, failure) : poll(task, view.id)
+})
+
+const cancel = Effect.fnUntraced(function* (task: RemoteTask) {
+  const { open, relay, transport, view } = task
+  while (view.id === undefined && !view.isSettled && open?.exchange.sent) {
+    const event = yield* open.next
+    if (event === null) break
+    view.fold(event, true)
+  }
+  if (view.id === undefined || isTerminal(view.status.state)) return
+  const replies = (task.open = transport.cancel(view.id))
+  const event = yield* replies.next
+  if (event?.task) yield* relay.pass(event, false)
+  yield* replies.exchange.release()
+})
+
+/** Cancels the task unless it has ended. If its id is still on the way, that is waited for, but not for long. */
+export const abandon = (task: RemoteTask): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const { open } = task
+    return Effect.ensuring(
+      Effect.raceFirst(Effect.ignore(cancel(task)), pause(cancelMillis)),
+      Effect.sync(() => {
+        open?.exchange.destroy()
+        task.open?.exchange.destroy()
+      })
+    )
+  })

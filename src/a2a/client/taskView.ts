@@ -1,0 +1,113 @@
+import { createHash } from "node:crypto"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Part } from "../../message/Message.ts"
+import { isRecord } from "../../schema/json.ts"
+import { extensionUri, UpdateParams } from "../extension.ts"
+import * as A2a from "../protocol.ts"
+
+export const digest = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32)
+
+/** The extension's part of some metadata, still to be decoded. */
+export const paramsIn = (metadata: A2a.Task["metadata"]): Readonly<Record<string, unknown>> | undefined => {
+  const params = metadata?.[extensionUri]
+  return isRecord(params) ? params : undefined
+}
+
+export const partsOf = (message: A2a.Message | null | undefined): ReadonlyArray<Part> =>
+  message?.parts.map(A2a.fromWirePart) ?? []
+
+const decodeRequest = Schema.decodeUnknownOption(UpdateParams.fields.request)
+
+/** Adds chunks to an artifact's parts. Text runs on from text, since a chunk may end in the middle of a word. */
+const append = (parts: Array<Part>, chunks: ReadonlyArray<Part>): Array<Part> => {
+  for (const chunk of chunks) {
+    const last = parts.at(-1)
+    if (chunk.type !== "text" || last?.type !== "text") parts.push(chunk)
+    else parts[parts.length - 1] = { type: "text", text: last.text + chunk.text }
+  }
+  return parts
+}
+
+/** How often a snapshot may repeat a question that was answered, before it counts as asked again. */
+const maxEchoes = 8
+
+/** What is known of a remote task, folded from its events. */
+export class TaskView {
+  id: string | undefined
+  contextId: string | undefined
+  status: A2a.TaskStatus = { state: "TASK_STATE_SUBMITTED" }
+  /** How many events have come that were not snapshots. */
+  updates = 0
+  private params: Readonly<Record<string, unknown>> | undefined
+  private readonly artifacts = new Map<string, Array<Part>>()
+  private answered: string | undefined
+  private echoes = 0
+  private readonly keepsChunks: boolean
+
+  /** `keepsChunks` says that the peer's snapshots hold an artifact's text in the pieces that it was streamed in. */
+  constructor(keepsChunks: boolean) {
+    this.keepsChunks = keepsChunks
+  }
+
+  /** Whether the task has ended or waits for its caller. */
+  get isSettled(): boolean {
+    return A2a.isTerminal(this.status.state) || A2a.isInterrupted(this.status.state)
+  }
+
+  get request(): UpdateParams["request"] {
+    return Option.getOrUndefined(decodeRequest(this.params?.request))
+  }
+
+  get error(): unknown {
+    return this.params?.error
+  }
+
+  /** The artifacts, or else what the last status said. */
+  get result(): ReadonlyArray<Part> {
+    const parts = [...this.artifacts.values()].flat()
+    return parts.length > 0 ? parts : partsOf(this.status.message)
+  }
+
+  /** Notes that the status with this digest has its answer. Snapshots may go on showing it for a moment. */
+  resume(answered: string): void {
+    this.answered = answered
+    this.echoes = 0
+    this.status = { state: "TASK_STATE_WORKING" }
+  }
+
+  /**
+   * Takes in an event, and gives false for the echo of an answered question. `isFirst` marks the first reply to a
+   * message, the only place where a bare message is the whole answer.
+   */
+  fold({ artifactUpdate, message, statusUpdate, task }: A2a.StreamEvent, isFirst: boolean): boolean {
+    const update = statusUpdate ?? artifactUpdate
+    this.id ??= task?.id ?? update?.taskId
+    this.contextId ??= (task ?? update)?.contextId ?? undefined
+    if (update) this.updates++
+    if (statusUpdate) {
+      this.status = statusUpdate.status
+      this.params = paramsIn(statusUpdate.metadata)
+    } else if (artifactUpdate) {
+      const { artifactId, parts } = artifactUpdate.artifact
+      const chunks = parts.map(A2a.fromWirePart)
+      this.artifacts.set(
+        artifactId,
+        artifactUpdate.append ? append(this.artifacts.get(artifactId) ?? [], chunks) : chunks
+      )
+    } else if (task) {
+      for (const { artifactId, parts } of task.artifacts ?? []) {
+        const chunks = parts.map(A2a.fromWirePart)
+        this.artifacts.set(artifactId, this.keepsChunks ? append([], chunks) : chunks)
+      }
+      if (this.answered !== undefined && this.answered === digest(task.status) && this.echoes++ < maxEchoes)
+        return false
+      this.status = task.status
+      this.params = paramsIn(task.metadata)
+    } else if (message && isFirst) {
+      this.status = { state: "TASK_STATE_COMPLETED", message }
+    }
+    return true
+  }
+}

@@ -1,0 +1,96 @@
+import { randomUUID } from "node:crypto"
+import { once } from "node:events"
+import { createServer, type IncomingHttpHeaders, type RequestListener } from "node:http"
+import type { AddressInfo } from "node:net"
+import { AgentCard, Message, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from "@a2a-js/sdk"
+import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server"
+import { agentCardHandler, jsonRpcHandler, UserBuilder } from "@a2a-js/sdk/server/express"
+import express from "express"
+import { onTestFinished } from "vitest"
+
+/** A loopback server that is closed when the test ends. */
+export const listen = async (listener: RequestListener) => {
+  const server = createServer(listener).listen(0, "127.0.0.1")
+  const seen = { connections: 0 }
+  server.on("connection", () => seen.connections++)
+  await once(server, "listening")
+  const close = () => {
+    server.close()
+    server.closeAllConnections()
+  }
+  onTestFinished(close)
+  const { port } = server.address() as AddressInfo
+  return { server, seen, close, port, url: `http://127.0.0.1:${port}`, address: `a2a://127.0.0.1:${port}` }
+}
+
+/** One message to the agent, and the ways to answer it. */
+export interface Turn {
+  readonly text: string
+  readonly message: Message
+  readonly taskId: string
+  readonly contextId: string
+  readonly cancelled: Promise<void>
+  readonly status: (state: string, text?: string) => void
+  readonly artifact: (artifactId: string, parts: ReadonlyArray<object>, append?: boolean) => void
+}
+
+const agentMessage = (text: string) => ({ messageId: randomUUID(), role: "ROLE_AGENT", parts: [{ text }] })
+
+/** An agent built on the official SDK, with one skill, `chat`. The text "hello" gets a bare message. */
+export const sdkServer = async (work: (turn: Turn) => unknown, { streaming = true } = {}) => {
+  const app = express()
+  const served = await listen(app)
+  const headers: Array<IncomingHttpHeaders> = []
+  const turns: Array<Turn> = []
+  const cancels: Array<string> = []
+  const stops = new Map<string, () => void>()
+
+  const card = AgentCard.fromJSON({
+    name: "Travel Desk",
+    description: "Books trips",
+    version: "2.0.0",
+    supportedInterfaces: [{ url: `${served.url}/rpc`, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+    capabilities: { streaming },
+    skills: [{ id: "chat", name: "Chat", description: "Talk about a trip", tags: [] }]
+  })
+  const handler = new DefaultRequestHandler(card, new InMemoryTaskStore(), {
+    execute: async ({ contextId, task, taskId, userMessage: message }, bus) => {
+      const content = message.parts[0]?.content
+      const text = content?.$case === "text" ? content.value : JSON.stringify(content?.value)
+      if (text === "hello") return bus.publish(AgentEvent.message(Message.fromJSON(agentMessage("hello to you"))))
+      const turn: Turn = {
+        text,
+        message,
+        taskId,
+        contextId,
+        cancelled: new Promise((resolve) => stops.set(taskId, resolve)),
+        status: (state, said) => {
+          const status = { state: `TASK_STATE_${state}`, message: said === undefined ? undefined : agentMessage(said) }
+          bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status })))
+        },
+        artifact: (artifactId, parts, append = false) => {
+          const update = { taskId, contextId, artifact: { artifactId, parts }, append }
+          bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON(update)))
+        }
+      }
+      turns.push(turn)
+      const submitted = Task.fromJSON({ id: taskId, contextId, status: { state: "TASK_STATE_SUBMITTED" } })
+      bus.publish(AgentEvent.task(task ?? submitted))
+      await work(turn)
+    },
+    cancelTask: async (taskId, bus) => {
+      cancels.push(taskId)
+      const { contextId } = turns.find((turn) => turn.taskId === taskId) ?? {}
+      const update = { taskId, contextId, status: { state: "TASK_STATE_CANCELED" } }
+      bus.publish(AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON(update)))
+      stops.get(taskId)?.()
+    }
+  })
+  app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: handler }))
+  app.use("/rpc", (request, _response, next) => {
+    headers.push(request.headers)
+    next()
+  })
+  app.use("/rpc", jsonRpcHandler({ requestHandler: handler, userBuilder: UserBuilder.noAuthentication }))
+  return { ...served, headers, turns, cancels }
+}
