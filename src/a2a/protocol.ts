@@ -5,7 +5,7 @@ import * as Schema from "effect/Schema"
 import type * as Core from "../message/Message.ts"
 
 // Some peers write an unset field as null.
-const optional = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
+export const optional = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
   Schema.optional(Schema.NullOr(schema))
 
 const Metadata = optional(Schema.Record(Schema.String, Schema.Unknown))

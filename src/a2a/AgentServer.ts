@@ -1,0 +1,135 @@
+/**
+ * Serves an agent over A2A 1.0 (JSON-RPC, with server-sent events). Tasks live in the memory of one process.
+ */
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { HttpRouter } from "effect/http/HttpRouter"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type { Agent } from "../agent/definition.ts"
+import { ConnectError } from "../call/ConnectError.ts"
+import { toMillis } from "../call/limits.ts"
+import type { AgentCard } from "../message/card.ts"
+import { parseAddress } from "./address.ts"
+import { makeService, type Settings } from "./server/handler.ts"
+import { type Limits, toBounds } from "./server/limits.ts"
+import { listen } from "./server/listener.ts"
+import type { AcceptTeam } from "./server/team.ts"
+
+export type { Limits } from "./server/limits.ts"
+
+/** How an agent is served, whoever owns the socket. */
+export interface RouteOptions {
+  /** Where calls are posted. The card is under it, at `/.well-known/agent-card.json`. Default: the root. */
+  readonly path?: string | undefined
+  /** The whole URL that the card gives to callers, for a server behind a proxy. Default: the one that each caller used. */
+  readonly publicUrl?: string | undefined
+  /**
+   * Decides which members of a caller's team the handler sees. They are addresses that it may dial.
+   * Default: all of them from a caller on this machine, and none from any other.
+   */
+  readonly acceptTeam?: AcceptTeam | undefined
+  readonly limits?: Limits | undefined
+}
+
+/** Where and how an agent is served. */
+export interface Options extends RouteOptions {
+  /** Default: 0, which picks a free one. */
+  readonly port?: number | undefined
+  /** `"localhost"` listens on both loopback addresses. Default: `"127.0.0.1"`. */
+  readonly host?: string | undefined
+}
+
+/** A server that is listening. */
+export interface AgentServer {
+  readonly port: number
+  /** Where this machine reaches it: `a2a://host:port[/path]`. */
+  readonly address: string
+  /** The agent's card, ready to be called. Its endpoint is the `publicUrl`, if there is one. */
+  readonly card: AgentCard
+  /**
+   * Refuses new tasks, gives running ones `timeout` (default: 10 seconds) to end, cancels the rest and frees the port.
+   * Until then they can still be read, answered and cancelled. Closing the scope does the same, and both may happen.
+   */
+  readonly shutdown: (options?: { readonly timeout?: Duration.Input | undefined }) => Effect.Effect<void>
+}
+
+/** The server that `layer` started. */
+export const AgentServer: Context.Service<AgentServer, AgentServer> =
+  Context.Service<AgentServer>("effect-troupe/AgentServer")
+
+const drainTimeout = 10_000
+
+const toPath = (path: string): string => {
+  const url = new URL("http://localhost")
+  url.pathname = path
+  return url.pathname.replace(/\/+$/, "")
+}
+
+const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.fn.Return<Settings, ConnectError> {
+  const { acceptTeam, limits, path = "", publicUrl } = options
+  return {
+    path: toPath(path),
+    publicUrl: publicUrl === undefined ? undefined : yield* Effect.fromResult(parseAddress(publicUrl)),
+    bounds: toBounds(limits),
+    acceptTeam
+  }
+})
+
+/** A host as it is written in an address. One that means "every interface" is reached through loopback. */
+const toDialled = (host: string): string => {
+  if (host === "0.0.0.0") return "127.0.0.1"
+  if (host === "::") return "[::1]"
+  return host.includes(":") ? `[${host}]` : host
+}
+
+/** Serves an agent until the scope closes. Its skills run with the services and `Executor` layers in scope here. */
+export const make = <R>(
+  agent: Agent<R>,
+  options: Options = {}
+): Effect.Effect<AgentServer, ConnectError, R | Scope.Scope> =>
+  Effect.gen(function* () {
+    const settings = yield* toSettings(options)
+    const host = (options.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
+    const addressAt = (port: number): string => `a2a://${toDialled(host)}:${port}${settings.path}`
+    const wanted = options.port ?? 0
+    const url = yield* Effect.fromResult(parseAddress(addressAt(wanted)))
+
+    const listener = yield* Effect.acquireRelease(
+      Effect.mapError(
+        listen(host, wanted, settings.bounds.stallTimeout),
+        (reason) => new ConnectError({ address: addressAt(wanted), reason })
+      ),
+      ({ close }) => close
+    )
+    url.port = String(listener.port)
+    const { card, drain, handle } = yield* makeService(agent, settings, url)
+    yield* Effect.addFinalizer(() => drain(drainTimeout))
+    yield* listener.serve(handle)
+
+    const shutdown: AgentServer["shutdown"] = ({ timeout = drainTimeout } = {}) =>
+      Effect.suspend(() => Effect.andThen(drain(toMillis("timeout", timeout)), listener.close))
+    return { port: listener.port, address: addressAt(listener.port), card, shutdown }
+  })
+
+/** Serves an agent for the life of the layer. */
+export const layer = <R>(
+  agent: Agent<R>,
+  options?: Options
+): Layer.Layer<AgentServer, ConnectError, Exclude<R, Scope.Scope>> => Layer.effect(AgentServer, make(agent, options))
+
+/** Adds an agent's routes to an `HttpRouter` of `effect/http`. When the layer ends, its tasks drain as in `shutdown`. */
+export const routes = <R>(
+  agent: Agent<R>,
+  options: RouteOptions = {}
+): Layer.Layer<never, ConnectError, HttpRouter | Exclude<R, Scope.Scope>> =>
+  Layer.effectDiscard(
+    Effect.gen(function* () {
+      const settings = yield* toSettings(options)
+      const { addRoutes } = yield* Effect.promise(() => import("./server/router.ts"))
+      const { drain, handle } = yield* makeService(agent, settings)
+      yield* Effect.addFinalizer(() => drain(drainTimeout))
+      yield* addRoutes(handle, settings.path)
+    })
+  )

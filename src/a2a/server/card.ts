@@ -1,0 +1,56 @@
+import { createHash } from "node:crypto"
+import type { AgentCard } from "../../message/card.ts"
+import { toEndpoint } from "../address.ts"
+import { type CardParams, extensionUri } from "../extension.ts"
+import { header, type HttpReply, type HttpRequest } from "./exchange.ts"
+
+/** The card of an agent that is served at `url`. */
+export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
+  ...card,
+  endpoint: toEndpoint(url),
+  protocol: { url: url.href, binding: "JSONRPC", version: "1.0", streaming: true, extension: true }
+})
+
+const modes = ["text/plain", "application/json"]
+
+const toWireCard = ({ agentId, defaultSkill, description, name, skills, version }: AgentCard, url: string): object => {
+  const params: CardParams = {
+    agentId,
+    defaultSkill,
+    skills: skills.map(({ inputSchema, name: id, outputSchema }) => ({ id, inputSchema, outputSchema }))
+  }
+  const extension = { uri: extensionUri, description: "Typed skills and call trees", required: false, params }
+  return {
+    name,
+    description,
+    version,
+    supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+    capabilities: { streaming: true, pushNotifications: false, extensions: [extension] },
+    defaultInputModes: modes,
+    defaultOutputModes: modes,
+    skills: skills.map((skill) => ({
+      id: skill.name,
+      name: skill.name,
+      description: skill.description || skill.name,
+      tags: [skill.name]
+    }))
+  }
+}
+
+/** Answers requests for the card. `since` is when it last changed, and `url` is where that caller should send calls. */
+export const publishCard = (card: AgentCard, since: number): ((request: HttpRequest, url: string) => HttpReply) => {
+  const modified = new Date(since).toUTCString()
+  let latest: { readonly url: string; readonly body: string; readonly etag: string } | undefined
+  return (request, url) => {
+    if (latest?.url !== url) {
+      const body = JSON.stringify(toWireCard(card, url))
+      latest = { url, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
+    }
+    const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60" }
+    const isFresh =
+      header(request, "if-none-match")?.includes(latest.etag) ?? header(request, "if-modified-since") === modified
+    return isFresh
+      ? { status: 304, headers, body: "" }
+      : { status: 200, headers: { ...headers, "content-type": "application/json" }, body: latest.body }
+  }
+}

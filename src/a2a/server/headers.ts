@@ -1,0 +1,29 @@
+import * as Tracer from "effect/Tracer"
+import { type Caller, header } from "./exchange.ts"
+
+const transport =
+  /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
+
+const credential =
+  /(^|[-_])(auth|authorization|authentication|cookie2?|\w*token|\w*secret|password|passwd|credentials?|(api|access|private)?key|signature|jwt|assertion|bearer|dpop|session)($|[-_](?!id$))/
+
+/** A task's metadata: the keys that the caller declared, and each other header that is neither a secret nor HTTP's own. */
+export const readMetadata = (
+  caller: Caller,
+  declared: Readonly<Record<string, string>> = {}
+): Record<string, string> => {
+  const copies = new Set(Object.keys(declared).map((key) => key.toLowerCase()))
+  const fromHeaders = Object.keys(caller.headers)
+    .filter((name) => !transport.test(name) && !credential.test(name) && !copies.has(name))
+    .map((name) => [name, header(caller, name) ?? ""] as const)
+  return { ...Object.fromEntries(fromHeaders), ...declared }
+}
+
+const traceparent = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(-|$)/
+
+/** The span that a W3C `traceparent` names. A malformed one is ignored, as that standard asks. */
+export const readParentSpan = (caller: Caller): Tracer.ExternalSpan | undefined => {
+  const [, traceId, spanId, flags = "00"] = traceparent.exec(header(caller, "traceparent") ?? "") ?? []
+  if (traceId === undefined || spanId === undefined) return undefined
+  return Tracer.externalSpan({ traceId, spanId, sampled: (Number.parseInt(flags, 16) & 1) === 1 })
+}

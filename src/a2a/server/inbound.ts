@@ -1,0 +1,16 @@
+import * as Context from "effect/Context"
+import { callerPrefix } from "../../call/stack.ts"
+import type { AgentCard } from "../../message/card.ts"
+import type { Message } from "../protocol.ts"
+
+/** What came over the wire beside a skill's input. */
+export interface Inbound {
+  /** The message that started the task. */
+  readonly message: Message
+  /** The members of the caller's team that the server accepted. */
+  readonly team: ReadonlyArray<AgentCard>
+}
+
+export const Inbound = Context.Reference<Inbound | undefined>(`${callerPrefix}Inbound`, {
+  defaultValue: () => undefined
+})

@@ -1,0 +1,39 @@
+import type * as Duration from "effect/Duration"
+import { toCount, toMillis } from "../../call/limits.ts"
+
+/** What a server may hold, and for how long. The sizes of tasks and backlogs are the length of their JSON. */
+export interface Limits {
+  /** A larger request gets HTTP 413. Default: 16 MiB. */
+  readonly bodyBytes?: number | undefined
+  /** Tasks at work or awaiting input. One more gets HTTP 503, which is safe to retry. Default: 4,096. */
+  readonly runningTasks?: number | undefined
+  /** Finished tasks that can still be read. The oldest go first. Default: 10,000. */
+  readonly storedTasks?: number | undefined
+  /** The messages and results of all tasks. Finished ones make room; running ones cause HTTP 503. Default: 128 MiB. */
+  readonly storedBytes?: number | undefined
+  /** How long a finished task is kept, and how long a task waits for an answer. Default: 1 hour. */
+  readonly taskExpiry?: Duration.Input | undefined
+  /** The streams on one task. Default: 32. */
+  readonly subscribers?: number | undefined
+  /** The events that may wait for one stream before the task waits too. Default: 256 KiB. */
+  readonly backlogBytes?: number | undefined
+  /** How long a reader may hold its task up before it is disconnected. Default: 30 seconds. */
+  readonly stallTimeout?: Duration.Input | undefined
+  /** How long a task that belongs to a call tree goes on working after its caller vanished. Default: 5 seconds. */
+  readonly orphanTimeout?: Duration.Input | undefined
+}
+
+/** Times are in milliseconds. */
+export type Bounds = { readonly [K in keyof Limits]-?: number }
+
+export const toBounds = (limits: Limits = {}): Bounds => ({
+  bodyBytes: toCount("limits.bodyBytes", limits.bodyBytes ?? 16 * 2 ** 20),
+  runningTasks: toCount("limits.runningTasks", limits.runningTasks ?? 4096),
+  storedTasks: toCount("limits.storedTasks", limits.storedTasks ?? 10_000),
+  storedBytes: toCount("limits.storedBytes", limits.storedBytes ?? 128 * 2 ** 20),
+  taskExpiry: toMillis("limits.taskExpiry", limits.taskExpiry ?? "1 hour"),
+  subscribers: toCount("limits.subscribers", limits.subscribers ?? 32),
+  backlogBytes: toCount("limits.backlogBytes", limits.backlogBytes ?? 256 * 2 ** 10),
+  stallTimeout: toMillis("limits.stallTimeout", limits.stallTimeout ?? "30 seconds"),
+  orphanTimeout: toMillis("limits.orphanTimeout", limits.orphanTimeout ?? "5 seconds")
+})

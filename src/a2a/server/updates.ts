@@ -1,0 +1,38 @@
+/**
+ * A task's updates as JSON text. Each is written once, however many streams carry it.
+ */
+import { randomUUID } from "node:crypto"
+import type { AgentCard } from "../../message/card.ts"
+import { extensionUri, type UpdateParams } from "../extension.ts"
+import type { Message, StreamEvent, TaskStatus } from "../protocol.ts"
+
+export interface TaskIds {
+  readonly taskId: string
+  readonly contextId: string
+}
+
+export interface Update {
+  /** A `StreamEvent`. */
+  readonly json: string
+  /** For progress: the agent that it came from. */
+  readonly sender?: AgentCard | undefined
+}
+
+export const toJson = (event: StreamEvent): string => JSON.stringify(event)
+
+export const agentMessage = ({ contextId, taskId }: TaskIds, text: string): Message => ({
+  messageId: randomUUID(),
+  role: "ROLE_AGENT",
+  taskId,
+  contextId,
+  parts: [{ text }]
+})
+
+export const statusJson = ({ contextId, taskId }: TaskIds, status: TaskStatus, params?: UpdateParams): string =>
+  toJson({ statusUpdate: { taskId, contextId, status, metadata: params && { [extensionUri]: params } } })
+
+const afterParams = "}}}}"
+
+/** Adds `sender` to a `statusJson` that has params: they are the last thing in it. */
+export const withSender = (json: string, sender: AgentCard): string =>
+  `${json.slice(0, -afterParams.length)},"sender":${JSON.stringify(sender)}${afterParams}`

@@ -1,0 +1,159 @@
+/**
+ * A task's work: one call through the pipeline, at the place in the call tree that its message gives.
+ */
+import * as Cause from "effect/Cause"
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Fiber from "effect/Fiber"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Semaphore from "effect/Semaphore"
+import type { Agent } from "../../agent/definition.ts"
+import type { AgentEvent } from "../../call/AgentEvent.ts"
+import { type Frame, rootFrame, type Sink, type Tree } from "../../call/frame.ts"
+import { Meter } from "../../call/meter.ts"
+import { describeThrown, type ToolError } from "../../call/ToolError.ts"
+import { Cancelled, Failed, TimedOut } from "../../call/toolReasons.ts"
+import type { AgentCard } from "../../message/card.ts"
+import type { Part } from "../../message/Message.ts"
+import { invoke } from "../../tool/pipeline.ts"
+import type { CallParams } from "../extension.ts"
+import type { Message } from "../protocol.ts"
+import type { Caller } from "./exchange.ts"
+import { readMetadata, readParentSpan } from "./headers.ts"
+import { Inbound } from "./inbound.ts"
+import { readCall } from "./input.ts"
+import type { Bounds } from "./limits.ts"
+import type { Task } from "./task.ts"
+import { type AcceptTeam, admitTeam } from "./team.ts"
+
+/** What all the tasks of a server share. */
+export interface Host {
+  /** What its tools require is in the context that `fork` runs in. */
+  readonly agent: Agent
+  /** The agent's card as callers know it. */
+  readonly card: AgentCard
+  readonly bounds: Bounds
+  readonly acceptTeam: AcceptTeam | undefined
+  readonly executor: Tree["executor"]
+  readonly clock: Clock.Clock
+  readonly fork: (effect: Effect.Effect<void>) => Fiber.Fiber<void>
+}
+
+/** What a task is to do. */
+export interface Order {
+  readonly message: Message
+  readonly caller: Caller
+  readonly skill: string | undefined
+  /** Set when the caller speaks the extension. */
+  readonly params: CallParams | undefined
+}
+
+const withoutPayload = (event: AgentEvent): AgentEvent => {
+  if (event._tag === "ToolStarted") return { ...event, input: null }
+  return event._tag === "Progress" ? { ...event, data: undefined } : event
+}
+
+/** The caller emits the start and end of its own call, and `InputRequested` when it sees input-required. */
+const sinkFor =
+  ({ agent, card }: Host, task: Task, key: string): Sink =>
+  (event, sender) => {
+    const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
+    if (isOwn || event._tag === "InputRequested") return Effect.void
+    const from = sender === undefined || sender === agent.card ? card : sender
+    return Effect.catchDefect(
+      Effect.suspend(() => task.report(event, from)),
+      (defect) =>
+        Effect.andThen(
+          Effect.logWarning(
+            `The data of a ${event._tag} event is not JSON and was left out: ${describeThrown(defect)}`
+          ),
+          Effect.suspend(() => task.report(withoutPayload(event), from))
+        )
+    )
+  }
+
+const onInputFor = ({ bounds }: Host, task: Task): Tree["onInput"] => {
+  const turn = Semaphore.makeUnsafe(1)
+  const expire = Effect.sync(() => task.stop(new Cancelled({ detail: "its request for input expired unanswered" })))
+  const expiry = Effect.andThen(Effect.delay(expire, bounds.taskExpiry), Effect.never)
+  return (request) => turn.withPermits(1)(Effect.raceFirst(task.ask(request), expiry))
+}
+
+const frameFor = (host: Host, task: Task, { caller, params = {} }: Order, key: string): Frame => {
+  const root = rootFrame()
+  return {
+    ...root,
+    key: key.slice(0, Math.max(0, key.lastIndexOf("/"))),
+    path: params.path ?? [],
+    tree: {
+      ...root.tree,
+      runId: params.runId ?? root.tree.runId,
+      deadline: host.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
+      maxDepth: params.maxDepth ?? root.tree.maxDepth,
+      metadata: readMetadata(caller, params.metadata),
+      meter: new Meter(task.meter, params.tokensLeft),
+      executor: host.executor,
+      sink: sinkFor(host, task, key),
+      onInput: onInputFor(host, task)
+    }
+  }
+}
+
+const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
+  const { caller, message, params, skill } = order
+  if (task.isOver) return
+  const read = readCall(host.agent, skill, message)
+  if (Result.isFailure(read)) return task.fail(read.failure, "TASK_STATE_REJECTED")
+  const { input, tool } = read.success
+
+  const millis = params?.timeLeftMs
+  if (millis !== undefined) {
+    const expire = (): void => task.stop(new TimedOut({ limit: "deadline", millis: Math.max(0, millis) }))
+    if (millis <= 0) return expire()
+    yield* Effect.forkChild(Effect.delay(Effect.map(task.unblocked.await, expire), millis), { startImmediately: true })
+  }
+
+  const key = params?.key || "0"
+  const frame = frameFor(host, task, order, key)
+  const team = yield* admitTeam(params?.team ?? [], caller, host.acceptTeam)
+  // A caller that speaks the extension enforces the call's timeout itself.
+  const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout: Infinity } : tool
+  const outcome: Effect.Effect<ReadonlyArray<Part>, ToolError> = invoke(frame, timed, { name: tool.id, input, key })
+  const parent = readParentSpan(caller)
+  const traced = parent === undefined ? outcome : Effect.withParentSpan(outcome, parent, { captureStackTrace: false })
+  return task.complete(yield* Effect.provideService(traced, Inbound, { message, team }))
+})
+
+const settle = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
+  const error = Cause.findError(cause)
+  if (Result.isSuccess(error)) {
+    task.fail(error.success.reason)
+    // A tagged error is an outcome that the tool's author planned for.
+    const thrown = error.success.cause
+    const isDefect = Predicate.isError(thrown) && !Predicate.hasProperty(thrown, "_tag")
+    return isDefect ? Effect.logError(`The skill ${error.success.tool} threw`, Cause.die(thrown)) : Effect.void
+  }
+  if (Cause.hasInterruptsOnly(cause)) return Effect.sync(() => task.fail(new Cancelled({})))
+  task.fail(new Failed({ detail: describeThrown(Cause.squash(cause)) }))
+  return Effect.logError("A task ended with a defect", cause)
+}
+
+/** Starts the work. `onEnd` runs once the task is terminal and the handler's finalizers have run. */
+export const start = (host: Host, task: Task, order: Order, onEnd: () => void): void => {
+  if (order.params !== undefined && order.params.durable !== true) {
+    const abandon = Effect.sync(() => {
+      if (task.request === undefined) task.stop(new Cancelled({ detail: "its caller vanished" }))
+    })
+    task.audience.onDeserted = () => host.fork(Effect.delay(abandon, host.bounds.orphanTimeout))
+  }
+  const work = Effect.onExit(call(host, task, order), (exit) =>
+    Exit.isSuccess(exit) ? Effect.void : settle(task, exit.cause)
+  )
+  const fiber = (task.fiber = host.fork(Effect.ignoreCause(work)))
+  fiber.addObserver(() => {
+    task.fiber = undefined
+    onEnd()
+  })
+}
