@@ -186,12 +186,14 @@ describe("the call tree", () => {
       authorization: "Bearer s",
       cookie: "s",
       "x-api-key": "s",
+      "x-client-secret": "s",
+      "x-session-id": "i",
       traceparent: `00-${trace}-${"cd".repeat(8)}-01`
     }
     const seen = dataOf(await send(message({}, extended(params)), { headers }))
     const call = { runId: "r", key: "3/1", path: ["lead", "worker"], tokensLeft: 9, deadline: expect.any(Number) }
     expect(seen).toMatchObject({ call, trace })
-    expect(seen).toHaveProperty("call.metadata", { User: "名", "x-tenant": "t" })
+    expect(seen).toHaveProperty("call.metadata", { User: "名", "x-tenant": "t", "x-session-id": "i" })
     expect(paramsOf(await send(message({}, extended({ path: ["worker"] })))).error).toMatchObject({ _tag: "Cycle" })
   })
 

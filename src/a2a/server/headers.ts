@@ -1,11 +1,13 @@
 import * as Tracer from "effect/Tracer"
+import { isCredential } from "../credentials.ts"
 import { type Caller, header } from "./exchange.ts"
 
 const transport =
   /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
 
-const credential =
-  /(^|[-_])(auth|authorization|authentication|cookie2?|\w*token|\w*secret|password|passwd|credentials?|(api|access|private)?key|signature|jwt|assertion|bearer|dpop|session)($|[-_](?!id$))/
+// Nobody declared a header to be metadata, so one that only looks like a secret is left out too.
+const secret =
+  /(^|[-_])(auth|authentication|\w*token|\w*secret|password|credentials?|(?<!idempotency-)key|signature|jwt|assertion|dpop|session)($|[-_](?!id$))/
 
 /** A task's metadata: the keys that the caller declared, and each other header that is neither a secret nor HTTP's own. */
 export const readMetadata = (
@@ -14,7 +16,7 @@ export const readMetadata = (
 ): Record<string, string> => {
   const copies = new Set(Object.keys(declared).map((key) => key.toLowerCase()))
   const fromHeaders = Object.keys(caller.headers)
-    .filter((name) => !transport.test(name) && !credential.test(name) && !copies.has(name))
+    .filter((name) => !transport.test(name) && !isCredential(name) && !secret.test(name) && !copies.has(name))
     .map((name) => [name, header(caller, name) ?? ""] as const)
   return { ...Object.fromEntries(fromHeaders), ...declared }
 }
