@@ -1,3 +1,5 @@
+export * as AgentClient from "./a2a/AgentClient.ts"
+export * as AgentServer from "./a2a/AgentServer.ts"
 export * as Agent from "./agent/Agent.ts"
 export * as AgentCard from "./agent/AgentCard.ts"
 export * as AgentEvent from "./call/AgentEvent.ts"
@@ -7,12 +9,26 @@ export * as Message from "./message/Message.ts"
 export * as Tool from "./tool/Tool.ts"
 export * as Toolbox from "./tool/Toolbox.ts"
 
+export type AgentCard = import("./agent/AgentCard.ts").AgentCard
+export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
+
 export { ConnectError } from "./call/ConnectError.ts"
 export { RunError } from "./call/RunError.ts"
 export { ToolError } from "./call/ToolError.ts"
 
-export { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "./tool/formats.ts"
+export { buildAgentTools, type BuildAgentToolsOptions, type ToolInfo } from "./promise/buildAgentTools.ts"
+export type { Context } from "./promise/context.ts"
+export { type AgentClientConfig, type AgentClientHandle, createAgentClient } from "./promise/createAgentClient.ts"
+export { type AgentServerConfig, type AgentServerHandle, createAgentServer } from "./promise/createAgentServer.ts"
+export { defineSkill, type SkillDefinition } from "./promise/defineSkill.ts"
+export type { MessageStream, StreamMessage } from "./promise/messages.ts"
+export { toLangChainTools } from "./promise/toLangChainTools.ts"
+export {
+  executeAnthropicToolUse,
+  executeAnthropicToolUses,
+  executeOpenAIResponsesCalls,
+  executeOpenAIToolCall,
+  executeOpenAIToolCalls
+} from "./promise/toolCalls.ts"
 export type { AgentTool } from "./tool/agentTool.ts"
-
-export type AgentCard = import("./agent/AgentCard.ts").AgentCard
-export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
+export { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "./tool/formats.ts"

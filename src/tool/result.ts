@@ -1,3 +1,4 @@
+import type * as Schema from "effect/Schema"
 import { describeThrown } from "../call/ToolError.ts"
 import type { Part } from "../message/Message.ts"
 
@@ -10,20 +11,22 @@ export class Content {
   }
 }
 
-const toJsonText = (value: unknown): string => {
+/** A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form. */
+export const toJson = (value: unknown, what = "the data"): Schema.Json => {
+  let text: string | undefined
   try {
-    const text: string | undefined = JSON.stringify(value)
-    if (text !== undefined) return text
+    text = JSON.stringify(value)
   } catch (cause) {
-    throw new TypeError(`it ran, but its result is not JSON (${describeThrown(cause)})`, { cause })
+    throw new TypeError(`${what} is not JSON (${describeThrown(cause)})`, { cause })
   }
-  throw new TypeError(`it ran, but its result is not JSON (it is a ${typeof value})`)
+  if (text === undefined) throw new TypeError(`${what} is not JSON (it is a ${typeof value})`)
+  return JSON.parse(text)
 }
 
-/** Reads what a tool returned. Data is copied, so a tool cannot change a result after the fact. */
+/** Reads what a tool returned. */
 export const toParts = (value: unknown): ReadonlyArray<Part> => {
   if (value === undefined) return []
   if (typeof value === "string") return [{ type: "text", text: value }]
   if (value instanceof Content) return value.parts
-  return [{ type: "data", data: JSON.parse(toJsonText(value)) }]
+  return [{ type: "data", data: toJson(value, "it ran, but its result") }]
 }

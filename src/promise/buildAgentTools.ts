@@ -1,0 +1,149 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { addressOf } from "../a2a/address.ts"
+import { remoteAgent } from "../a2a/client/remoteAgent.ts"
+import { readCard } from "../a2a/readCard.ts"
+import { forward, type Frame, type Sink, withTree } from "../call/frame.ts"
+import { toMillis } from "../call/limits.ts"
+import { enter, type Options as TreeOptions } from "../call/tree.ts"
+import type { AgentCard } from "../message/card.ts"
+import { toText } from "../message/Message.ts"
+import { warn } from "../schema/warn.ts"
+import { type AgentTool, type CallOptions, runCall } from "../tool/agentTool.ts"
+import type { Tool } from "../tool/definition.ts"
+import { defaultTimeout } from "../tool/execution.ts"
+import { legalNames } from "../tool/names.ts"
+import { invoke } from "../tool/pipeline.ts"
+import { attempt } from "../call/callback.ts"
+import { findHandling, type Handling, withoutCredentials } from "./context.ts"
+import { type MessageStream, progressMessage } from "./messages.ts"
+
+type Headers = Readonly<Record<string, string>> | undefined
+
+/** How the tools call their agents. Given a handler's `signal`, `stream` or metadata, they stay in its call tree. */
+export interface BuildAgentToolsOptions extends Pick<TreeOptions, "onInput"> {
+  /** Agents that get no tools. They are still members of the team. */
+  readonly excludeAgentIds?: ReadonlyArray<string> | undefined
+  /** Reaches the agents and all that they call, so it is not for secrets: `headers` is. */
+  readonly metadata?: Readonly<Record<string, string>> | undefined
+  /** Cancels running calls, remote tasks included, and refuses later ones. */
+  readonly signal?: AbortSignal | undefined
+  /** Milliseconds for each call. Default: 120000. */
+  readonly timeout?: number | undefined
+  /** Gets each `progress` message, from any depth, once and in order. */
+  readonly parentStream?: MessageStream | undefined
+  /** Credentials for one agent. It runs for each call, and they go only to that card's origin. */
+  readonly headers?: ((card: AgentCard) => Headers | Promise<Headers>) | undefined
+  /** Whether agents that declare our extension get the cards as `params.teamContext.members`. Default: true. */
+  readonly shareTeam?: boolean | undefined
+}
+
+/** Whose skill a tool is. */
+export interface ToolInfo {
+  readonly agentId: string
+  readonly agentName: string
+  readonly skillName: string
+}
+
+/** What `buildAgentTools` made of the cards. */
+export interface AgentTools {
+  readonly tools: Array<AgentTool>
+  /** By tool name. */
+  readonly toolInfoMap: Map<string, ToolInfo>
+  /** The cards that could not be used. */
+  readonly skipped: Array<{ readonly agentId: string; readonly reason: string }>
+}
+
+const labelOf = (raw: unknown, index: number): string =>
+  (Predicate.isObject(raw) ? [raw.agentId, raw.name] : []).find(Predicate.isString) ?? `card ${index}`
+
+const identityOf = (card: AgentCard): string =>
+  JSON.stringify([card.agentId, addressOf(card.endpoint), card.protocol?.tenant])
+
+const readCards = (raws: ReadonlyArray<unknown>): { cards: Array<AgentCard>; skipped: AgentTools["skipped"] } => {
+  const cards = new Map<string, AgentCard>()
+  const skipped: AgentTools["skipped"] = []
+  raws.forEach((raw, index) => {
+    const card = readCard(raw)
+    if (Result.isFailure(card)) return skipped.push({ agentId: labelOf(raw, index), reason: card.failure })
+    const known = cards.get(identityOf(card.success))
+    if (known === undefined) return cards.set(identityOf(card.success), card.success)
+    if (JSON.stringify(known) === JSON.stringify(card.success)) return undefined
+    return skipped.push({ agentId: known.agentId, reason: "an earlier card has the same id and address" })
+  })
+  return { cards: [...cards.values()], skipped }
+}
+
+/** Progress takes one road, `parentStream`, so it arrives once even when that wraps the handler's own stream. */
+const sinkFor = (parentStream: MessageStream | undefined, handling: Handling | undefined): Sink | undefined => {
+  if (parentStream === undefined && handling === undefined) return undefined
+  return (event, sender) => {
+    if (event._tag === "Progress" && parentStream !== handling?.stream) {
+      return attempt(() => parentStream?.send(progressMessage(event, sender))).pipe(
+        Effect.catchCause((cause) => Effect.logWarning("parentStream.send failed", cause)),
+        Effect.andThen(handling?.bridge.flush() ?? Effect.void)
+      )
+    }
+    handling?.bridge.post(forward(handling.bridge.frame, event, sender))
+    return handling?.bridge.flush() ?? Effect.void
+  }
+}
+
+const execute = (
+  tool: Tool,
+  name: string,
+  input: unknown,
+  shared: BuildAgentToolsOptions,
+  own: CallOptions = {}
+): Promise<string> => {
+  const handling = findHandling([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
+  const from = (frame: Frame): Frame =>
+    withTree(frame, {
+      metadata: { ...withoutCredentials(frame.tree.metadata), ...shared.metadata, ...own.metadata },
+      sink: sinkFor(shared.parentStream, handling)
+    })
+  const call = Effect.flatMap(enter({ onInput: shared.onInput }), (frame) => invoke(from(frame), tool, { name, input }))
+  const fork = handling && handling.bridge.fork.bind(handling.bridge)
+  return runCall(name, Effect.map(call, toText), [shared.signal, own.signal], fork)
+}
+
+/**
+ * Turns cards, ours or raw A2A cards of any version, into tools named `<agentId>_<skill>`. It does no I/O.
+ * A card that it cannot use is left out, warned of and listed in `skipped`.
+ */
+export const buildAgentTools = (
+  agentCards: ReadonlyArray<AgentCard | object>,
+  options: BuildAgentToolsOptions = {}
+): AgentTools => {
+  if (!Array.isArray(agentCards)) throw new TypeError("buildAgentTools takes an array of agent cards")
+  const { excludeAgentIds = [], headers, shareTeam = true } = options
+  const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
+  const read = readCards(agentCards)
+  const skipped = read.skipped.filter(({ agentId }) => !excludeAgentIds.includes(agentId))
+  for (const { agentId, reason } of skipped) warn(`The agent ${JSON.stringify(agentId)} has no tools: ${reason}`)
+
+  const skills = read.cards
+    .filter(({ agentId }) => !excludeAgentIds.includes(agentId))
+    .flatMap((card) =>
+      remoteAgent(card, {
+        timeout,
+        team: shareTeam ? read.cards : undefined,
+        headers: headers && (async () => (await headers(card)) ?? {})
+      }).tools.map((tool) => ({ card, tool, skillName: tool.skill?.name ?? tool.id }))
+    )
+  const names = legalNames(skills.map(({ card, tool }) => ({ name: tool.id, identity: identityOf(card) + tool.id })))
+
+  const toolInfoMap = new Map<string, ToolInfo>()
+  const tools = skills.map(({ card, skillName, tool }, index): AgentTool => {
+    const name = names[index] ?? tool.id
+    toolInfoMap.set(name, { agentId: card.agentId, agentName: card.name, skillName })
+    return {
+      name,
+      description: tool.description,
+      inputSchema: tool.inputSchema.jsonSchema,
+      execute: (input = {}, own) => execute(tool, name, input, options, own)
+    }
+  })
+  return { tools, toolInfoMap, skipped }
+}

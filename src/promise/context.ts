@@ -1,0 +1,113 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { isCredential } from "../a2a/credentials.ts"
+import type * as Wire from "../a2a/protocol.ts"
+import * as Call from "../call/Call.ts"
+import { emit } from "../call/frame.ts"
+import { ToolError } from "../call/ToolError.ts"
+import { Failed, Unanswered } from "../call/toolReasons.ts"
+import type { Bridge } from "../tool/promiseWork.ts"
+import { Content, toJson, toParts } from "../tool/result.ts"
+import type { MessageStream, StreamMessage } from "./messages.ts"
+
+/** What a skill's handler has of its call. */
+export interface Context {
+  /** The id of the agent that is being called. */
+  readonly agentId: string
+  readonly metadata: {
+    /** One value, whatever the case of its key. */
+    get(key: string): string | undefined
+    /** All of it but credentials, ready to pass on. */
+    getMap(): Record<string, string>
+  }
+  /** Aborted when the caller cancels, times out or vanishes. The handler then has 500 ms to settle. */
+  readonly signal: AbortSignal
+  /** `progress` goes to the caller. `done` and `error` end the call, and later messages are ignored. */
+  readonly stream: MessageStream
+  /** Asks the person behind the call and resolves to the answer. */
+  ask(question: string): Promise<string>
+  /** The A2A message that started the call. */
+  readonly message: Wire.Message
+}
+
+/** A handler at work, which tools built from its context join. */
+export interface Handling {
+  readonly bridge: Bridge
+  readonly stream: MessageStream
+}
+
+// The Promise API passes a context on piece by piece, so each piece leads back to its call.
+const handlings = new WeakMap<object, Handling>()
+
+export const findHandling = (pieces: ReadonlyArray<object | undefined>): Handling | undefined =>
+  pieces.map((piece) => piece && handlings.get(piece)).find(Predicate.isNotUndefined)
+
+export const withoutCredentials = (metadata: Readonly<Record<string, string>>): Record<string, string> =>
+  Object.fromEntries(Object.entries(metadata).filter(([key]) => !isCredential(key)))
+
+const toFailure = (tool: string, { data, text }: StreamMessage): ToolError => {
+  const code = Predicate.hasProperty(data, "code") ? data.code : undefined
+  const known = Predicate.isString(code) || Predicate.isNumber(code)
+  return new ToolError({ tool, reason: new Failed({ detail: String(text), ...(known && { code: String(code) }) }) })
+}
+
+/** Runs a handler. It settles with the first of a `done` or `error` message, a return and a throw. */
+export const handle = (bridge: Bridge, message: Wire.Message, handler: (ctx: Context) => unknown): Promise<unknown> =>
+  new Promise((resolve, reject) => {
+    const { frame } = bridge
+    const { metadata } = frame.tree
+    const tool = frame.tool ?? ""
+    let answered = false
+    let question: string | undefined
+
+    const send = (sent: StreamMessage): void => {
+      if (answered) return
+      const { data, from, text = "", type } = sent
+      switch (type) {
+        case "question":
+        case "progress":
+          if (type === "question") question = text
+          return bridge.post(
+            emit(
+              frame,
+              { _tag: "Progress", text: String(text), ...(data !== undefined && { data: toJson(data) }) },
+              from
+            )
+          )
+        case "done":
+          resolve(data === undefined ? text : new Content([...(text ? toParts(text) : []), ...toParts(data)]))
+          break
+        case "error":
+          reject(toFailure(tool, sent))
+          break
+        default:
+          throw new TypeError(`A message's type must be progress, done, error or question, not ${String(type)}`)
+      }
+      answered = true
+    }
+    const handling: Handling = { bridge, stream: { send } }
+    const piece = <A extends object>(value: A): A => (handlings.set(value, handling), value)
+
+    const ctx: Context = {
+      agentId: frame.path.at(-1) ?? "",
+      metadata: {
+        get: (key) =>
+          Object.hasOwn(metadata, key)
+            ? metadata[key]
+            : Object.entries(metadata).find(([name]) => name.toLowerCase() === key.toLowerCase())?.[1],
+        getMap: () => piece(withoutCredentials(metadata))
+      },
+      get signal() {
+        return piece(bridge.signal)
+      },
+      stream: piece(handling.stream),
+      ask: (text) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(text))),
+      message
+    }
+    // A question sent as a message cannot be answered. If the handler stops at it, it goes to the calling model.
+    const finish = (value: unknown): void =>
+      value === undefined && question !== undefined
+        ? reject(new ToolError({ tool, reason: new Unanswered({ question }) }))
+        : resolve(value)
+    Promise.resolve(handler(ctx)).then(finish, reject)
+  })

@@ -1,0 +1,129 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import type * as AgentClient from "../a2a/AgentClient.ts"
+import { fetchCard } from "../a2a/client/discover.ts"
+import { makePool } from "../a2a/client/http.ts"
+import { remoteAgent } from "../a2a/client/remoteAgent.ts"
+import type { Agent } from "../agent/definition.ts"
+import { callSkill } from "../agent/skill.ts"
+import { type Sink, withTree } from "../call/frame.ts"
+import { toMillis } from "../call/limits.ts"
+import { enter, type Options as TreeOptions } from "../call/tree.ts"
+import type { AgentCard } from "../message/card.ts"
+import { type Part, toText } from "../message/Message.ts"
+import { type CallOptions, runCall } from "../tool/agentTool.ts"
+import { findHandling } from "./context.ts"
+import { progressMessage, type StreamMessage } from "./messages.ts"
+
+/** Which agent to call, and how. */
+export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout" | "optional"> {
+  /** The id for an agent whose card has none. */
+  readonly agentId?: string | undefined
+  /** `a2a://host:port[/path]`, `a2as://…`, or the http(s) URL of the agent or its card. */
+  readonly address: string
+  /** Goes with every call. */
+  readonly metadata?: Readonly<Record<string, string>> | undefined
+  /** Milliseconds for each request. Default: 120000 for a call and 10000 for the card. */
+  readonly timeout?: number | undefined
+}
+
+/** A client of one agent. It connects when it is first used. */
+export interface AgentClientHandle {
+  /** Reads the card anew, or rejects with a `ConnectError`. */
+  getAgentCard(): Promise<AgentCard>
+  /** Whether the agent serves its card just now. */
+  checkHealth(): Promise<boolean>
+  /**
+   * Starts a call. Its messages end with `done`, or with `error` if the handler failed; any other failure is thrown
+   * from the loop as a `ToolError`. Leaving the loop early cancels the call.
+   */
+  call(
+    skill: string,
+    params?: unknown,
+    options?: CallOptions & Pick<TreeOptions, "onInput">
+  ): Promise<AsyncIterable<StreamMessage>>
+  /** Cancels running calls and closes the connections. A later call opens new ones. */
+  close(): Promise<void>
+}
+
+const doneMessage = (parts: ReadonlyArray<Part>, from: AgentCard): StreamMessage => {
+  const data = parts.findLast((part) => part.type === "data")
+  const rest = parts.filter((part) => part !== data)
+  return { type: "done", text: toText(rest.length > 0 ? rest : parts), ...(data && { data: data.data }), from }
+}
+
+/** Calls a skill, and puts all that it says in `messages`. */
+const relay = Effect.fnUntraced(function* (
+  agent: Agent,
+  { params, skill }: { readonly skill: string; readonly params: unknown },
+  options: TreeOptions,
+  messages: Queue.Queue<StreamMessage, unknown>
+) {
+  const from = agent.card
+  const sink: Sink = (event, sender) => {
+    if (event._tag === "Progress") return Queue.offer(messages, progressMessage(event, sender))
+    if (event._tag !== "InputRequested") return Effect.void
+    return Queue.offer(messages, { type: "question", text: event.request.question, from })
+  }
+  const last = yield* callSkill(withTree(yield* enter(options), { sink }), agent, skill, params).pipe(
+    Effect.map((parts) => doneMessage(parts, from)),
+    Effect.catchReason("ToolError", "Failed", ({ code, detail }) =>
+      Effect.succeed<StreamMessage>({
+        type: "error",
+        text: detail,
+        ...(code !== undefined && { data: { code } }),
+        from
+      })
+    )
+  )
+  yield* Queue.offer(messages, last)
+})
+
+/** Makes a client for the agent at `address`. */
+export const createAgentClient = (config: AgentClientConfig): AgentClientHandle => {
+  if (config.timeout !== undefined) toMillis("timeout", config.timeout)
+  const running = new Map<AbortController, Promise<unknown>>()
+  let link = { ...config, pool: makePool(), freeForm: true }
+  let agent: Agent | undefined
+
+  const connect = Effect.map(
+    Effect.suspend(() => fetchCard(config.address, link)),
+    (card) => {
+      const agentId = card.protocol?.extension ? card.agentId : (config.agentId ?? card.agentId)
+      return (agent = remoteAgent({ ...card, agentId }, link))
+    }
+  )
+
+  return {
+    getAgentCard: () => Effect.runPromise(Effect.map(connect, ({ card }) => structuredClone(card))),
+    checkHealth: () => Effect.runPromise(Effect.isSuccess(connect)),
+    call: async (skill, params = {}, { metadata, onInput, signal } = {}) => {
+      const target = agent ?? (await runCall(skill, connect, [signal]))
+      const messages = Effect.runSync(Queue.bounded<StreamMessage, unknown>(256))
+      const options = { metadata: { ...config.metadata, ...metadata }, onInput }
+      const bridge = findHandling([signal, metadata])?.bridge
+      const leave = new AbortController()
+      const call = relay(target, { skill, params }, options, messages)
+      const ended = runCall(`${target.id}_${skill}`, call, [signal, leave.signal], bridge?.fork.bind(bridge))
+        .then(
+          () => Queue.failCauseUnsafe(messages, Cause.fail(Cause.Done())),
+          (error) => Queue.failCauseUnsafe(messages, Cause.fail(error))
+        )
+        .finally(() => running.delete(leave))
+      running.set(leave, ended)
+      const cancel = Effect.promise(() => (leave.abort(), ended))
+      return Stream.toAsyncIterable(Stream.ensuring(Stream.fromQueue(messages), cancel))
+    },
+    close: async () => {
+      const { pool } = link
+      const calls = [...running]
+      link = { ...link, pool: makePool() }
+      agent = undefined
+      for (const [leave] of calls) leave.abort()
+      for (const [, ended] of calls) await ended
+      pool.destroy()
+    }
+  }
+}

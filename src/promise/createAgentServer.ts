@@ -1,0 +1,68 @@
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { hostOf, parseAddress, portOf } from "../a2a/address.ts"
+import * as AgentServer from "../a2a/AgentServer.ts"
+import * as AgentCard from "../agent/AgentCard.ts"
+import { assemble } from "../agent/definition.ts"
+import type { SkillDefinition } from "./defineSkill.ts"
+
+/** An agent and where to serve it. */
+export interface AgentServerConfig
+  extends Omit<AgentCard.Options, "skills" | "endpoint">, Omit<AgentServer.Options, "host" | "port" | "path"> {
+  /** Where to listen, such as `a2a://localhost:50055`. Port 0 picks a free one. */
+  readonly address: string
+  readonly skills: ReadonlyArray<SkillDefinition>
+}
+
+/** A server that can be started and stopped, more than once if need be. */
+export interface AgentServerHandle {
+  /** Resolves to the port, or rejects with a `ConnectError`. */
+  start(): Promise<number>
+  /** Refuses new calls, lets running ones finish within `timeout` (default: 10 s), cancels the rest and frees the port. */
+  shutdown(options?: { readonly timeout?: Duration.Input | undefined }): Promise<void>
+}
+
+/** Serves skills as an A2A agent. */
+export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
+  const tools = new Map(config.skills.map(({ name, tool }) => [name, tool]))
+  const card = AgentCard.make({ ...config, skills: config.skills.map(({ tool: _, ...skill }) => skill) })
+  const agent = assemble(card, ({ name }) => {
+    const tool = tools.get(name)
+    if (tool === undefined) throw new TypeError(`The skill "${name}" was not made by defineSkill`)
+    return tool
+  })
+  const turn = Semaphore.makeUnsafe(1)
+  let running: { readonly server: AgentServer.AgentServer; readonly scope: Scope.Closeable } | undefined
+
+  const start = Effect.gen(function* () {
+    if (running !== undefined) return running.server.port
+    const url = yield* Effect.fromResult(parseAddress(config.address))
+    const scope = yield* Scope.make()
+    const server = yield* AgentServer.make(agent, {
+      ...config,
+      host: hostOf(url),
+      port: portOf(url),
+      path: url.pathname
+    }).pipe(
+      Scope.provide(scope),
+      Effect.onError(() => Scope.close(scope, Exit.void))
+    )
+    running = { server, scope }
+    return server.port
+  })
+
+  const shutdown = Effect.fnUntraced(function* (options: Parameters<AgentServerHandle["shutdown"]>[0]) {
+    if (running === undefined) return
+    yield* running.server.shutdown(options)
+    yield* Scope.close(running.scope, Exit.void)
+    running = undefined
+  })
+
+  return {
+    start: () => Effect.runPromise(turn.withPermit(start)),
+    shutdown: (options) => Effect.runPromise(turn.withPermit(shutdown(options)))
+  }
+}
