@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { Effect, Fiber, Redacted } from "effect"
-import { Agent, type AgentEvent, Call } from "effect-troupe"
+import { Agent, AgentClient, type AgentEvent, Call } from "effect-troupe"
 import { describe, expect, it, vi } from "vitest"
-import * as AgentClient from "../../src/a2a/AgentClient.ts"
 import { sdkServer, type Turn } from "./sdkServer.ts"
 
 const run = Effect.runPromise

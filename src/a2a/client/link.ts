@@ -7,6 +7,7 @@ import { attempt, type Returned } from "../../call/callback.ts"
 import { describeThrown } from "../../call/ToolError.ts"
 import { Unauthorized } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
+import { isCredential } from "../credentials.ts"
 import type { Headers, Pool } from "./http.ts"
 
 /** Headers that may hold secrets. One whose value is `undefined` is left out. */
@@ -47,7 +48,6 @@ export const credentialsOf = ({ headers }: Link): Effect.Effect<Headers, Unautho
 
 const transportHeader =
   /^(host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|range|origin|via|forwarded|traceparent|tracestate|accept|x-real-ip|(accept|content|if|proxy|sec|a2a|x-a2a|x-forwarded|x-http|x-method|x-original)-.*)$/
-const credentialHeader = /authorization|cookie|api[-_]?key|(auth|access)[-_]token/
 
 /** Servers refuse requests whose headers pass 8 to 16 KiB. */
 const metadataBudget = 4096
@@ -61,7 +61,7 @@ export const metadataHeaders = (metadata: Headers): Headers => {
     const name = key.toLowerCase()
     if (!Predicate.isString(value) || name.length + value.length > left || safe.length === maxMetadataHeaders) continue
     if (!/^[a-z0-9][\w.-]*$/.test(name) || /[^ -~]/.test(value) || value.trim() !== value) continue
-    if (transportHeader.test(name) || credentialHeader.test(name)) continue
+    if (transportHeader.test(name) || isCredential(name)) continue
     left -= name.length + value.length
     safe.push([name, value])
   }
