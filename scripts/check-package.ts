@@ -43,7 +43,7 @@ try {
   assert.equal(printed, readmeExample.output)
 
   run(root, bin("publint"), "run", tarball, "--strict")
-  run(root, bin("attw"), tarball, "--profile", "esm-only", "--format", "table-flipped")
+  run(root, bin("attw"), tarball, "--profile", "esm-only", "--format", "ascii")
   console.log("\nThe package works as published.")
 } finally {
   rmSync(folder, { recursive: true, force: true })

@@ -1,4 +1,4 @@
-import { type AgentServerHandle, createAgentServer, defineSkill } from "effect-troupe"
+import { type AgentServerHandle, type Context, createAgentServer, defineSkill } from "effect-troupe"
 import * as Schema from "effect/Schema"
 import { openFolder } from "./folder.ts"
 
@@ -12,6 +12,12 @@ export interface FileAgentOptions {
 
 const Path = Schema.String.annotate({ description: "A path relative to the agent's folder" })
 
+/** A bad path is the caller's mistake, so it is sent back. A throw would also be logged here as the agent's own fault. */
+const refuse =
+  (ctx: Context) =>
+  (error: Error): void =>
+    ctx.stream.send({ type: "error", text: error.message })
+
 /** Serves one folder on the loopback interface. */
 export const serveFiles = async ({
   folder,
@@ -24,17 +30,16 @@ export const serveFiles = async ({
     "readFile",
     ({ path }, ctx) => {
       ctx.stream.send({ type: "progress", text: `Reading ${path}` })
-      return files.read(path)
+      return files.read(path).catch(refuse(ctx))
     },
     { description: "Reads a text file", inputSchema: Schema.Struct({ path: Path }), idempotent: true }
   )
 
   const writeFile = defineSkill(
     "writeFile",
-    async ({ content, path }, ctx) => {
+    ({ content, path }, ctx) => {
       ctx.stream.send({ type: "progress", text: `Writing ${path}` })
-      await files.write(path, content)
-      return `Wrote ${Buffer.byteLength(content)} bytes to ${path}`
+      return files.write(path, content).then(() => `Wrote ${Buffer.byteLength(content)} bytes to ${path}`, refuse(ctx))
     },
     {
       description: "Creates or replaces a text file",
@@ -42,7 +47,7 @@ export const serveFiles = async ({
     }
   )
 
-  const listFiles = defineSkill("listFiles", ({ path = "." }) => files.list(path), {
+  const listFiles = defineSkill("listFiles", ({ path = "." }, ctx) => files.list(path).catch(refuse(ctx)), {
     description: "Lists a folder, by default the agent's own. The names of folders end in a slash",
     inputSchema: Schema.Struct({ path: Schema.optionalKey(Path) }),
     idempotent: true
