@@ -56,6 +56,15 @@ describe("a call to a faulty agent", () => {
     expect(await failure(agent)).toMatchObject({ _tag: "Unreachable", detail: expect.stringContaining("ECONNREFUSED") })
   })
 
+  it("is Unreachable, not Disconnected, when the agent has just closed the kept connection", async () => {
+    const { agent, close } = await raw({
+      SendStreamingMessage: (response) => stream(response, { task: task("COMPLETED", "ok") }).end()
+    })
+    await run(ask(agent))
+    close()
+    expect((await failure(agent))._tag).toBe("Unreachable")
+  })
+
   it("is Disconnected when the agent dies mid-call", async () => {
     const server = await raw({
       SendStreamingMessage: (response) => stream(response, { task: task("WORKING", "on it") })

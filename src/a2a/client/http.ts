@@ -82,14 +82,14 @@ export class Exchange {
   constructor(request: Request) {
     this.request = request
     try {
-      this.start(request.repeatable)
+      this.start()
     } catch (thrown) {
       this.fail(describeThrown(thrown))
     }
   }
 
-  private start(mayRepeat: boolean): void {
-    const { body, headers, pool = (sharedPool ??= makePool()), url } = this.request
+  private start(): void {
+    const { body, headers, pool = (sharedPool ??= makePool()), repeatable, url } = this.request
     const secure = url.protocol === "https:"
     const outgoing = (secure ? Https : Http).request({
       host: hostOf(url),
@@ -101,8 +101,14 @@ export class Exchange {
     })
     this.outgoing = outgoing
     outgoing.on("socket", (socket) => {
-      if (outgoing.reusedSocket) this.sent = true
-      else socket.once(secure ? "secureConnect" : "connect", () => (this.sent = true))
+      const write = (): void => {
+        if (socket.destroyed) return
+        this.sent = true
+        outgoing.end(body)
+      }
+      // A whole turn of the event loop shows whether the peer has closed a kept socket, while nothing is sent yet.
+      if (outgoing.reusedSocket) setImmediate(() => setImmediate(write))
+      else socket.once(secure ? "secureConnect" : "connect", write)
     })
     outgoing.on("response", (incoming) => {
       this.incoming = incoming.setEncoding("utf8")
@@ -112,7 +118,7 @@ export class Exchange {
     })
     outgoing.on("error", (error) => {
       const isStale = outgoing.reusedSocket && this.incoming === undefined && this.fault === undefined
-      if (isStale && mayRepeat) this.start(true)
+      if (isStale && (repeatable || !this.sent)) this.start()
       else this.fail(describe(error))
     })
     outgoing.on("close", () => {
@@ -121,7 +127,6 @@ export class Exchange {
       // The pool takes the socket back right after this event, and the reader's next request should find it there.
       queueMicrotask(this.notify)
     })
-    outgoing.end(body)
   }
 
   private fail(detail: string): void {
