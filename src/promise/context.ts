@@ -6,6 +6,7 @@ import * as Call from "../call/Call.ts"
 import { emit } from "../call/frame.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { Failed, Unanswered } from "../call/toolReasons.ts"
+import { warn } from "../schema/warn.ts"
 import type { Bridge } from "../tool/promiseWork.ts"
 import { Content, toJson, toParts } from "../tool/result.ts"
 import type { MessageStream, StreamMessage } from "./messages.ts"
@@ -40,7 +41,7 @@ export interface Handling {
 const handlings = new WeakMap<object, Handling>()
 
 export const findHandling = (pieces: ReadonlyArray<object | undefined>): Handling | undefined =>
-  pieces.map((piece) => piece && handlings.get(piece)).find(Predicate.isNotUndefined)
+  pieces.map((piece) => piece && handlings.get(piece)).find(Predicate.isNotNullish)
 
 export const withoutCredentials = (metadata: Readonly<Record<string, string>>): Record<string, string> =>
   Object.fromEntries(Object.entries(metadata).filter(([key]) => !isCredential(key)))
@@ -58,11 +59,19 @@ export const handle = (bridge: Bridge, message: Wire.Message, handler: (ctx: Con
     const { metadata } = frame.tree
     const tool = frame.tool ?? ""
     let answered = false
+    let returnedNothing = false
     let question: string | undefined
 
     const send = (sent: StreamMessage): void => {
       if (answered) return
-      const { data, from, text = "", type } = sent
+      const { data, from, type } = sent
+      // Untyped callers leave the text out when they send only data.
+      const text = sent.text ?? ""
+      if (returnedNothing && (type === "done" || type === "error")) {
+        return warn(
+          `The handler of ${tool} sent "${type}" after it had returned, so its caller got an empty answer; await the work`
+        )
+      }
       switch (type) {
         case "question":
         case "progress":
@@ -105,9 +114,11 @@ export const handle = (bridge: Bridge, message: Wire.Message, handler: (ctx: Con
       message
     }
     // A question sent as a message cannot be answered. If the handler stops at it, it goes to the calling model.
-    const finish = (value: unknown): void =>
-      value === undefined && question !== undefined
-        ? reject(new ToolError({ tool, reason: new Unanswered({ question }) }))
-        : resolve(value)
+    const finish = (value: unknown): void => {
+      if (value !== undefined) return resolve(value)
+      if (question !== undefined) return reject(new ToolError({ tool, reason: new Unanswered({ question }) }))
+      returnedNothing = true
+      return resolve(undefined)
+    }
     Promise.resolve(handler(ctx)).then(finish, reject)
   })

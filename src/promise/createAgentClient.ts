@@ -81,10 +81,29 @@ const relay = Effect.fnUntraced(function* (
   yield* Queue.offer(messages, last)
 })
 
+/** The queue's messages, for a reader who may `leave` at any time, even before the first one. */
+const readable = (
+  messages: Queue.Queue<StreamMessage, unknown>,
+  leave: () => Promise<unknown>
+): AsyncIterable<StreamMessage> => ({
+  [Symbol.asyncIterator]: () => {
+    const reader = Stream.toAsyncIterable(Stream.fromQueue(messages))[Symbol.asyncIterator]()
+    return {
+      next: () => reader.next(),
+      return: async () => {
+        await reader.return?.()
+        await leave()
+        return { done: true, value: undefined }
+      }
+    }
+  }
+})
+
 /** Makes a client for the agent at `address`. */
 export const createAgentClient = (config: AgentClientConfig): AgentClientHandle => {
   if (config.timeout !== undefined) toMillis("timeout", config.timeout)
-  const running = new Map<AbortController, Promise<unknown>>()
+  const running = new Set<Promise<unknown>>()
+  let closing = new AbortController()
   let link = { ...config, pool: makePool(), freeForm: true }
   let agent: Agent | undefined
 
@@ -100,29 +119,35 @@ export const createAgentClient = (config: AgentClientConfig): AgentClientHandle 
     getAgentCard: () => Effect.runPromise(Effect.map(connect, ({ card }) => structuredClone(card))),
     checkHealth: () => Effect.runPromise(Effect.isSuccess(connect)),
     call: async (skill, params = {}, { metadata, onInput, signal } = {}) => {
-      const target = agent ?? (await runCall(skill, connect, [signal]))
+      const signals = [signal, closing.signal]
+      const target = agent ?? (await runCall(skill, connect, signals))
       const messages = Effect.runSync(Queue.bounded<StreamMessage, unknown>(256))
       const options = { metadata: { ...config.metadata, ...metadata }, onInput }
       const bridge = findHandling([signal, metadata])?.bridge
       const leave = new AbortController()
       const call = relay(target, { skill, params }, options, messages)
-      const ended = runCall(`${target.id}_${skill}`, call, [signal, leave.signal], bridge?.fork.bind(bridge))
+      const ended: Promise<unknown> = runCall(
+        `${target.id}_${skill}`,
+        call,
+        [...signals, leave.signal],
+        bridge?.fork.bind(bridge)
+      )
         .then(
           () => Queue.failCauseUnsafe(messages, Cause.fail(Cause.Done())),
           (error) => Queue.failCauseUnsafe(messages, Cause.fail(error))
         )
-        .finally(() => running.delete(leave))
-      running.set(leave, ended)
-      const cancel = Effect.promise(() => (leave.abort(), ended))
-      return Stream.toAsyncIterable(Stream.ensuring(Stream.fromQueue(messages), cancel))
+        .finally(() => running.delete(ended))
+      running.add(ended)
+      return readable(messages, () => (leave.abort(), ended))
     },
     close: async () => {
       const { pool } = link
-      const calls = [...running]
+      const closed = closing
+      closing = new AbortController()
       link = { ...link, pool: makePool() }
       agent = undefined
-      for (const [leave] of calls) leave.abort()
-      for (const [, ended] of calls) await ended
+      closed.abort()
+      await Promise.all(running)
       pool.destroy()
     }
   }

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import * as Struct from "effect/Struct"
 import { hostOf, parseAddress, portOf } from "../a2a/address.ts"
 import * as AgentServer from "../a2a/AgentServer.ts"
 import * as AgentCard from "../agent/AgentCard.ts"
@@ -28,7 +29,7 @@ export interface AgentServerHandle {
 /** Serves skills as an A2A agent. */
 export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
   const tools = new Map(config.skills.map(({ name, tool }) => [name, tool]))
-  const card = AgentCard.make({ ...config, skills: config.skills.map(({ tool: _, ...skill }) => skill) })
+  const card = AgentCard.make({ ...config, skills: config.skills.map((skill) => Struct.omit(skill, ["tool"])) })
   const agent = assemble(card, ({ name }) => {
     const tool = tools.get(name)
     if (tool === undefined) throw new TypeError(`The skill "${name}" was not made by defineSkill`)

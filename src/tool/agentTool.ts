@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
+import * as Predicate from "effect/Predicate"
 import { ToolError, withCause } from "../call/ToolError.ts"
 import { Aborted } from "../call/toolReasons.ts"
 import type { ToolDefinition } from "./formats.ts"
@@ -45,7 +46,11 @@ export const runCall = <A, E>(
   fork: Fork = Effect.runFork
 ): Promise<A> =>
   new Promise((resolve, reject) => {
-    const live = signals.filter((signal) => signal !== undefined)
+    const live = signals.filter(Predicate.isNotNullish)
+    // Checked before the call starts, or it would run on with nobody to stop it or hear of it.
+    if (!live.every((signal) => Predicate.hasProperty(signal, "addEventListener"))) {
+      throw new TypeError("signal must be an AbortSignal, such as controller.signal")
+    }
     const fired = (): AbortSignal | undefined => live.find((signal) => signal.aborted)
     const aborted = (): ToolError => withCause(new ToolError({ tool: name, reason: new Aborted() }), fired()?.reason)
     if (fired()) return reject(aborted())
