@@ -1,6 +1,7 @@
 // Vitest's reporter groups failures with `Map.groupBy`, which Node 20 lacks. This runs in the reporter's process only.
 export const setup = () => {
-  Map.groupBy ??= <K, T>(items: Iterable<T>, keyOf: (item: T, index: number) => K) => {
+  if (Object.hasOwn(Map, "groupBy")) return
+  Map.groupBy = <K, T>(items: Iterable<T>, keyOf: (item: T, index: number) => K) => {
     const groups = new Map<K, Array<T>>()
     Array.from(items).forEach((item, index) => {
       const key = keyOf(item, index)

@@ -23,7 +23,7 @@ export class Permit {
     if (this.ended || this.waits > 0 || this.hold !== undefined) return Effect.void
     const hold = (this.hold = Scope.makeUnsafe())
     const all = Effect.forEach(this.limits, (limit) => limit.takeScoped(1), { discard: true })
-    return paused(this.watch, Scope.provide(all, hold))
+    return Effect.onInterrupt(Scope.provide(all, hold), () => (this.hold === hold ? this.release() : Effect.void))
   }
 
   private release(): Effect.Effect<void> {
@@ -35,7 +35,7 @@ export class Permit {
   /** Runs the call's work under the permit. */
   holding<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
     return Effect.onExit(
-      Effect.suspend(() => Effect.andThen(this.take(), work)),
+      Effect.suspend(() => Effect.andThen(paused(this.watch, this.take()), work)),
       () => {
         this.ended = true
         return this.release()
@@ -43,14 +43,19 @@ export class Permit {
     )
   }
 
-  /** Gives the permit up while `wait` runs. The last wait to end takes it back, unless the whole call is ending. */
+  /** Gives the permit up while `wait` runs. The last wait to end takes it back. */
   yielding<A, E, R>(wait: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
     const without = Effect.acquireUseRelease(
       Effect.suspend(() => (this.waits++, this.release())),
       () => wait,
       () => Effect.sync(() => this.waits--)
     )
-    return Effect.flatMap(Effect.exit(without), (exit) => Effect.andThen(this.take(), exit))
+    const retake = Effect.suspend(() => this.take())
+    return Effect.onInterrupt(
+      Effect.flatMap(Effect.exit(without), (exit) => Effect.andThen(paused(this.watch, retake), exit)),
+      // The call may live on, as when it timed this wait out. A cancel must not queue, so it rejoins in the background.
+      () => Effect.forkDetach(retake, { startImmediately: true })
+    )
   }
 }
 

@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Struct from "effect/Struct"
@@ -63,7 +64,7 @@ export const createAgentServer = (config: AgentServerConfig): AgentServerHandle 
   })
 
   return {
-    start: () => Effect.runPromise(turn.withPermit(start)),
+    start: () => Effect.runPromise(Effect.provideService(turn.withPermit(start), References.LogToStderr, true)),
     shutdown: (options) => Effect.runPromise(turn.withPermit(shutdown(options)))
   }
 }

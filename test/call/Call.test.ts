@@ -74,6 +74,30 @@ it.effect.each([1, 3])("no more than %i calls work at once, and nesting never de
   })
 )
 
+it.effect("a call that times out a nested call takes its permit back", () =>
+  Effect.gen(function* () {
+    const order: Array<string> = []
+    const note = (text: string) => Effect.sync(() => order.push(text))
+    const nested = Effect.ignore(
+      Effect.timeout(
+        chain(["inner"], () => Effect.never),
+        10
+      )
+    )
+    const first = chain(["a"], () => Effect.all([nested, Effect.sleep(100), note("first ends")]))
+    const second = Effect.delay(
+      chain(["b"], () => note("second starts")),
+      50
+    )
+    const fiber = yield* Effect.forkChild(
+      Effect.all([first, second], { concurrency: 2 }).pipe(Call.within({ concurrency: 1 }))
+    )
+    while (fiber.pollUnsafe() === undefined) yield* TestClock.adjust(10)
+
+    assert.deepStrictEqual(order, ["first ends", "second starts"])
+  })
+)
+
 it.effect("a question that nobody answers goes to the caller", () =>
   Effect.gen(function* () {
     const error = yield* Effect.flip(

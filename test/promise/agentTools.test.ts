@@ -231,6 +231,9 @@ describe("createAgentClient", () => {
       type: "error",
       text: "b is missing"
     })
+    await expect(collect(await client.call("add", { a: 1n }))).rejects.toMatchObject({
+      reason: { _tag: "SchemaMismatch" }
+    })
     await expect(collect(await client.call("nope"))).rejects.toMatchObject({ reason: { _tag: "NotFound" } })
   })
 

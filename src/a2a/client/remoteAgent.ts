@@ -1,18 +1,17 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type * as Schema from "effect/Schema"
 import type * as Tracer from "effect/Tracer"
 import { type Agent, assemble } from "../../agent/definition.ts"
 import type { ConnectError } from "../../call/ConnectError.ts"
 import { currentFrame, type Frame } from "../../call/frame.ts"
 import { toMillis } from "../../call/limits.ts"
-import { ToolError } from "../../call/ToolError.ts"
+import { describeThrown, ToolError } from "../../call/ToolError.ts"
 import { Protocol, SchemaMismatch, type ToolReason, Unauthorized } from "../../call/toolReasons.ts"
 import type * as Card from "../../message/card.ts"
 import { compile } from "../../schema/compile.ts"
 import { isRecord } from "../../schema/json.ts"
-import { Content } from "../../tool/result.ts"
+import { Content, toJson } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
 import { fetchCard } from "./discover.ts"
 import type { Headers } from "./http.ts"
@@ -77,8 +76,10 @@ const isMessage = (input: unknown): input is { readonly message: string; readonl
   isRecord(input) && Predicate.isString(input.message)
 
 const readInput = (skill: Card.Skill, given: unknown, link: Link): Result.Result<Input, SchemaMismatch> => {
-  // Input that is not JSON makes the request fail to serialize, before anything is sent.
-  const asData = Result.succeed({ input: { data: (given ?? {}) as Schema.Json }, thread: undefined })
+  const asData = Result.try({
+    try: (): Input => ({ input: { data: toJson(given, "it") }, thread: undefined }),
+    catch: (thrown) => new SchemaMismatch({ issues: [{ path: "", message: describeThrown(thrown) }] })
+  })
   if (skill.inputSchema) return asData
   if (Predicate.isString(given)) return Result.succeed({ input: { text: given }, thread: undefined })
   if (!isMessage(given)) return asData
