@@ -6,6 +6,8 @@ export default defineConfig({
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     // Importing Effect and the SDKs anew for each file would take most of the run.
     isolate: false,
+    maxWorkers: 2,
+    silent: "passed-only",
     globalSetup: "test/setup.ts",
     testTimeout: 30_000,
     hookTimeout: 30_000

@@ -6,12 +6,15 @@ export * as AgentEvent from "./call/AgentEvent.ts"
 export * as Call from "./call/Call.ts"
 export * as Executor from "./call/Executor.ts"
 export * as Message from "./message/Message.ts"
+export * as Support from "./support/Support.ts"
+export * as Catalog from "./tool/Catalog.ts"
 export * as Tool from "./tool/Tool.ts"
 export * as Toolbox from "./tool/Toolbox.ts"
 
 export type AgentCard = import("./agent/AgentCard.ts").AgentCard
 export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
 
+export { CatalogError } from "./call/CatalogError.ts"
 export { ConnectError } from "./call/ConnectError.ts"
 export { RunError } from "./call/RunError.ts"
 export { ToolError } from "./call/ToolError.ts"

@@ -37,8 +37,23 @@ const toAgent = (card: AgentCard, { headers, id, team, timeout }: Options): Agen
  * Reads the card at an `a2a://`, `a2as://` or `http(s)://` address, or at its own URL, and gives that agent.
  * There is nothing to close: idle connections end by themselves and never keep a process alive.
  */
-export const connect = (address: string, options: Options = {}): Effect.Effect<Agent, ConnectError> =>
-  Effect.map(fetchCard(address, options), (card) => toAgent(card, options))
+export const connect = (
+  address: string,
+  options: Options & {
+    /** If the agent is down, gives one with no tools, which toolboxes list as skipped. Give it an `id` too. */
+    readonly optional?: boolean | undefined
+  } = {}
+): Effect.Effect<Agent, ConnectError> =>
+  fetchCard(address, options).pipe(
+    Effect.map((card) => toAgent(card, options)),
+    Effect.catchIf(
+      ({ reason }) => options.optional === true && reason._tag !== "InvalidAddress",
+      ({ message }) => {
+        const card = make({ agentId: options.id ?? address, endpoint: { address } })
+        return Effect.succeed({ ...remoteAgent(card), unavailable: message })
+      }
+    )
+  )
 
 /** Gives the agent that a card describes, without contacting it. The card may be ours or A2A's, as an object or JSON. */
 export const fromCard = (card: unknown, options: Options = {}): Effect.Effect<Agent, ConnectError> =>

@@ -2,34 +2,40 @@
  * Agents: modules with a card, whose tools are their skills.
  */
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { callerFrame } from "../call/frame.ts"
 import type { ToolError } from "../call/ToolError.ts"
 import { toText } from "../message/Message.ts"
+import { index } from "../support/catalog.ts"
 import type { Tool } from "../tool/definition.ts"
+import { plan } from "../tool/plan.ts"
+import { emptyRegistry } from "../tool/registry.ts"
+import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
 import { type Agent, assemble } from "./definition.ts"
 import { callSkill } from "./skill.ts"
 
 export type { Agent } from "./definition.ts"
 
-type Requirements<T> = T extends Tool<infer R> ? R : never
-
-/** Makes an agent with no model, whose skills are `tools`. */
+/** Makes an agent with no model, whose skills are `tools`, or their `modelTools`. It throws a `CatalogError` at faults in them. */
 export const fromTools = <T extends Tool<unknown> = never>(
   id: string,
   options: Pick<AgentCard.Options, "name" | "version" | "description" | "defaultSkill"> & {
     readonly tools: ReadonlyArray<T>
   }
 ): Agent<Requirements<T>> => {
-  const skills = options.tools.map(({ description, id: name, inputSchema, outputSchema }) => ({
+  // The compiler cannot see that a union of tools is a tool of the union of their requirements.
+  const planned = Result.getOrThrow(plan(options.tools as ReadonlyArray<Tool<Requirements<T>>>, emptyRegistry))
+  const tools = Array.from(planned.tools.values(), ({ tool }) => tool)
+  const skills = tools.map(({ description, id: name, inputSchema, outputSchema }) => ({
     name,
     description,
     inputSchema: inputSchema.jsonSchema,
     ...(outputSchema && { outputSchema: outputSchema.jsonSchema })
   }))
+  const byId = index([], "skill", tools)
   const card = AgentCard.make({ ...options, agentId: id, skills })
-  // The compiler cannot see that a union of tools is a tool of the union of their requirements.
-  return assemble(card, (_, index) => options.tools[index] as Tool<Requirements<T>>)
+  return assemble(card, ({ name }) => ({ ...byId.require(name), modelTools: undefined }))
 }
 
 /** Calls one skill of any agent, through the same checks as a model's call. The result is its text. */

@@ -9,13 +9,13 @@ export interface Agent<R = never> extends Module<R> {
 /** Makes an agent from its card and the work behind each skill. */
 export const assemble = <R>(
   card: AgentCard,
-  work: (skill: Skill, index: number) => Omit<Tool<R>, "id" | "description">
+  work: (skill: Skill) => Omit<Tool<R>, "id" | "description">
 ): Agent<R> => ({
   id: card.agentId,
   description: card.description,
   card,
-  tools: card.skills.map((skill, index) => ({
-    ...work(skill, index),
+  tools: card.skills.map((skill) => ({
+    ...work(skill),
     id: `${card.agentId}_${skill.name}`,
     description: `${card.name} - ${skill.description || skill.name}`,
     skill: { card, name: skill.name }

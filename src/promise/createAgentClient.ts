@@ -18,7 +18,7 @@ import { findHandling } from "./context.ts"
 import { progressMessage, type StreamMessage } from "./messages.ts"
 
 /** Which agent to call, and how. */
-export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout" | "optional"> {
+export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout"> {
   /** The id for an agent whose card has none. */
   readonly agentId?: string | undefined
   /** `a2a://host:port[/path]`, `a2as://…`, or the http(s) URL of the agent or its card. */

@@ -7,20 +7,28 @@ import * as Call from "../call/Call.ts"
 import { toCount, toMillis } from "../call/limits.ts"
 import type { Part } from "../message/Message.ts"
 import { compile, type Infer, type SchemaSource, type Untyped } from "../schema/compile.ts"
+import type { ToolAssociation } from "../support/associations.ts"
 import type { Policy, Tool } from "./definition.ts"
 import { promiseWork } from "./promiseWork.ts"
 import { Content } from "./result.ts"
 
 export type { Module, Tool } from "./definition.ts"
 
+/** An inline association whose `resolve` gives an `A`. */
+export type View<A> = Omit<Exclude<ToolAssociation, string>, "resolve"> & {
+  readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => A) | undefined
+}
+
 /** How a tool is described and governed. `A` is what `execute` gets: the decoded input, or what `resolve` made of it. */
-export interface Options<S extends SchemaSource, A, R = never> extends Policy<NoInfer<A>, R> {
+export interface Options<S extends SchemaSource, A, R = never> extends Omit<Policy<NoInfer<A>, R>, "modelTools"> {
   /** Tells a model when to use the tool. */
   readonly description: string
   /** An Effect Schema, a Standard Schema such as zod's, JSON Schema or a `SchemaAdapter`. Default: no arguments. */
   readonly inputSchema?: S | undefined
   /** Published on an agent's card. Results are not checked against it. */
   readonly outputSchema?: SchemaSource | undefined
+  /** Replaces what a model sees of this tool: views of it (`Tool.view`), and ids of other tools. Default: itself. */
+  readonly modelTools?: ReadonlyArray<string | View<NoInfer<A>>> | undefined
   /** Maps the decoded input, synchronously, before the gates see it. */
   readonly resolve?: ((input: Infer<S>, stage: { readonly stageId: string }) => A) | undefined
 }
@@ -91,6 +99,16 @@ export const fromPromise = <S extends SchemaSource, A = Infer<S>, G = never>(
       )
   })
 }
+
+/**
+ * Another model interface to a tool, for its `modelTools`. Fields left out are the tool's own. `resolve` maps this
+ * view's input to what the tool's gates and `execute` take.
+ */
+export const view = <S extends SchemaSource, A = Infer<S>>(
+  options: Partial<Pick<Options<S, A>, "description" | "inputSchema" | "active" | "asIntent" | "resolve">> & {
+    readonly id?: string | undefined
+  }
+): View<A> => ({ ...options, inputSchema: options.inputSchema && compile(options.inputSchema) })
 
 /** A result made of parts, for a tool that returns images or other files. */
 export const content = (parts: ReadonlyArray<Part>): { readonly parts: ReadonlyArray<Part> } => new Content(parts)

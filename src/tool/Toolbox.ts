@@ -4,65 +4,83 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type { CatalogError } from "../call/CatalogError.ts"
 import type { ToolError } from "../call/ToolError.ts"
-import { NotFound } from "../call/toolReasons.ts"
 import { enter, type Options as CallOptions } from "../call/tree.ts"
-import { toText } from "../message/Message.ts"
+import { type Part, toText } from "../message/Message.ts"
 import { type AgentTool, runCall } from "./agentTool.ts"
+import type { Catalog } from "./Catalog.ts"
 import type { Module, Tool } from "./definition.ts"
-import { isActive } from "./gates.ts"
-import { legalNames } from "./names.ts"
-import { invoke, reject, type Request } from "./pipeline.ts"
-import { captureServices, withServices } from "./services.ts"
+import { offer, select } from "./offer.ts"
+import type { Request } from "./pipeline.ts"
+import { plan, type ToolItem } from "./plan.ts"
+import { BuiltWith, readRegistry } from "./registry.ts"
+import { captureServices } from "./services.ts"
 
 /** A fixed list of tools. */
 export interface Toolbox {
   /** Ready for `toOpenAITools` and its kin. */
   readonly tools: ReadonlyArray<AgentTool>
+  /** The optional agents that are down. */
+  readonly skipped: ReadonlyArray<{ readonly agentId: string; readonly reason: string }>
   /** Carries out one call, given its arguments as the model sent them. */
-  readonly call: (name: string, rawArguments: unknown) => Effect.Effect<string, ToolError>
+  readonly call: (name: string, rawArguments?: unknown) => Effect.Effect<string, ToolError>
+  /** The same call with its result as parts, so that images and other files are kept. */
+  readonly callParts: (name: string, rawArguments?: unknown) => Effect.Effect<ReadonlyArray<Part>, ToolError>
 }
 
 /** The toolbox that `Toolbox.layer` provides. */
 export const Toolbox: Context.Service<Toolbox, Toolbox> = Context.Service("effect-troupe/Toolbox")
 
-/** What a toolbox is built for. */
-export interface Options extends Pick<CallOptions, "context" | "stageId"> {}
+/** What a toolbox is built for. `context` and `stageId` default to those of the tree. */
+export interface Options extends Pick<CallOptions, "context" | "stageId"> {
+  /** Offers only the intents, with `find_tools` and `call_tool` for the rest. Default: past 128 tools. */
+  readonly toolSearch?: boolean | undefined
+}
 
-/** Builds a toolbox from tools, modules and agents. The tools keep the services that are in scope here. */
-export const make = Effect.fnUntraced(function* <R = never>(
-  items: ReadonlyArray<Tool<R> | Module<R>>,
+/** What a list of tools requires. An id requires the `Catalog`. */
+export type Requirements<T> = T extends string
+  ? Catalog
+  : T extends Module<infer R>
+    ? R
+    : T extends Tool<infer R>
+      ? R
+      : never
+
+/** Builds a toolbox from tools, modules, agents and ids. The tools keep the services that are in scope here. */
+export const make = Effect.fnUntraced(function* <T extends ToolItem<unknown> = never>(
+  items: ReadonlyArray<T>,
   options: Options = {}
-): Effect.fn.Return<Toolbox, never, R> {
-  const services = yield* captureServices<R>()
-  const fork = Effect.runForkWith(services)
+): Effect.fn.Return<Toolbox, CatalogError, Requirements<T>> {
+  const here = yield* Effect.context<never>()
+  const registry = readRegistry(here)
+  const services = Context.add(yield* captureServices<Requirements<T>>(), BuiltWith, registry)
   const { context } = (yield* enter(options)).tree
-  const tools = items
-    .flatMap((item) => ("tools" in item ? item.tools : [item]))
-    .filter((tool) => isActive(tool, context))
-  const names = legalNames(tools.map(({ id }) => ({ name: id, identity: id })))
-  const byName = new Map(tools.map((tool, index) => [names[index] ?? tool.id, withServices(tool, services)]))
+  // The compiler cannot see that a union of items is an item of the union of their requirements.
+  const planned = yield* Effect.fromResult(plan(items as ReadonlyArray<ToolItem<Requirements<T>>>, registry))
+  const offered = offer(planned, yield* Effect.fromResult(select(planned, context, options.toolSearch)))
 
-  const call = (request: Request, metadata?: CallOptions["metadata"]): Effect.Effect<string, ToolError> =>
-    Effect.flatMap(enter({ ...options, metadata }), (caller) => {
-      const tool = byName.get(request.name)
-      const parts = tool ? invoke(caller, tool, request) : reject(caller, request, new NotFound({ known: names }))
-      return Effect.map(parts, toText)
-    })
+  const call = (request: Request, metadata?: CallOptions["metadata"]): ReturnType<Toolbox["callParts"]> =>
+    Effect.flatMap(enter({ context, stageId: options.stageId, metadata }), (caller) =>
+      Effect.provideContext(offered.call(caller, request), services)
+    )
+  // Promise code has no context of its own, so it calls from the one where the toolbox was built.
+  const fork = Effect.runForkWith(here)
 
   return {
-    tools: Array.from(byName, ([name, { description, inputSchema }]) => ({
-      name,
-      description,
-      inputSchema: inputSchema.jsonSchema,
-      execute: (input, { metadata, signal } = {}) => runCall(name, call({ name, input }, metadata), [signal], fork)
+    tools: offered.definitions.map((definition) => ({
+      ...definition,
+      execute: (input = {}, { metadata, signal } = {}) =>
+        runCall(definition.name, Effect.map(call({ name: definition.name, input }, metadata), toText), [signal], fork)
     })),
-    call: (name, input) => call({ name, input, fromModel: true })
+    skipped: planned.skipped,
+    call: (name, input) => Effect.map(call({ name, input, fromModel: true }), toText),
+    callParts: (name, input) => call({ name, input, fromModel: true })
   }
 })
 
 /** Provides a toolbox as a service. */
-export const layer = <R = never>(
-  items: ReadonlyArray<Tool<R> | Module<R>>,
+export const layer = <T extends ToolItem<unknown> = never>(
+  items: ReadonlyArray<T>,
   options?: Options
-): Layer.Layer<Toolbox, never, R> => Layer.effect(Toolbox, make(items, options))
+): Layer.Layer<Toolbox, CatalogError, Requirements<T>> => Layer.effect(Toolbox, make(items, options))

@@ -5,6 +5,9 @@ import type { Returned } from "../call/callback.ts"
 import type { ToolError } from "../call/ToolError.ts"
 import type { AgentCard } from "../message/card.ts"
 import type { Compiled, Untyped } from "../schema/compile.ts"
+import type { ToolAssociation } from "../support/associations.ts"
+import type { ToolReference } from "../support/capabilities.ts"
+import type { AsIntent, ToolCondition } from "../support/registration.ts"
 
 /** What a gate may look at besides the input. */
 export interface GateContext {
@@ -21,7 +24,11 @@ export type Gate<A, R = never> = (input: A, call: GateContext) => Returned<boole
 /** When a tool may run, for how long, and how often. */
 export interface Policy<A, R = never> {
   /** Whether the tool is on offer, given the run's `context`. It is not authorization. Default: true. */
-  readonly active?: boolean | ((context: Untyped) => boolean) | undefined
+  readonly active?: ToolCondition | undefined
+  /** Keeps the tool in the model's list when the rest are behind tool search. Default: no. */
+  readonly asIntent?: AsIntent | undefined
+  /** Replaces what a model sees of this tool: views of it (`Tool.view`), and ids of other tools. Default: itself. */
+  readonly modelTools?: ReadonlyArray<ToolAssociation> | undefined
   /** Decides each call. Anything but `true` refuses it. */
   readonly authorize?: Gate<A, R> | undefined
   /** Whether a person must approve the call first. Default: false. */
@@ -55,6 +62,8 @@ export interface Tool<R = never> extends Policy<Untyped, R> {
   /** The bare work, with none of the checks: call a tool through a `Toolbox` or an `Agent`. */
   readonly execute: (input: Untyped) => Effect.Effect<unknown, unknown, R>
   readonly skill?: SkillOf | undefined
+  /** The id of the tool whose executor this one shares. */
+  readonly viewOf?: string | undefined
 }
 
 /** A named group of tools. */
@@ -62,4 +71,8 @@ export interface Module<R = never> {
   readonly id: string
   readonly description: string
   readonly tools: ReadonlyArray<Tool<R>>
+  /** Tools that it relies on. All must exist, and the required ones must be active whenever the module is used. */
+  readonly references?: ReadonlyArray<ToolReference> | undefined
+  /** Why an optional module could not be acquired. It then has no tools, and a toolbox lists it as skipped. */
+  readonly unavailable?: string | undefined
 }

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Formatter from "effect/Formatter"
 import * as Schema from "effect/Schema"
 import { attempt } from "../call/callback.ts"
 import type { Frame } from "../call/frame.ts"
@@ -7,6 +6,8 @@ import { requestInput } from "../call/requestInput.ts"
 import { runStep } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { Cycle, Denied, Inactive, TooDeep, type ToolReason, Unauthorized } from "../call/toolReasons.ts"
+import { verdict as toBoolean } from "../support/callbacks.ts"
+import { isActive } from "../support/registration.ts"
 import type { Gate, Tool } from "./definition.ts"
 import { asToolError } from "./execution.ts"
 
@@ -21,11 +22,6 @@ export interface Pending {
 
 const refuse = ({ name }: Pending, reason: ToolReason): Effect.Effect<never, ToolError> =>
   Effect.fail(new ToolError({ tool: name, reason }))
-
-const toBoolean = (gate: string, verdict: unknown): boolean => {
-  if (typeof verdict === "boolean") return verdict
-  throw new TypeError(`${gate} must give a boolean, not ${Formatter.format(verdict)}`)
-}
 
 /** A gate's verdict can change over time, so it is a step that a replay can read back. */
 const decide = (
@@ -53,9 +49,6 @@ const decide = (
 
 const consult = (gate: Gate<unknown>, input: unknown, { path, tree }: Frame): Effect.Effect<boolean, unknown> =>
   attempt(() => gate(input, { context: tree.context, metadata: tree.metadata, path }))
-
-export const isActive = (tool: Tool<unknown>, context: unknown): boolean =>
-  typeof tool.active === "function" ? toBoolean("active", tool.active(context)) : tool.active !== false
 
 export const checkActive = (call: Pending): Effect.Effect<void, ToolError> => {
   if (call.tool.active === undefined || call.tool.active === true) return Effect.void

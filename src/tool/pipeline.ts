@@ -14,7 +14,8 @@ import { ToolError } from "../call/ToolError.ts"
 import { Cancelled, InvalidJson, NotAnObject, SchemaMismatch, type ToolReason } from "../call/toolReasons.ts"
 import { Part } from "../message/Message.ts"
 import { readArguments } from "../schema/arguments.ts"
-import type { JsonSchema } from "../schema/compile.ts"
+import type { Compiled, JsonSchema } from "../schema/compile.ts"
+import { resolveInput } from "../support/registration.ts"
 import type { Tool } from "./definition.ts"
 import { asToolError, execute } from "./execution.ts"
 import { checkActive, checkApproved, checkAuthorized, checkPath, type Pending } from "./gates.ts"
@@ -40,6 +41,16 @@ export const read = (name: string, schema: JsonSchema, raw: unknown): Result.Res
     return new ToolError({ tool: name, reason })
   })
 
+export const validate = <A>(name: string, schema: Compiled<A>, input: unknown): Effect.Effect<A, ToolError> =>
+  Effect.mapError(
+    schema.decode(input),
+    (issues) => new ToolError({ tool: name, reason: new SchemaMismatch({ issues }) })
+  )
+
+/** By default, the agent whose model made the call. A skill that nothing else calls is its own agent's stage. */
+const stageOf = ({ frame: { path, tree }, tool }: Pending): string =>
+  tree.stageId ?? (tool.skill && path.at(-2)) ?? path.at(-1) ?? "default"
+
 const stages = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined) {
   const { frame, name, tool } = call
   const agentId = frame.path.at(-1) ?? ""
@@ -47,16 +58,13 @@ const stages = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError
   yield* checkPath(call)
   if (unreadable !== undefined) return yield* unreadable
 
-  const decoded = yield* Effect.mapError(
-    tool.inputSchema.decode(call.input),
-    (issues) => new ToolError({ tool: name, reason: new SchemaMismatch({ issues }) })
-  )
+  const decoded = yield* validate(name, tool.inputSchema, call.input)
   const input =
     tool.resolve === undefined
       ? decoded
       : yield* asToolError(
           name,
-          Effect.sync(() => tool.resolve?.(decoded, { stageId: frame.tree.stageId ?? agentId }))
+          Effect.sync(() => resolveInput(tool, decoded, stageOf(call)))
         )
   yield* checkAuthorized(call, input)
   yield* checkApproved(call, input)
@@ -67,7 +75,7 @@ const stages = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError
       key: frame.key,
       kind: tool.skill ? "agent" : "tool",
       agentId,
-      name: tool.skill?.name ?? tool.id,
+      name: tool.skill?.name ?? tool.viewOf ?? tool.id,
       input: call.input,
       idempotent: tool.idempotent === true,
       success: Parts,

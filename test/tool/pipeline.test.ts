@@ -1,6 +1,6 @@
 import { assert, describe, expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Schema } from "effect"
-import { Agent, type AgentEvent, Call, Executor, Tool, Toolbox, type ToolError } from "effect-troupe"
+import { Agent, type AgentEvent, Call, Executor, Tool, Toolbox } from "effect-troupe"
 import { TestClock } from "effect/testing"
 import { z } from "zod"
 
@@ -230,9 +230,7 @@ describe("executor layers", () => {
         Executor.layer((step, run) => (seen.push(`${name} ${step.kind} ${step.name} ${step.key}`), run))
       const inner = tool(() => Effect.void, { authorize: () => true })
       const agent = Agent.fromTools("a", {
-        tools: [
-          Tool.make("go", { description: "Goes", execute: (): Effect.Effect<string, ToolError> => callOnce(inner) })
-        ]
+        tools: [Tool.make("go", { description: "Goes", execute: () => callOnce(inner) })]
       })
       yield* Agent.call(agent, "go").pipe(Effect.provide(Layer.mergeAll(logger("first"), logger("second"))))
 

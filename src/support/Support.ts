@@ -1,0 +1,15 @@
+/**
+ * Plain, synchronous catalogs. Each is frozen and keeps the order of its declaration. A faulty declaration throws one
+ * `TypeError` that names every fault, and lists them as `faults: [{ id, message }]`.
+ */
+import { compile, type Infer, type SchemaAdapter, type SchemaSource } from "../schema/compile.ts"
+
+export type { SchemaAdapter } from "../schema/compile.ts"
+export { type AssociatedCatalog, defineAssociatedCatalog, type ToolAssociation } from "./associations.ts"
+export { type CapabilityCatalog, defineCapabilityCatalog, type ToolReference } from "./capabilities.ts"
+export { defineModelTools, type ModelToolCatalog } from "./modelTools.ts"
+export type { AsIntent, ModelToolRegistration, ToolCondition } from "./registration.ts"
+export { defineRegistrationCatalog, type RegistrationCatalog } from "./installation.ts"
+
+/** Makes a `SchemaAdapter` from an Effect Schema, a Standard Schema such as zod's, or JSON Schema. */
+export const schemaAdapter = <S extends SchemaSource>(schema: S): SchemaAdapter<Infer<S>> => compile(schema)

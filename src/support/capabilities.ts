@@ -1,0 +1,70 @@
+import { collecting, synchronous } from "./callbacks.ts"
+import { type Catalog, checkDescription, index } from "./catalog.ts"
+import { type Fault, hint, orThrow } from "./faults.ts"
+
+/** A group of tools. It may hold anything else too. */
+export interface CapabilityModule {
+  readonly id: string
+  readonly description: string
+  readonly tools: ReadonlyArray<{ readonly id: string }>
+}
+
+/** Tools that some part of a module relies on. All must be registered; an optional one may be inactive in a run. */
+export interface ToolReference {
+  readonly id: string
+  readonly requiredToolIds: ReadonlyArray<string>
+  readonly optionalToolIds?: ReadonlyArray<string> | undefined
+}
+
+/** Modules, and all of their tools. */
+export interface CapabilityCatalog<M extends CapabilityModule> extends Catalog<M> {
+  readonly tools: ReadonlyArray<M["tools"][number]>
+  findToolOwner(toolId: string): M | undefined
+}
+
+export const checkReferences = (
+  faults: Array<Fault>,
+  moduleId: string,
+  references: ReadonlyArray<ToolReference>,
+  tools: Pick<Catalog<unknown>, "has" | "ids">
+): void => {
+  for (const { id, optionalToolIds = [], requiredToolIds = [] } of index(faults, "reference", references).definitions) {
+    for (const toolId of [...requiredToolIds, ...optionalToolIds].filter((toolId) => !tools.has(toolId))) {
+      const message = `its reference "${id}" names the unknown tool "${toolId}"${hint(toolId, tools.ids())}`
+      faults.push({ id: moduleId, message })
+    }
+  }
+}
+
+export const capabilityCatalog = <M extends CapabilityModule>(
+  faults: Array<Fault>,
+  modules: ReadonlyArray<M>,
+  referencesOf?: (module: M) => ReadonlyArray<ToolReference> | undefined
+): CapabilityCatalog<M> => {
+  const catalog = index(faults, "module", modules)
+  const owners = new Map<string, M>()
+  const all: Array<M["tools"][number]> = []
+  for (const module of modules.filter((module) => module !== null && typeof module === "object")) {
+    checkDescription(faults, module)
+    if (!Array.isArray(module.tools)) faults.push({ id: module.id, message: "its tools must be an array" })
+    for (const tool of Array.isArray(module.tools) ? module.tools : []) {
+      const owner = owners.get(tool?.id)
+      if (owner === undefined) all.push(tool)
+      else faults.push({ id: tool?.id, message: `duplicate tool id, in the modules "${owner.id}" and "${module.id}"` })
+      owners.set(tool?.id, owner ?? module)
+    }
+  }
+  const tools = index(faults, "tool", all)
+  for (const module of referencesOf ? catalog.definitions : []) {
+    const references = collecting(faults, module.id, () => synchronous("toolReferences", referencesOf?.(module)))
+    checkReferences(faults, module.id, references ?? [], tools)
+  }
+  return Object.freeze({ ...catalog, tools: tools.definitions, findToolOwner: (toolId: string) => owners.get(toolId) })
+}
+
+/** Lists modules, kept by identity and with their type. Tool ids are unique across modules. */
+export const defineCapabilityCatalog = <M extends CapabilityModule>(
+  modules: ReadonlyArray<M>,
+  options: { readonly toolReferences?: ((module: M) => ReadonlyArray<ToolReference> | undefined) | undefined } = {}
+): CapabilityCatalog<M> =>
+  orThrow((faults) => capabilityCatalog(faults, modules, options.toolReferences?.bind(options)))

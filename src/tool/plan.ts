@@ -1,0 +1,161 @@
+/**
+ * Turns a list of tools, modules and ids into the tools that a model could be offered, whatever the run's context.
+ */
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { type CatalogError, catalogError } from "../call/CatalogError.ts"
+import { compile } from "../schema/compile.ts"
+import { associatedCatalog } from "../support/associations.ts"
+import { collecting } from "../support/callbacks.ts"
+import { capabilityCatalog, checkReferences } from "../support/capabilities.ts"
+import { type Fault, hint } from "../support/faults.ts"
+import { checkFields, isActive, type ModelToolRegistration } from "../support/registration.ts"
+import type { Module, Tool } from "./definition.ts"
+import { legalNames } from "./names.ts"
+import type { Registry } from "./registry.ts"
+
+/** A tool, a module, an agent, or the id of one in the catalog. */
+export type ToolItem<R = never> = Tool<R> | Module<R> | string
+
+export interface Planned<R = never> {
+  /** Legal for every provider. */
+  readonly name: string
+  readonly tool: Tool<R>
+  readonly module: Module<R> | undefined
+}
+
+export interface Plan<R = never> {
+  /** By name, in the order of the list. */
+  readonly tools: ReadonlyMap<string, Planned<R>>
+  readonly names: ReadonlyArray<string>
+  /** Those that have an `active` to ask. */
+  readonly conditional: ReadonlyArray<Planned<R>>
+  /** Tools that a module's reference requires, which must be active in every run. */
+  readonly required: ReadonlyArray<{ readonly by: string; readonly tool: Tool<R> }>
+  readonly skipped: ReadonlyArray<{ readonly agentId: string; readonly reason: string }>
+}
+
+interface Chosen<R> {
+  readonly modules: Set<Module<R>>
+  /** Each tool with its module. One that is listed twice, by any route, counts once. */
+  readonly tools: Map<Tool<R>, Module<R> | undefined>
+}
+
+/** The agent that is down, and to which this tool id would belong. */
+const absentOwner = <R>(modules: Iterable<Module<R>>, toolId: string): Module<R> | undefined =>
+  [...modules].find(({ id, unavailable }) => unavailable !== undefined && toolId.startsWith(`${id}_`))
+
+const choose = <R>(faults: Array<Fault>, items: ReadonlyArray<ToolItem<R>>, registry: Registry): Chosen<R> => {
+  const chosen: Chosen<R> = { modules: new Set(), tools: new Map() }
+  const { modules, tools } = registry
+  items.forEach((item, position) => {
+    const found =
+      typeof item === "string" ? (modules.get(item) ?? tools.get(item) ?? absentOwner(modules.definitions, item)) : item
+    if (typeof item === "string" && found === undefined) {
+      const down = modules.definitions.filter(({ unavailable }) => unavailable).map(({ id }) => `; "${id}" is down`)
+      const message = `it is not in the catalog${hint(item, [...modules.ids(), ...tools.keys()])}${down.join("")}`
+      faults.push({ id: item, message })
+    } else if (typeof found !== "object" || found === null || !("tools" in found || "execute" in found)) {
+      faults.push({ id: `item ${position}`, message: "it is not a tool, a module or an id" })
+    } else if ("tools" in found) {
+      chosen.modules.add(found)
+      for (const tool of Array.isArray(found.tools) ? found.tools : []) chosen.tools.set(tool, found)
+    } else if (!chosen.tools.has(found)) {
+      chosen.tools.set(found, typeof item === "string" ? modules.findToolOwner(item) : undefined)
+    }
+  })
+  return chosen
+}
+
+/** Another model interface to the owner's executor and gates. It is active only while its owner is. */
+const toView = <R>(owner: Tool<R>, view: ModelToolRegistration): Tool<R> => ({
+  ...owner,
+  ...view,
+  inputSchema: compile(view.inputSchema),
+  active:
+    owner.active === undefined || view.active === undefined
+      ? view.active
+      : (context) => isActive(owner, context) && isActive(view, context),
+  modelTools: undefined,
+  viewOf: owner.id
+})
+
+/** Each owner's model interfaces: itself, unless its `modelTools` say otherwise. */
+const associate = <R>(
+  faults: Array<Fault>,
+  owners: ReadonlyArray<Tool<R>>,
+  known: Pick<ReadonlyMap<string, Tool<R>>, "get" | "keys">,
+  isAbsent: (toolId: string) => boolean
+): Map<Tool<R>, Tool<R>> => {
+  const declared = owners.map((tool) => ({
+    id: tool.id,
+    description: tool.description,
+    tool,
+    modelTools: tool.modelTools?.filter((entry) => typeof entry !== "string" || !isAbsent(entry)) ?? [tool.id]
+  }))
+  const named = new Set(declared.flatMap(({ modelTools }) => modelTools.filter(Predicate.isString)))
+  const shared = new Map([...named].flatMap((id) => [known.get(id) ?? []].flat().map((tool) => [id, tool] as const)))
+  const options = {
+    tools: [...shared.values()],
+    toolDefaults: ({ tool }: (typeof declared)[number]) => tool.modelTools && tool
+  }
+  const catalog = associatedCatalog(faults, declared, options, () => known.keys())
+
+  const interfaces = new Map<Tool<R>, Tool<R>>()
+  for (const { id, tool: owner } of catalog.definitions) {
+    for (const toolId of catalog.bindings.require(id).toolIds) {
+      const view = catalog.tools.get(toolId)
+      if (view === undefined) continue
+      checkFields(faults, view)
+      const tool = shared.get(toolId) ?? collecting(faults, toolId, () => toView(owner, view))
+      if (tool !== undefined) interfaces.set(tool, shared.has(toolId) ? tool : owner)
+    }
+  }
+  return interfaces
+}
+
+/** Checks the whole list, and fails with every fault in it. */
+export const plan = <R>(
+  items: ReadonlyArray<ToolItem<R>>,
+  registry: Registry
+): Result.Result<Plan<R>, CatalogError> => {
+  const faults: Array<Fault> = items.some(Predicate.isString) ? [...registry.faults] : []
+  const chosen = choose(faults, items, registry)
+  capabilityCatalog(faults, [...chosen.modules])
+
+  const owners = [...chosen.tools.keys()].filter((tool) => {
+    const made = typeof tool?.inputSchema?.decode === "function"
+    if (!made) faults.push({ id: tool?.id, message: "it was not made by Tool.make or Tool.fromPromise" })
+    return made
+  })
+  const listed = new Map(owners.map((tool) => [tool.id, tool]))
+  const get = (id: string): Tool<R> | undefined => listed.get(id) ?? registry.tools.get(id)
+  const keys = (): MapIterator<string> => new Map<string, unknown>([...listed, ...registry.tools]).keys()
+  const isAbsent = (id: string): boolean =>
+    get(id) === undefined && absentOwner([...chosen.modules, ...registry.modules.definitions], id) !== undefined
+  const interfaces = associate(faults, owners, { get, keys }, isAbsent)
+
+  const required = [...chosen.modules].flatMap(({ id: by, references = [] }) => {
+    const registered = { has: (id: string) => get(id) !== undefined || isAbsent(id), ids: () => [...keys()] }
+    checkReferences(faults, by, references, registered)
+    return references
+      .flatMap(({ requiredToolIds }) => requiredToolIds)
+      .flatMap((id) => {
+        if (isAbsent(id)) faults.push({ id: by, message: `it requires the tool "${id}", whose agent is down` })
+        const tool = get(id)
+        return tool === undefined ? [] : [{ by, tool }]
+      })
+  })
+  if (faults.length > 0) return Result.fail(catalogError(faults))
+
+  const names = legalNames(Array.from(interfaces.keys(), ({ id }) => ({ name: id, identity: id })))
+  const tools = Array.from(interfaces, ([tool, owner], at) => {
+    const name = names[at] ?? tool.id
+    return [name, { name, tool, module: chosen.tools.get(owner) ?? registry.modules.findToolOwner(owner.id) }] as const
+  })
+  const skipped = [...chosen.modules].flatMap(({ id, unavailable: reason }) =>
+    reason ? [{ agentId: id, reason }] : []
+  )
+  const conditional = tools.map(([, planned]) => planned).filter(({ tool }) => tool.active !== undefined)
+  return Result.succeed({ tools: new Map(tools), names, conditional, required, skipped })
+}

@@ -1,0 +1,51 @@
+import * as Context from "effect/Context"
+import { makeStack } from "../call/stack.ts"
+import { type CapabilityCatalog, capabilityCatalog } from "../support/capabilities.ts"
+import type { Fault } from "../support/faults.ts"
+import type { Module, Tool } from "./definition.ts"
+
+/** What one `Catalog.layer` holds. */
+export interface Shelf {
+  readonly modules: ReadonlyArray<Module>
+  /** The layers that were in scope where this one was built, whose modules it may shadow. */
+  readonly outer: ReadonlySet<Shelf>
+  /** The last registry in which this was the innermost layer. It is never used for another list of layers. */
+  cached?: Registry
+}
+
+/** The modules that one caller sees. */
+export interface Registry {
+  readonly shelves: ReadonlyArray<Shelf>
+  readonly modules: CapabilityCatalog<Module>
+  readonly tools: ReadonlyMap<string, Tool>
+  readonly faults: ReadonlyArray<Fault>
+}
+
+export const shelves = makeStack<Shelf>("Catalog")
+
+/** The catalog that a toolbox was built with. Its tools look ids up there when their caller has no catalog at all. */
+export const BuiltWith = Context.Reference<Registry | undefined>("effect-troupe/Catalog/BuiltWith", {
+  defaultValue: () => undefined
+})
+
+const combine = (inScope: ReadonlyArray<Shelf>): Registry => {
+  const declared = inScope.flatMap((shelf) => {
+    const inner = inScope.filter(({ outer }) => outer.has(shelf))
+    const shadowed = new Set(inner.flatMap(({ modules }) => modules.map(({ id }) => id)))
+    return shelf.modules.filter(({ id }) => !shadowed.has(id))
+  })
+  const faults: Array<Fault> = []
+  const modules = capabilityCatalog(faults, declared)
+  return { shelves: inScope, modules, tools: new Map(modules.tools.map((tool) => [tool.id, tool])), faults }
+}
+
+export const emptyRegistry: Registry = combine([])
+
+export const readRegistry = (context: Context.Context<never>): Registry => {
+  const inScope = shelves.read(context)
+  const innermost = inScope.at(-1)
+  if (innermost === undefined) return Context.get(context, BuiltWith) ?? emptyRegistry
+  const { cached } = innermost
+  const fits = cached?.shelves.length === inScope.length && cached.shelves.every((shelf, at) => shelf === inScope[at])
+  return fits ? cached : (innermost.cached = combine(inScope))
+}

@@ -1,0 +1,114 @@
+/**
+ * The two tools that stand in for a list too long to show to a model.
+ */
+import * as Effect from "effect/Effect"
+import MiniSearch from "minisearch"
+import { currentFrame } from "../call/frame.ts"
+import type { ToolError } from "../call/ToolError.ts"
+import { compile } from "../schema/compile.ts"
+import { portable } from "../schema/portable.ts"
+import { collecting } from "../support/callbacks.ts"
+import { isActive } from "../support/registration.ts"
+import type { Tool } from "./definition.ts"
+import type { ToolDefinition } from "./formats.ts"
+import { read, type Request, validate } from "./pipeline.ts"
+import type { Plan } from "./plan.ts"
+
+export const searchNames: ReadonlyArray<string> = ["find_tools", "call_tool"]
+
+let segmenter: Intl.Segmenter | undefined
+
+/** Words, with identifiers split at their humps. A Han word also counts by its characters, as segmenters disagree. */
+const tokenize = (text: string): Array<string> =>
+  (text.replace(/(\p{Ll}|\d)(\p{Lu})/gu, "$1 $2").match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap((run) => {
+    if (/^\w+$/.test(run)) return run
+    segmenter ??= new Intl.Segmenter(undefined, { granularity: "word" })
+    return Array.from(segmenter.segment(run)).flatMap(({ segment }) =>
+      /^\p{sc=Han}{2,}$/u.test(segment) ? [segment, ...Array.from(segment)] : segment
+    )
+  })
+
+const indexes = new WeakMap<object, MiniSearch>()
+
+const indexOf = <R>(plan: Plan<R>): MiniSearch => {
+  let index = indexes.get(plan)
+  if (index !== undefined) return index
+  index = new MiniSearch({
+    idField: "name",
+    fields: ["id", "description", "module"],
+    tokenize,
+    searchOptions: {
+      boost: { id: 3, description: 2 },
+      prefix: (term) => term.length > 2,
+      fuzzy: (term) => (term.length > 4 && !/\d/.test(term) ? 0.2 : false)
+    }
+  })
+  for (const { module, name, tool } of plan.tools.values()) {
+    index.add({
+      name,
+      id: tool.id,
+      description: tool.description,
+      module: module && `${module.id} ${module.description}`
+    })
+  }
+  indexes.set(plan, index)
+  return index
+}
+
+const findInput = compile({
+  type: "object",
+  properties: {
+    query: { type: "string", maxLength: 1000, description: "A few words on what the tool should do" },
+    limit: { type: "integer", minimum: 1, maximum: 50, description: "Default: 8" }
+  },
+  required: ["query"]
+})
+
+export const findTools = <R>(plan: Plan<R>, inactive: ReadonlySet<string>): Tool => ({
+  id: "find_tools",
+  description:
+    "Searches the tools that are not listed, and gives their names and input schemas. Run one with call_tool.",
+  inputSchema: findInput,
+  idempotent: true,
+  execute: ({ limit = 8, query }: { query: string; limit?: number }) =>
+    Effect.map(currentFrame, ({ tree }) => {
+      const found: Array<ToolDefinition> = []
+      for (const name of new Set([
+        query.trim(),
+        ...indexOf(plan)
+          .search(query)
+          .map(({ id }) => String(id))
+      ])) {
+        const tool = plan.tools.get(name)?.tool
+        if (tool === undefined || inactive.has(name) || !collecting([], name, () => isActive(tool, tree.context)))
+          continue
+        const inputSchema = portable(tool.inputSchema.jsonSchema)
+        if (found.push({ name, description: tool.description, inputSchema }) === limit) break
+      }
+      return found
+    })
+})
+
+const callInput = compile({
+  type: "object",
+  properties: {
+    name: { type: "string", description: "A name that find_tools gave" },
+    arguments: { type: "object", description: "Input that fits that tool's schema" }
+  },
+  required: ["name"],
+  additionalProperties: false
+})
+
+export const callTool: ToolDefinition = {
+  name: "call_tool",
+  description: "Runs a tool that find_tools gave.",
+  inputSchema: callInput.jsonSchema
+}
+
+/** Opens a `call_tool` request. The one inside it keeps its position, so it is one call and not two. */
+export const readCallTool = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Request, ToolError> {
+  const { fromModel, input, key, name } = request
+  const given = fromModel ? yield* Effect.fromResult(read(name, callInput.jsonSchema, input)) : input
+  const inner = yield* validate(name, callInput, given)
+  return { name: inner.name, input: inner.arguments, fromModel: true, key }
+})
