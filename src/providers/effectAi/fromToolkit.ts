@@ -1,0 +1,88 @@
+import type * as Prompt from "effect/ai/Prompt"
+import * as AiTool from "effect/ai/Tool"
+import type * as Toolkit from "effect/ai/Toolkit"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Call from "../../call/Call.ts"
+import { attempt } from "../../call/callback.ts"
+import { currentFrame } from "../../call/frame.ts"
+import * as Tool from "../../tool/Tool.ts"
+import { fromModelOutput } from "./parts.ts"
+
+/** The pipeline decodes arguments before a tool's services are in reach, so the parameters may need none. */
+type Bridgeable = AiTool.Any & { readonly parametersSchema: Schema.ConstraintDecoder<unknown> }
+
+type Requirements<Tools extends Record<string, AiTool.Any>> =
+  | AiTool.HandlersFor<Tools>
+  | AiTool.HandlerServices<Tools[keyof Tools]>
+
+const hasHandler = (tool: AiTool.Any): boolean =>
+  AiTool.isProviderDefined(tool) ? tool.requiresHandler : tool.execution !== "client"
+
+/** Calls the handler itself: `Toolkit.handle` would decode the arguments again, and ignore what a view resolved. */
+const executor = (tool: AiTool.Any): ((input: unknown) => Effect.Effect<unknown, unknown, unknown>) => {
+  const Handler = Context.Service<AiTool.Handler<string>>(tool.id)
+  const encode = Schema.encodeUnknownEffect(Schema.toCodecJson(tool.successSchema))
+  const toJson = (result: unknown): Effect.Effect<unknown, Error, unknown> =>
+    Effect.mapError(
+      encode(result),
+      (cause) => new Error(`it ran, but its result does not match its schema: ${cause.message}`, { cause })
+    )
+  const preliminary = (result: unknown): Effect.Effect<void, never, unknown> =>
+    Effect.flatMap(Effect.orDie(toJson(result)), (json) =>
+      typeof json === "string" ? Call.progress(json) : Call.progress(JSON.stringify(json), json)
+    )
+
+  return Effect.fnUntraced(function* (input) {
+    const { context, handler } = yield* Handler
+    let output: ReadonlyArray<Prompt.ToolModelOutputPart> | undefined
+    const result = yield* handler(input, {
+      toolCallId: (yield* currentFrame).key,
+      preliminary,
+      modelOutput: (parts: typeof output) => Effect.sync(() => void (output = parts))
+    }).pipe(Effect.updateContext((callers: Context.Context<never>) => Context.merge(context, callers)))
+    const json = yield* toJson(result)
+    output ??= tool.toModelOutput?.(result)
+    if (output !== undefined) return Tool.content(output.map(fromModelOutput))
+    return result === undefined ? undefined : json
+  })
+}
+
+const bridge = (tool: Bridgeable): Tool.Tool<unknown> => {
+  const { annotations, name, needsApproval } = tool
+  return Tool.make(name, {
+    description: AiTool.getDescription(tool) ?? name,
+    inputSchema: (AiTool.isDynamic(tool) && tool.jsonSchema) || tool.parametersSchema,
+    idempotent: Context.get(annotations, AiTool.Idempotent) || Context.get(annotations, AiTool.Readonly),
+    needsApproval:
+      typeof needsApproval === "function"
+        ? (input) =>
+            Effect.flatMap(currentFrame, ({ key }) =>
+              attempt(() => needsApproval(input, { toolCallId: key, messages: [] }))
+            )
+        : needsApproval,
+    execute: executor(tool)
+  })
+}
+
+/**
+ * A toolkit as a module, which requires the toolkit's handlers. Preliminary results become progress, and in either
+ * `failureMode` a handler's failure is the call's `ToolError`. A `needsApproval` function gets no `messages`.
+ * Throws a `TypeError` for tools that have no handler: those that a provider or a client runs.
+ */
+export const fromToolkit = <Tools extends Record<string, Bridgeable>>(
+  id: string,
+  toolkit: Toolkit.Toolkit<Tools>,
+  options: { readonly description: string }
+): Tool.Module<Requirements<Tools>> => {
+  const tools = Object.values(toolkit.tools)
+  const elsewhere = tools.filter((tool) => !hasHandler(tool)).map(({ name }) => `"${name}"`)
+  if (elsewhere.length > 0) {
+    throw new TypeError(
+      `The toolkit "${id}" has no handler for ${elsewhere.join(", ")}, which a provider or a client runs; leave them out`
+    )
+  }
+  // `AiTool.Any` erases what each tool requires; the toolkit's own type still has it.
+  return { id, description: options.description, tools: tools.map(bridge) } as Tool.Module<Requirements<Tools>>
+}

@@ -1,0 +1,1 @@
+export * as EffectAi from "./EffectAi.ts"
