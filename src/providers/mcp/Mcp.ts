@@ -1,0 +1,45 @@
+/**
+ * The Model Context Protocol in both directions: a server's tools as a module, and a toolbox as a server.
+ * Each transport is loaded on first use.
+ */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { ConnectError } from "../../call/ConnectError.ts"
+import type { Module } from "../../tool/definition.ts"
+import type { Toolbox } from "../../tool/Toolbox.ts"
+import type { ConnectOptions, HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"
+
+export type { ConnectOptions, HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"
+
+/**
+ * Starts or dials an MCP server and gives its tools as a module, with the ids `<id>_<tool name>`. The list is read once.
+ * Interrupting a call cancels it on the server. Closing the scope ends the session and the child process.
+ */
+export const connect = (id: string, options: ConnectOptions): Effect.Effect<Module, ConnectError, Scope.Scope> =>
+  Effect.flatMap(
+    Effect.promise(() => import("./client.ts")),
+    (client) => client.connect(id, options)
+  )
+
+/**
+ * Serves a toolbox on this process's stdin and stdout, until stdin ends. Calls in flight then get a second to finish.
+ * While it runs, whatever else is written to `process.stdout` goes to stderr.
+ */
+export const serveStdio = (toolbox: Toolbox, options: ServeOptions): Effect.Effect<void> =>
+  Effect.flatMap(
+    Effect.promise(() => import("./stdioServer.ts")),
+    ({ serve }) => serve(toolbox, options)
+  )
+
+/**
+ * Serves a toolbox over Streamable HTTP until the scope closes. It refuses web pages, but asks for no credentials:
+ * any program that reaches the port can call the tools.
+ */
+export const serveHttp = (
+  toolbox: Toolbox,
+  options: ServeHttpOptions
+): Effect.Effect<HttpServer, ConnectError, Scope.Scope> =>
+  Effect.flatMap(
+    Effect.promise(() => import("./httpServer.ts")),
+    ({ serve }) => serve(toolbox, options)
+  )
