@@ -22,18 +22,25 @@ export interface CapabilityCatalog<M extends CapabilityModule> extends Catalog<M
   findToolOwner(toolId: string): M | undefined
 }
 
+const isIdList = (ids: unknown): boolean => Array.isArray(ids) && ids.every((id) => typeof id === "string")
+
+/** Checks a module's references, and gives the ids of the tools that they require. */
 export const checkReferences = (
   faults: Array<Fault>,
   moduleId: string,
   references: ReadonlyArray<ToolReference>,
   tools: Pick<Catalog<unknown>, "has" | "ids">
-): void => {
-  for (const { id, optionalToolIds = [], requiredToolIds = [] } of index(faults, "reference", references).definitions) {
+): Array<string> => {
+  const fault = (message: string): [] => (faults.push({ id: moduleId, message }), [])
+  const declared = collecting(faults, moduleId, () => index(faults, "reference", references).definitions) ?? []
+  return declared.flatMap(({ id, optionalToolIds = [], requiredToolIds }) => {
+    if (![requiredToolIds, optionalToolIds].every(isIdList))
+      return fault(`its reference "${id}" must list ids in arrays`)
     for (const toolId of [...requiredToolIds, ...optionalToolIds].filter((toolId) => !tools.has(toolId))) {
-      const message = `its reference "${id}" names the unknown tool "${toolId}"${hint(toolId, tools.ids())}`
-      faults.push({ id: moduleId, message })
+      fault(`its reference "${id}" names the unknown tool "${toolId}"${hint(toolId, tools.ids())}`)
     }
-  }
+    return requiredToolIds
+  })
 }
 
 export const capabilityCatalog = <M extends CapabilityModule>(

@@ -7,7 +7,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { type CatalogError, catalogError } from "../call/CatalogError.ts"
-import { callerPrefix } from "../call/stack.ts"
 import { collecting } from "../support/callbacks.ts"
 import { capabilityCatalog, type CapabilityCatalog } from "../support/capabilities.ts"
 import type { Fault } from "../support/faults.ts"
@@ -16,6 +15,7 @@ import type { Module } from "./definition.ts"
 import { plan } from "./plan.ts"
 import { readRegistry, shelves } from "./registry.ts"
 import { captureServices, withServices } from "./services.ts"
+import type * as Toolbox from "./Toolbox.ts"
 
 /** The modules in scope. */
 export interface Catalog {
@@ -24,8 +24,9 @@ export interface Catalog {
 }
 
 /** Whatever names a tool or a module by its id requires this service. */
-export const Catalog: Context.Service<Catalog, Catalog> = Context.Service(`${callerPrefix}Catalog`)
+export const Catalog: Context.Service<Catalog, Catalog> = Context.Service("effect-troupe/Catalog")
 
+// It holds no modules, so a tool may keep it and still read its caller's.
 const service: Catalog = {
   modules: Effect.withFiber((fiber) => {
     const registry = readRegistry(fiber.context)
@@ -37,8 +38,7 @@ const service: Catalog = {
 export type Entry<E = never, R = never> = Module<R> | Effect.Effect<Module<R>, E, R | Scope.Scope>
 
 type ErrorOf<T> = T extends Effect.Effect<unknown, infer E, unknown> ? E : never
-type ServicesOf<T> =
-  T extends Effect.Effect<infer M, unknown, infer R> ? R | ServicesOf<M> : T extends Module<infer R> ? R : never
+type ServicesOf<T> = T extends Effect.Effect<infer M, unknown, infer R> ? R | ServicesOf<M> : Toolbox.Requirements<T>
 type Requirements<R> = Exclude<R, Catalog | Scope.Scope>
 
 const acquire = <E, R>(entries: ReadonlyArray<Entry<E, R>>): Effect.Effect<Array<Module<R>>, E, R | Scope.Scope> =>

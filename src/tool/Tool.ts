@@ -48,17 +48,17 @@ export const make = <S extends SchemaSource, A = Infer<S>, R = never, G = never>
   if (idleTimeout !== undefined) toMillis(`The idleTimeout of "${id}"`, idleTimeout)
   if (typeof retry === "number") toCount(`The retry of "${id}"`, retry, 0)
   if (typeof execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
-  return {
-    ...options,
+  // Not a spread: adding keys after one gives every tool a hidden class of its own in V8, which slows large catalogs.
+  return Object.assign({}, options, {
     id,
     inputSchema: compile(inputSchema),
     outputSchema: outputSchema && compile(outputSchema),
-    execute: (input) => {
+    execute: (input: A) => {
       const work = execute.call(options, input)
       if (Effect.isEffect(work)) return Effect.scoped(work)
       return Effect.die(new TypeError("its execute did not return an Effect; use Tool.fromPromise for other code"))
     }
-  }
+  })
 }
 
 /** What a Promise tool has of its call. */
@@ -100,15 +100,24 @@ export const fromPromise = <S extends SchemaSource, A = Infer<S>, G = never>(
   })
 }
 
+/** Any value. As a constraint it keeps literals narrow, and unlike `const` it leaves arrays mutable. */
+type Unwidened = "" | 0 | boolean | {} | null | undefined | { readonly [key: string]: Unwidened }
+
+type ViewOptions<S extends SchemaSource, A> = { readonly id?: string | undefined } & Partial<
+  Pick<Options<S, A>, "description" | "inputSchema" | "active" | "asIntent" | "resolve">
+>
+
 /**
- * Another model interface to a tool, for its `modelTools`. Fields left out are the tool's own. `resolve` maps this
- * view's input to what the tool's gates and `execute` take.
+ * Another model interface to a tool, for its `modelTools`. Fields left out are the tool's own. `resolve` takes the
+ * place of the tool's, and maps this view's input to what the tool's gates and `execute` take.
  */
-export const view = <S extends SchemaSource, A = Infer<S>>(
-  options: Partial<Pick<Options<S, A>, "description" | "inputSchema" | "active" | "asIntent" | "resolve">> & {
-    readonly id?: string | undefined
-  }
-): View<A> => ({ ...options, inputSchema: options.inputSchema && compile(options.inputSchema) })
+export const view: {
+  <S extends SchemaSource, A extends Unwidened>(options: ViewOptions<S, A> & { readonly resolve: object }): View<A>
+  <S extends SchemaSource = never>(options: ViewOptions<S, unknown> & { readonly resolve?: undefined }): View<Infer<S>>
+} = <A>(options: ViewOptions<SchemaSource, A>): View<A> => ({
+  ...options,
+  inputSchema: options.inputSchema && compile(options.inputSchema)
+})
 
 /** A result made of parts, for a tool that returns images or other files. */
 export const content = (parts: ReadonlyArray<Part>): { readonly parts: ReadonlyArray<Part> } => new Content(parts)

@@ -10,7 +10,7 @@ import { enter, type Options as CallOptions } from "../call/tree.ts"
 import { type Part, toText } from "../message/Message.ts"
 import { type AgentTool, runCall } from "./agentTool.ts"
 import type { Catalog } from "./Catalog.ts"
-import type { Module, Tool } from "./definition.ts"
+import type { Tool } from "./definition.ts"
 import { offer, select } from "./offer.ts"
 import type { Request } from "./pipeline.ts"
 import { plan, type ToolItem } from "./plan.ts"
@@ -32,7 +32,7 @@ export interface Toolbox {
 /** The toolbox that `Toolbox.layer` provides. */
 export const Toolbox: Context.Service<Toolbox, Toolbox> = Context.Service("effect-troupe/Toolbox")
 
-/** What a toolbox is built for. `context` and `stageId` default to those of the tree. */
+/** What a toolbox is built for. `context` and `stageId` default to those of the tree that builds or calls it. */
 export interface Options extends Pick<CallOptions, "context" | "stageId"> {
   /** Offers only the intents, with `find_tools` and `call_tool` for the rest. Default: past 128 tools. */
   readonly toolSearch?: boolean | undefined
@@ -41,8 +41,10 @@ export interface Options extends Pick<CallOptions, "context" | "stageId"> {
 /** What a list of tools requires. An id requires the `Catalog`. */
 export type Requirements<T> = T extends string
   ? Catalog
-  : T extends Module<infer R>
-    ? R
+  : T extends { readonly tools: ReadonlyArray<infer U> }
+    ? U extends Tool<infer R>
+      ? R
+      : never
     : T extends Tool<infer R>
       ? R
       : never
@@ -61,7 +63,7 @@ export const make = Effect.fnUntraced(function* <T extends ToolItem<unknown> = n
   const offered = offer(planned, yield* Effect.fromResult(select(planned, context, options.toolSearch)))
 
   const call = (request: Request, metadata?: CallOptions["metadata"]): ReturnType<Toolbox["callParts"]> =>
-    Effect.flatMap(enter({ context, stageId: options.stageId, metadata }), (caller) =>
+    Effect.flatMap(enter({ context: options.context, stageId: options.stageId, metadata }), (caller) =>
       Effect.provideContext(offered.call(caller, request), services)
     )
   // Promise code has no context of its own, so it calls from the one where the toolbox was built.

@@ -8,6 +8,7 @@ import { compile } from "../schema/compile.ts"
 import { associatedCatalog } from "../support/associations.ts"
 import { collecting } from "../support/callbacks.ts"
 import { capabilityCatalog, checkReferences } from "../support/capabilities.ts"
+import { index } from "../support/catalog.ts"
 import { type Fault, hint } from "../support/faults.ts"
 import { checkFields, isActive, type ModelToolRegistration } from "../support/registration.ts"
 import type { Module, Tool } from "./definition.ts"
@@ -37,7 +38,7 @@ export interface Plan<R = never> {
 
 interface Chosen<R> {
   readonly modules: Set<Module<R>>
-  /** Each tool with its module. One that is listed twice, by any route, counts once. */
+  /** Each tool with its module. One that is listed alone and within its module counts once. */
   readonly tools: Map<Tool<R>, Module<R> | undefined>
 }
 
@@ -114,38 +115,55 @@ const associate = <R>(
   return interfaces
 }
 
+/** The tools that are sound enough to be associated, once per id. */
+const checkOwners = <R>(faults: Array<Fault>, tools: Iterable<Tool<R>>): ReadonlyArray<Tool<R>> => {
+  const made = [...tools].flatMap((tool) => {
+    if (typeof tool?.inputSchema?.decode !== "function") {
+      faults.push({ id: tool?.id, message: "it was not made by Tool.make or Tool.fromPromise" })
+      return []
+    }
+    checkFields(faults, tool)
+    if (tool.modelTools === undefined || Array.isArray(tool.modelTools)) return [tool]
+    faults.push({ id: tool.id, message: "its modelTools must be an array" })
+    return [{ ...tool, modelTools: undefined }]
+  })
+  return index(faults, "tool", made).definitions
+}
+
 /** Checks the whole list, and fails with every fault in it. */
 export const plan = <R>(
   items: ReadonlyArray<ToolItem<R>>,
   registry: Registry
 ): Result.Result<Plan<R>, CatalogError> => {
-  const faults: Array<Fault> = items.some(Predicate.isString) ? [...registry.faults] : []
+  const faults: Array<Fault> = []
   const chosen = choose(faults, items, registry)
   capabilityCatalog(faults, [...chosen.modules])
 
-  const owners = [...chosen.tools.keys()].filter((tool) => {
-    const made = typeof tool?.inputSchema?.decode === "function"
-    if (!made) faults.push({ id: tool?.id, message: "it was not made by Tool.make or Tool.fromPromise" })
-    return made
-  })
+  const owners = checkOwners(faults, chosen.tools.keys())
   const listed = new Map(owners.map((tool) => [tool.id, tool]))
-  const get = (id: string): Tool<R> | undefined => listed.get(id) ?? registry.tools.get(id)
+  const reached = new Set(chosen.modules)
+  let usesCatalog = items.some(Predicate.isString)
+  const get = (id: string): Tool<R> | undefined => {
+    usesCatalog ||= !listed.has(id)
+    return listed.get(id) ?? registry.tools.get(id)
+  }
   const keys = (): MapIterator<string> => new Map<string, unknown>([...listed, ...registry.tools]).keys()
-  const isAbsent = (id: string): boolean =>
-    get(id) === undefined && absentOwner([...chosen.modules, ...registry.modules.definitions], id) !== undefined
+  const isAbsent = (id: string): boolean => {
+    const down = get(id) ? undefined : absentOwner([...chosen.modules, ...registry.modules.definitions], id)
+    if (down !== undefined) reached.add(down)
+    return down !== undefined
+  }
   const interfaces = associate(faults, owners, { get, keys }, isAbsent)
 
-  const required = [...chosen.modules].flatMap(({ id: by, references = [] }) => {
-    const registered = { has: (id: string) => get(id) !== undefined || isAbsent(id), ids: () => [...keys()] }
-    checkReferences(faults, by, references, registered)
-    return references
-      .flatMap(({ requiredToolIds }) => requiredToolIds)
-      .flatMap((id) => {
-        if (isAbsent(id)) faults.push({ id: by, message: `it requires the tool "${id}", whose agent is down` })
-        const tool = get(id)
-        return tool === undefined ? [] : [{ by, tool }]
-      })
-  })
+  const registered = { has: (id: string) => get(id) !== undefined || isAbsent(id), ids: () => [...keys()] }
+  const required = [...chosen.modules].flatMap(({ id: by, references = [] }) =>
+    checkReferences(faults, by, references, registered).flatMap((id) => {
+      if (isAbsent(id)) faults.push({ id: by, message: `it requires the tool "${id}", whose agent is down` })
+      const tool = get(id)
+      return tool === undefined ? [] : [{ by, tool }]
+    })
+  )
+  if (usesCatalog) faults.unshift(...registry.faults)
   if (faults.length > 0) return Result.fail(catalogError(faults))
 
   const names = legalNames(Array.from(interfaces.keys(), ({ id }) => ({ name: id, identity: id })))
@@ -153,9 +171,7 @@ export const plan = <R>(
     const name = names[at] ?? tool.id
     return [name, { name, tool, module: chosen.tools.get(owner) ?? registry.modules.findToolOwner(owner.id) }] as const
   })
-  const skipped = [...chosen.modules].flatMap(({ id, unavailable: reason }) =>
-    reason ? [{ agentId: id, reason }] : []
-  )
+  const skipped = [...reached].flatMap(({ id, unavailable: reason }) => (reason ? [{ agentId: id, reason }] : []))
   const conditional = tools.map(([, planned]) => planned).filter(({ tool }) => tool.active !== undefined)
   return Result.succeed({ tools: new Map(tools), names, conditional, required, skipped })
 }

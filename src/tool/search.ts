@@ -18,14 +18,19 @@ export const searchNames: ReadonlyArray<string> = ["find_tools", "call_tool"]
 
 let segmenter: Intl.Segmenter | undefined
 
-/** Words, with identifiers split at their humps. A Han word also counts by its characters, as segmenters disagree. */
+const words = (run: string): Array<string> => {
+  if (/^\w+$/.test(run)) return [run]
+  segmenter ??= new Intl.Segmenter(undefined, { granularity: "word" })
+  return Array.from(segmenter.segment(run), ({ segment }) => segment)
+}
+
+const humps = /(?<=[\p{Ll}\d])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u
+
+/** Each word counts whole and by its parts: "GitHub" by its humps, and Han by character, as segmenters disagree. */
 const tokenize = (text: string): Array<string> =>
-  (text.replace(/(\p{Ll}|\d)(\p{Lu})/gu, "$1 $2").match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap((run) => {
-    if (/^\w+$/.test(run)) return run
-    segmenter ??= new Intl.Segmenter(undefined, { granularity: "word" })
-    return Array.from(segmenter.segment(run)).flatMap(({ segment }) =>
-      /^\p{sc=Han}{2,}$/u.test(segment) ? [segment, ...Array.from(segment)] : segment
-    )
+  (text.match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap(words).flatMap((word) => {
+    const parts = /^\p{sc=Han}+$/u.test(word) ? Array.from(word) : word.split(humps)
+    return parts.length > 1 ? [word, ...parts] : word
   })
 
 const indexes = new WeakMap<object, MiniSearch>()

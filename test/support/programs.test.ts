@@ -1,0 +1,11 @@
+import { expect, it } from "vitest"
+import { launch } from "../examples/launch.ts"
+
+it.each([
+  ["modules.ts", "[ 'service' ] service\n"],
+  ["modules.js", "[ 'service' ] service\n"],
+  ["installation.ts", "[ 'service', 'status-view' ]\n"],
+  ["installation.js", "[ 'service', 'status-view' ]\n"]
+])("runs %s as a program of its own", async (file, stdout) => {
+  expect(await launch([`test/support/programs/${file}`]).ended).toEqual({ code: 0, stdout, stderr: "" })
+})
