@@ -32,14 +32,14 @@ export const withServices = <R>(tool: Tool<R>, services: Context.Context<R>): To
         attempt(() => gate(input, call)),
         services
       )
-  return {
-    ...tool,
+  // Not a spread, for the reason that `Tool.make` gives.
+  return Object.assign({}, tool, {
     authorize: authorize && bind(authorize),
     needsApproval: typeof needsApproval === "function" ? bind(needsApproval) : needsApproval,
-    execute: (input) =>
+    execute: (input: unknown) =>
       Effect.provideContext(
         Effect.suspend(() => tool.execute(input)),
         services
       )
-  }
+  })
 }
