@@ -3,6 +3,8 @@ import assert from "node:assert/strict"
 import { createRequire } from "node:module"
 import * as Troupe from "effect-troupe"
 import * as Agent from "effect-troupe/Agent"
+import { EffectAi } from "effect-troupe/effect-ai"
+import { defineModelTools } from "effect-troupe/support"
 import * as Tool from "effect-troupe/Tool"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -13,10 +15,11 @@ for (const sdk of ["openai", "@anthropic-ai/sdk", "@langchain/core"]) {
 
 const fromRoot = new Map(Object.entries(Troupe))
 const entryPoints = Object.keys(createRequire(import.meta.url)("effect-troupe/package.json").exports)
-for (const name of entryPoints.filter((key) => key !== "." && key !== "./package.json").map((key) => key.slice(2))) {
+for (const name of entryPoints.map((key) => key.slice(2)).filter((name) => /^[A-Z]/.test(name))) {
   const alone = await import(`effect-troupe/${name}`)
-  if (/^[A-Z]/.test(name)) assert.equal(alone, fromRoot.get(name), `${name} is the same module from the root and alone`)
+  assert.equal(alone, fromRoot.get(name), `${name} is the same module from the root and alone`)
 }
+assert.equal(defineModelTools, Troupe.Support.defineModelTools)
 
 const inputSchema = Schema.Struct({ a: Schema.Finite, b: Schema.Finite })
 const server = Troupe.createAgentServer({
@@ -49,6 +52,9 @@ const multiply = Tool.make("multiply", {
 })
 const local = Agent.fromTools("local", { description: "Does sums here", tools: [multiply] })
 assert.equal(await Effect.runPromise(Agent.call(local, "multiply", { a: 6, b: 7 })), "42")
+
+const toolbox = await Effect.runPromise(Troupe.Toolbox.make([multiply]))
+assert.deepEqual(Object.keys(EffectAi.toToolkit(toolbox).tools), ["multiply"])
 
 // @ts-expect-error The published types infer a handler's input from its schema.
 Troupe.defineSkill("typo", ({ c }) => c, { inputSchema })
