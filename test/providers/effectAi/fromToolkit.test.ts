@@ -74,7 +74,7 @@ it.effect("reports preliminary results as progress, and refuses a result that is
     )
     const seen: Array<unknown> = []
     const error = yield* Effect.flip(toolbox.call("count")).pipe(
-      Call.within({ onEvent: (event) => void (event._tag === "Progress" && seen.push(event.data)) })
+      Call.within({ onEvent: (event) => event._tag === "Progress" && seen.push(event.data) })
     )
 
     expect(seen).toEqual([1, 2])
