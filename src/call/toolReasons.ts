@@ -132,7 +132,7 @@ export class Unreachable extends Schema.TaggedError<Unreachable>()("Unreachable"
 }) {
   readonly isRetryable = true
   override get message(): string {
-    return `the agent at ${this.address} cannot be reached (${this.detail}); check that it is running`
+    return `${this.address} cannot be reached (${this.detail}); check that it is running`
   }
 }
 

@@ -64,11 +64,12 @@ if (mode === "http") {
     await connect(transport)
     return transport
   }
-  const server = createServer(async (request, response) => {
+  const answer = async (request, response) => {
     if (request.headers.authorization !== "Bearer dummy") return void response.writeHead(401).end()
     const transport = sessions.get(request.headers["mcp-session-id"]) ?? (await open())
     await transport.handleRequest(request, response)
-  })
+  }
+  const server = createServer((request, response) => void answer(request, response))
   server.listen(0, "127.0.0.1", () => console.log(server.address().port))
 } else {
   await connect(new StdioServerTransport())
