@@ -2,6 +2,9 @@ export * as AgentClient from "./a2a/AgentClient.ts"
 export * as AgentServer from "./a2a/AgentServer.ts"
 export * as Agent from "./agent/Agent.ts"
 export * as AgentCard from "./agent/AgentCard.ts"
+export * as Conversation from "./agent/Conversation.ts"
+export * as Supervision from "./agent/Supervision.ts"
+export * as Model from "./model/Model.ts"
 export * as AgentEvent from "./call/AgentEvent.ts"
 export * as Call from "./call/Call.ts"
 export * as Executor from "./call/Executor.ts"
@@ -16,6 +19,7 @@ export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
 
 export { CatalogError } from "./call/CatalogError.ts"
 export { ConnectError } from "./call/ConnectError.ts"
+export { ModelError } from "./call/ModelError.ts"
 export { RunError } from "./call/RunError.ts"
 export { ToolError } from "./call/ToolError.ts"
 

@@ -16,6 +16,8 @@ import { type Agent, assemble } from "./definition.ts"
 import { callSkill } from "./skill.ts"
 
 export type { Agent } from "./definition.ts"
+export { make, type ModelAgent } from "./make.ts"
+export { run, type RunOptions, type RunResult, stream } from "./run.ts"
 
 /** Makes an agent with no model, whose skills are `tools`, or their `modelTools`. It throws a `CatalogError` at faults in them. */
 export const fromTools = <T extends Tool<unknown> = never>(

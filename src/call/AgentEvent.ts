@@ -2,7 +2,7 @@
  * What happens in a call tree, as plain JSON. Tags are open to additions, so ignore those you do not know.
  */
 import * as Schema from "effect/Schema"
-import { Part } from "../message/Message.ts"
+import { Message, Part, Usage } from "../message/Message.ts"
 import { InputRequest } from "./inputRequest.ts"
 
 const position = {
@@ -18,9 +18,13 @@ const position = {
 
 /** Any event of a call tree. */
 export const AgentEvent = Schema.Union([
+  Schema.TaggedStruct("AgentStarted", { ...position, agentId: Schema.String, input: Schema.Array(Part) }),
+  Schema.TaggedStruct("TextDelta", { ...position, text: Schema.String }),
+  Schema.TaggedStruct("ReasoningDelta", { ...position, text: Schema.String }),
   Schema.TaggedStruct("ToolStarted", { ...position, name: Schema.String, input: Schema.Unknown }),
   Schema.TaggedStruct("Progress", { ...position, text: Schema.String, data: Schema.optionalKey(Schema.Unknown) }),
   Schema.TaggedStruct("InputRequested", { ...position, request: InputRequest }),
+  /** Voids the earlier deltas of its key. */
   Schema.TaggedStruct("Retrying", { ...position, attempt: Schema.Natural, error: Schema.String }),
   Schema.TaggedStruct("ToolFinished", {
     ...position,
@@ -29,6 +33,20 @@ export const AgentEvent = Schema.Union([
     parts: Schema.Array(Part),
     /** The tag of the reason, when the call failed. */
     error: Schema.optionalKey(Schema.String)
+  }),
+  /** A model call and the calls that it made have ended. `usage` is that model call's alone. */
+  Schema.TaggedStruct("StepFinished", { ...position, model: Schema.String, stopReason: Schema.String, usage: Usage }),
+  Schema.TaggedStruct("AgentFinished", {
+    ...position,
+    agentId: Schema.String,
+    /** As `Agent.run` gives it, but `output` is the JSON from which that is decoded. */
+    result: Schema.Struct({
+      text: Schema.String,
+      output: Schema.Json,
+      messages: Schema.Array(Message),
+      usage: Usage,
+      stopReason: Schema.String
+    })
   })
 ])
 export type AgentEvent = typeof AgentEvent.Type

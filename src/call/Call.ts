@@ -73,6 +73,6 @@ export const within =
       withDeadline(
         inFrame(frame, effect),
         options.timeout,
-        (reason) => new RunError({ reason, usage: frame.tree.meter.usage })
+        (reason) => new RunError({ reason, messages: [], usage: frame.tree.meter.usage })
       )
     )

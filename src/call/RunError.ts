@@ -1,13 +1,67 @@
 import * as Schema from "effect/Schema"
+import { Message } from "../message/Message.ts"
 import { Usage } from "../message/usage.ts"
-import { TimedOut } from "./toolReasons.ts"
+import { ModelError } from "./ModelError.ts"
+import { ToolError } from "./ToolError.ts"
+import { Cycle, SchemaMismatch, TimedOut, TooDeep } from "./toolReasons.ts"
 
-/** A run ended without an answer. `reason._tag` is open to additions. */
+export class MaxSteps extends Schema.TaggedError<MaxSteps>()("MaxSteps", { maxSteps: Schema.Finite }) {
+  override get message(): string {
+    return `it had no answer after ${this.maxSteps} steps; raise maxSteps, or set onLimit to "answer"`
+  }
+}
+
+export class BudgetSpent extends Schema.TaggedError<BudgetSpent>()("BudgetSpent", {}) {
+  override readonly message = 'the token budget is spent; raise tokenBudget, or set onLimit to "answer"'
+}
+
+export class NoOutput extends Schema.TaggedError<NoOutput>()("NoOutput", { detail: Schema.String }) {
+  override get message(): string {
+    return `its last reply does not fit its outputSchema: ${this.detail}`
+  }
+}
+
+export class RestartLimit extends Schema.TaggedError<RestartLimit>()("RestartLimit", {
+  maxRestarts: Schema.Finite,
+  /** The last failure, which is also the error's `cause`. */
+  detail: Schema.String
+}) {
+  override get message(): string {
+    return `it gave up restarting a child (maxRestarts: ${this.maxRestarts}). The last failure: ${this.detail}`
+  }
+}
+
+export class ConversationBusy extends Schema.TaggedError<ConversationBusy>()("ConversationBusy", {}) {
+  override readonly message = "another run is using its conversation; wait for that one, or interrupt it"
+}
+
+export const RunReason = Schema.Union([
+  TimedOut,
+  MaxSteps,
+  BudgetSpent,
+  ModelError,
+  ToolError,
+  RestartLimit,
+  NoOutput,
+  SchemaMismatch,
+  Cycle,
+  TooDeep,
+  ConversationBusy
+])
+export type RunReason = typeof RunReason.Type
+
+/**
+ * A run ended without an answer. Its `messages` hold the finished work and can be continued.
+ * The reason is a `ToolError` when a call was escalated. `reason._tag` is open to additions.
+ */
 export class RunError extends Schema.TaggedError<RunError>()("RunError", {
-  reason: Schema.Union([TimedOut]),
+  /** Absent for `Call.within` and `Supervision.group`. */
+  agentId: Schema.optionalKey(Schema.String),
+  reason: RunReason,
+  messages: Schema.Array(Message),
   usage: Usage
 }) {
   override get message(): string {
-    return `The run failed: ${this.reason.message}`
+    return `The run${this.agentId === undefined ? "" : ` of "${this.agentId}"`} failed: ${this.reason.message}`
   }
 }

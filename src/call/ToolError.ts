@@ -30,9 +30,8 @@ export const describeThrown = (thrown: unknown): string => {
 }
 
 const codeOf = (thrown: unknown): string | undefined => {
-  if (thrown instanceof ToolError) return thrown.reason._tag
   if (!Predicate.isObject(thrown)) return undefined
-  const code = thrown.code ?? thrown._tag
+  const code = thrown.code ?? (Predicate.hasProperty(thrown.reason, "_tag") ? thrown.reason._tag : thrown._tag)
   return Predicate.isString(code) || Predicate.isNumber(code) ? String(code) : undefined
 }
 

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
 import type { AgentCard } from "../message/card.ts"
+import type { Part } from "../message/Message.ts"
 import type { AgentEvent } from "./AgentEvent.ts"
 import type { Answer, InputRequest } from "./inputRequest.ts"
 import { Meter } from "./meter.ts"
@@ -42,6 +43,12 @@ export interface Frame {
   readonly card: AgentCard | undefined
   /** The name that the tool at work was called by. */
   readonly tool: string | undefined
+  /** The call's input as it was sent, before a schema converted it. */
+  readonly input: unknown
+  /** Files and data that came with the input. */
+  readonly attachments: ReadonlyArray<Part>
+  /** How often a supervisor has restarted the call. */
+  readonly restart: number
   readonly watch: Stopwatch | undefined
   readonly permit: Permit | undefined
   /** Numbers the calls that hand-written code makes from here. Copies of a frame share it. */
@@ -74,6 +81,9 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
   path: [],
   card: undefined,
   tool: undefined,
+  input: undefined,
+  attachments: [],
+  restart: 0,
   watch: undefined,
   permit: undefined,
   children: { count: 0 }

@@ -16,6 +16,8 @@ export interface Step<A = unknown, E = unknown> {
   readonly input: unknown
   /** Whether it is harmless to run it twice. */
   readonly idempotent: boolean
+  /** Whether its work is wholly made of further steps, as a model-driven agent's is. A journal records those instead. */
+  readonly composite?: boolean | undefined
   /** The codec of its result. */
   readonly success: Schema.Codec<A, unknown>
   /** The codec of its failure. */
@@ -33,39 +35,49 @@ export const runStep = <A, E>(
   run: Effect.Effect<A, E>
 ): Effect.Effect<A, E> => executor.reduceRight((inner, wrap) => Effect.suspend(() => wrap(step, inner)), run)
 
-/** Stands in for, or wraps, one attempt at a step's own work: a tool's `execute` or a model's `generate`. */
-export type Interceptor = (work: Effect.Effect<unknown, unknown>, input: unknown) => Effect.Effect<unknown, unknown>
+type Work = Effect.Effect<unknown, unknown>
 
-const Intercepted = Context.Reference<{ readonly key: string; readonly interceptor: Interceptor } | undefined>(
-  `${callerPrefix}Intercepted`,
-  { defaultValue: () => undefined }
-)
+/** How middleware has changed each attempt at one step's own work: a tool's `execute` or a model's `generate`. */
+interface Interception {
+  readonly key: string
+  readonly instead?: ((input: unknown) => Work) | undefined
+  readonly around: ReadonlyArray<(work: Work) => Work>
+}
 
-/** Lets a middleware reach inside a step, so that a mock or a fault meets the step's permit, timeout and retries. */
-export const intercept = <A, E>(
+const Intercepted = Context.Reference<Interception | undefined>(`${callerPrefix}Intercepted`, {
+  defaultValue: () => undefined
+})
+
+const intercept = <A, E>(
+  { key }: Step<A, E>,
+  run: Effect.Effect<A, E>,
+  change: (outer: Interception) => Interception
+): Effect.Effect<A, E> =>
+  Effect.updateService(run, Intercepted, (outer) => change(outer?.key === key ? outer : { key, around: [] }))
+
+/** Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. */
+export const insteadOfWork = <A, E>(
   step: Step<A, E>,
   run: Effect.Effect<A, E>,
-  interceptor: Interceptor
-): Effect.Effect<A, E> =>
-  Effect.updateService(run, Intercepted, (outer) => ({
-    key: step.key,
-    interceptor:
-      outer?.key === step.key
-        ? (work, input) =>
-            outer.interceptor(
-              Effect.suspend(() => interceptor(work, input)),
-              input
-            )
-        : interceptor
-  }))
+  instead: (input: unknown) => Work
+): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead }))
 
-export const intercepted = (
-  key: string,
-  work: Effect.Effect<unknown, unknown>,
-  input: unknown
-): Effect.Effect<unknown, unknown> =>
+/** Wraps a step's work, or whatever replaces it, in whichever order the layers stand. */
+export const aroundWork = <A, E>(
+  step: Step<A, E>,
+  run: Effect.Effect<A, E>,
+  wrap: (work: Work) => Work
+): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
+
+export const intercepted = (key: string, work: Work, input: unknown): Work =>
   Effect.withFiber((fiber) => {
     const found = fiber.getRef(Intercepted)
     if (found?.key !== key) return work
-    return Effect.provideService(found.interceptor(work, input), Intercepted, undefined)
+    const { around, instead } = found
+    const inner = instead ? Effect.suspend(() => instead(input)) : work
+    return Effect.provideService(
+      around.reduceRight((work, wrap) => wrap(work), inner),
+      Intercepted,
+      undefined
+    )
   })

@@ -187,3 +187,19 @@ export const ToolReason = Schema.Union([
   Protocol
 ])
 export type ToolReason = typeof ToolReason.Type
+
+const refusals = new Set<ToolReason["_tag"]>([
+  "NotFound",
+  "Inactive",
+  "InvalidJson",
+  "NotAnObject",
+  "SchemaMismatch",
+  "Truncated",
+  "Unauthorized",
+  "Denied",
+  "Cycle",
+  "TooDeep"
+])
+
+/** Whether the call was turned away before it could act. */
+export const isRefusal = (reason: ToolReason): boolean => refusals.has(reason._tag)

@@ -20,6 +20,30 @@ export const Part = Schema.Union([
 ])
 export type Part = typeof Part.Type
 
+/** A model's call to a tool. `arguments` is the text that it wrote, which need not be valid JSON. */
+export const ToolCall = Schema.Struct({ id: Schema.String, name: Schema.String, arguments: Schema.String })
+export type ToolCall = typeof ToolCall.Type
+
+/** One entry of a conversation. Each call is followed by its result, in order. Instructions are not messages. */
+export const Message = Schema.Union([
+  Schema.Struct({ role: Schema.Literal("user"), parts: Schema.Array(Part) }),
+  Schema.Struct({
+    role: Schema.Literal("assistant"),
+    parts: Schema.Array(Part),
+    toolCalls: Schema.Array(ToolCall),
+    /** What only its provider can read, such as signed thinking. Store it as it is. */
+    providerData: Schema.optionalKey(Schema.Json)
+  }),
+  Schema.Struct({
+    role: Schema.Literal("tool"),
+    toolCallId: Schema.String,
+    name: Schema.String,
+    parts: Schema.Array(Part),
+    isError: Schema.Boolean
+  })
+])
+export type Message = typeof Message.Type
+
 const partText = (part: Part): string => {
   switch (part.type) {
     case "text":

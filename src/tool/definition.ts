@@ -50,6 +50,10 @@ export interface Policy<A, R = never> {
 export interface SkillOf {
   readonly card: AgentCard
   readonly name: string
+  /** Whether its work is wholly made of steps. */
+  readonly composite?: boolean | undefined
+  /** Whether a restart goes on from where it failed, and so repeats nothing. */
+  readonly resumable?: boolean | undefined
 }
 
 /** Anything a model can call. `R` is what its Effects require. */

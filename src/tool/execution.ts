@@ -2,12 +2,13 @@ import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import * as Tracer from "effect/Tracer"
 import { currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ToolError, toToolError } from "../call/ToolError.ts"
-import { Cancelled } from "../call/toolReasons.ts"
+import { Cancelled, type ToolReason } from "../call/toolReasons.ts"
 import type { Part } from "../message/Message.ts"
 import type { Tool } from "./definition.ts"
 import { toParts } from "./result.ts"
@@ -24,12 +25,15 @@ export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown
     )
   )
 
+/** Each restart of a call is a step of its own. */
+export const stepKey = ({ key, restart }: Frame): string => (restart === 0 ? key : `${key}!${restart}`)
+
 const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
   Effect.clockWith((clock) => {
     const watch = new Stopwatch(clock, call.watch)
     const permit = new Permit(call.tree.limits, watch)
     const body = Effect.suspend(() => tool.execute(input))
-    const work = Effect.map(intercepted(call.key, body, input), toParts)
+    const work = Effect.map(intercepted(stepKey(call), body, input), toParts)
     const guarded = permit.holding(inFrame({ ...call, watch, permit }, work))
 
     const timeout = Duration.toMillis(tool.timeout ?? defaultTimeout)
@@ -42,6 +46,10 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")]))
 const mayPassNextTime = new Set(["Failed", "TimedOut", "Disconnected", "Cancelled"])
 
+/** Whether to run a failed call again is safe, and could help. */
+export const isRepeatable = (tool: Tool, reason: ToolReason): boolean =>
+  reason.isRetryable || (tool.idempotent === true && mayPassNextTime.has(reason._tag))
+
 const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError>): Effect.Effect<A, ToolError> => {
   const { retry } = tool
   if (retry === undefined || retry === 0) return run
@@ -50,19 +58,24 @@ const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError
   return Effect.retry(
     run,
     schedule.pipe(
-      Schedule.while(
-        ({ input: { reason } }) => reason.isRetryable || (tool.idempotent === true && mayPassNextTime.has(reason._tag))
-      ),
+      Schedule.while(({ input }) => isRepeatable(tool, input.reason)),
       Schedule.tap(({ attempt, input }) => emit(call, { _tag: "Retrying", attempt, error: input.message }))
     )
   )
 }
 
+const spanOf = ({ skill }: Tool, name: string): [string, Tracer.SpanOptionsNoTrace] =>
+  skill
+    ? [
+        `invoke_agent ${skill.card.agentId}`,
+        { attributes: { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.id": skill.card.agentId } }
+      ]
+    : [`execute_tool ${name}`, { attributes: { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name } }]
+
 /** The last stage of the pipeline: a span around attempts, each with its permit and timeout. */
 export const execute = (tool: Tool, name: string, input: unknown): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
   Effect.flatMap(currentFrame, (call) =>
-    Effect.withSpan(withRetries(tool, call, once(tool, name, input, call)), `execute_tool ${name}`, {
-      attributes: { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name },
-      captureStackTrace: false
-    })
+    Effect.useSpan(...spanOf(tool, name), (span) =>
+      Effect.provideService(withRetries(tool, call, once(tool, name, input, call)), Tracer.ParentSpan, span)
+    )
   )

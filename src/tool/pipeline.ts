@@ -5,11 +5,12 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { childFrame, emit, emitWithoutWaiting, type EventBody, type Frame, inFrame, nextKey } from "../call/frame.ts"
 import { yielding } from "../call/permit.ts"
-import { runStep } from "../call/step.ts"
+import { runStep, type Step } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { Cancelled, InvalidJson, NotAnObject, SchemaMismatch, type ToolReason } from "../call/toolReasons.ts"
 import { Part } from "../message/Message.ts"
@@ -17,7 +18,7 @@ import { readArguments } from "../schema/arguments.ts"
 import type { Compiled, JsonSchema } from "../schema/compile.ts"
 import { resolveInput } from "../support/registration.ts"
 import type { Tool } from "./definition.ts"
-import { asToolError, execute } from "./execution.ts"
+import { asToolError, execute, stepKey } from "./execution.ts"
 import { checkActive, checkApproved, checkAuthorized, checkPath, type Pending } from "./gates.ts"
 
 export interface Request {
@@ -28,6 +29,14 @@ export interface Request {
   readonly fromModel?: boolean | undefined
   /** Default: the caller's next position. */
   readonly key?: string | undefined
+  /** Files and data that come with the input. */
+  readonly attachments?: ReadonlyArray<Part> | undefined
+  /** Leaves out `ToolStarted` and `ToolFinished`, for a call that no model or tool made. */
+  readonly quiet?: boolean | undefined
+  /** Wraps the execution once the gates have passed, and may run it again with the number of the restart. */
+  readonly supervise?: ((tool: Tool, call: Frame, run: (restart: number) => Outcome) => Outcome) | undefined
+  /** Hears the result or the error's message at once, before a slow reader can delay it. */
+  readonly onOutcome?: ((parts: ReadonlyArray<Part>, isError: boolean) => void) | undefined
 }
 
 type Outcome = Effect.Effect<ReadonlyArray<Part>, ToolError>
@@ -51,7 +60,7 @@ export const validate = <A>(name: string, schema: Compiled<A>, input: unknown): 
 const stageOf = ({ frame: { path, tree }, tool }: Pending): string =>
   tree.stageId ?? (tool.skill && path.at(-2)) ?? path.at(-1) ?? "default"
 
-const stages = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined) {
+const stages = Effect.fnUntraced(function* (call: Pending, { supervise }: Request, unreadable: ToolError | undefined) {
   const { frame, name, tool } = call
   const agentId = frame.path.at(-1) ?? ""
   yield* checkActive(call)
@@ -69,48 +78,51 @@ const stages = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError
   yield* checkAuthorized(call, input)
   yield* checkApproved(call, input)
 
-  return yield* runStep(
-    frame.tree.executor,
-    {
-      key: frame.key,
+  const run = (restart: number): Outcome => {
+    const attempt = restart === 0 ? frame : { ...frame, restart }
+    const step: Step<ReadonlyArray<Part>, ToolError> = {
+      key: stepKey(attempt),
       kind: tool.skill ? "agent" : "tool",
       agentId,
       name: tool.skill?.name ?? tool.viewOf ?? tool.id,
       input: call.input,
       idempotent: tool.idempotent === true,
+      composite: tool.skill?.composite,
       success: Parts,
       error: ToolError
-    },
-    execute(tool, name, input)
-  )
+    }
+    const stepped = runStep(frame.tree.executor, step, execute(tool, name, input))
+    return restart === 0 ? stepped : inFrame(attempt, stepped)
+  }
+  return yield* supervise ? supervise(tool, frame, run) : run(0)
 })
 
-const failureEvent = (name: string, error: ToolError): EventBody => ({
-  _tag: "ToolFinished",
-  name,
-  parts: [{ type: "text", text: error.message }],
-  error: error.reason._tag
-})
+const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
 
-/** Puts a call between its `ToolStarted` and `ToolFinished` events. */
-const reported = (frame: Frame, name: string, input: unknown, outcome: Outcome): Outcome => {
-  if (frame.tree.sink === undefined)
-    return Effect.ensuring(
-      outcome,
-      Effect.sync(() => frame.watch?.heard())
-    )
+/** Tells the caller of the outcome, and puts the call between its `ToolStarted` and `ToolFinished` events. */
+const reported = (frame: Frame, { name, onOutcome, quiet }: Request, outcome: Outcome): Outcome => {
+  const heard = Effect.onExit(outcome, (exit) => {
+    frame.watch?.heard()
+    if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
+    else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
+    return Effect.void
+  })
+  if (quiet || frame.tree.sink === undefined) return heard
+
+  const failed = (error: ToolError): EventBody => ({
+    _tag: "ToolFinished",
+    name,
+    parts: errorParts(error),
+    error: error.reason._tag
+  })
   const cancelled = (): Effect.Effect<void> =>
-    emitWithoutWaiting(frame, failureEvent(name, new ToolError({ tool: name, reason: new Cancelled({}) })))
-  return emit(frame, { _tag: "ToolStarted", name, input }).pipe(
-    Effect.andThen(Effect.exit(outcome).pipe(Effect.onInterrupt(cancelled))),
-    Effect.flatMap((exit) => {
-      if (Exit.isSuccess(exit))
-        return Effect.as(emit(frame, { _tag: "ToolFinished", name, parts: exit.value }), exit.value)
-      const error = Cause.findError(exit.cause)
-      return Effect.andThen(
-        Result.isSuccess(error) ? emit(frame, failureEvent(name, error.success)) : cancelled(),
-        exit
-      )
+    emitWithoutWaiting(frame, failed(new ToolError({ tool: name, reason: new Cancelled({}) })))
+  return emit(frame, { _tag: "ToolStarted", name, input: frame.input }).pipe(
+    Effect.andThen(heard),
+    Effect.onInterrupt(cancelled),
+    Effect.matchEffect({
+      onSuccess: (parts) => Effect.as(emit(frame, { _tag: "ToolFinished", name, parts }), parts),
+      onFailure: (error) => Effect.andThen(emit(frame, failed(error)), error)
     })
   )
 }
@@ -125,23 +137,31 @@ export const invoke = <R>(
     // Steps and middleware do not track requirements: the result's type asks for them on the tool's behalf.
     const tool = required as Tool
     const { name } = request
-    const frame: Frame = {
-      ...childFrame(caller, request.key ?? nextKey(caller)),
-      ...(tool.skill && { path: [...caller.path, tool.skill.card.agentId], card: tool.skill.card }),
-      tool: name,
-      permit: undefined
-    }
     const given = request.fromModel
       ? read(name, tool.inputSchema.jsonSchema, request.input)
       : Result.succeed(request.input)
-    const input = Result.getOrElse(given, () => request.input)
-    const outcome = stages({ tool, name, input, frame }, Result.isFailure(given) ? given.failure : undefined)
-    return yielding(caller.permit, reported(frame, name, input, inFrame(frame, outcome)))
+    const input = Result.isSuccess(given) ? given.success : request.input
+    const frame: Frame = {
+      tree: caller.tree,
+      key: request.key ?? nextKey(caller),
+      parentKey: caller.key,
+      path: tool.skill ? [...caller.path, tool.skill.card.agentId] : caller.path,
+      card: tool.skill?.card ?? caller.card,
+      tool: name,
+      input,
+      attachments: request.attachments ?? [],
+      restart: 0,
+      watch: caller.watch,
+      permit: undefined,
+      children: { count: 0 }
+    }
+    const outcome = stages({ tool, name, input, frame }, request, Result.isFailure(given) ? given.failure : undefined)
+    return yielding(caller.permit, reported(frame, request, inFrame(frame, outcome)))
   })
 
 /** Ends a call that has no tool to run, with the same events as any other. */
 export const reject = (caller: Frame, request: Request, reason: ToolReason): Outcome =>
   Effect.suspend(() => {
-    const frame = childFrame(caller, request.key ?? nextKey(caller))
-    return reported(frame, request.name, request.input, Effect.fail(new ToolError({ tool: request.name, reason })))
+    const frame = { ...childFrame(caller, request.key ?? nextKey(caller)), input: request.input }
+    return reported(frame, request, Effect.fail(new ToolError({ tool: request.name, reason })))
   })

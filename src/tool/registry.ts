@@ -9,6 +9,8 @@ export interface Shelf {
   readonly modules: ReadonlyArray<Module>
   /** The layers that were in scope where this one was built, whose modules it may shadow. */
   readonly outer: ReadonlySet<Shelf>
+  /** Whether its modules count only where no other layer has a working module, or a tool, of their id. */
+  readonly isStandby?: boolean
   /** The last registry in which this was the innermost layer. It is never used for another list of layers. */
   cached?: Registry
 }
@@ -28,23 +30,36 @@ export const BuiltWith = Context.Reference<Registry | undefined>("effect-troupe/
   defaultValue: () => undefined
 })
 
+const withStandbys = (declared: ReadonlyArray<Module>, inScope: ReadonlyArray<Shelf>): ReadonlyArray<Module> => {
+  const standbys = new Map(
+    inScope.flatMap(({ isStandby, modules }) => (isStandby ? modules : [])).map((module) => [module.id, module])
+  )
+  if (standbys.size === 0) return declared
+  const kept = declared.filter(({ id, unavailable }) => unavailable === undefined || !standbys.has(id))
+  for (const module of kept) for (const { id } of [module, ...module.tools]) standbys.delete(id)
+  return [...kept, ...standbys.values()]
+}
+
 const combine = (inScope: ReadonlyArray<Shelf>): Registry => {
-  const declared = inScope.flatMap((shelf) => {
-    const inner = inScope.filter(({ outer }) => outer.has(shelf))
+  const regular = inScope.filter(({ isStandby }) => !isStandby)
+  const declared = regular.flatMap((shelf) => {
+    const inner = regular.filter(({ outer }) => outer.has(shelf))
     const shadowed = new Set(inner.flatMap(({ modules }) => modules.map(({ id }) => id)))
     return shelf.modules.filter(({ id }) => !shadowed.has(id))
   })
   const faults: Array<Fault> = []
-  const modules = capabilityCatalog(faults, declared)
+  const modules = capabilityCatalog(faults, withStandbys(declared, inScope))
   return { shelves: inScope, modules, tools: new Map(modules.tools.map((tool) => [tool.id, tool])), faults }
 }
 
 export const emptyRegistry: Registry = combine([])
 
 export const readRegistry = (context: Context.Context<never>): Registry => {
-  const inScope = shelves.read(context)
+  const callers = shelves.read(context)
+  const hasOwn = callers.some(({ isStandby, modules }) => !isStandby && modules.length > 0)
+  const inScope = hasOwn ? callers : [...(Context.get(context, BuiltWith)?.shelves ?? []), ...callers]
   const innermost = inScope.at(-1)
-  if (innermost === undefined) return Context.get(context, BuiltWith) ?? emptyRegistry
+  if (innermost === undefined) return emptyRegistry
   const { cached } = innermost
   const fits = cached?.shelves.length === inScope.length && cached.shelves.every((shelf, at) => shelf === inScope[at])
   return fits ? cached : (innermost.cached = combine(inScope))

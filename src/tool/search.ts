@@ -112,8 +112,8 @@ export const callTool: ToolDefinition = {
 
 /** Opens a `call_tool` request. The one inside it keeps its position, so it is one call and not two. */
 export const readCallTool = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Request, ToolError> {
-  const { fromModel, input, key, name } = request
+  const { fromModel, input, name } = request
   const given = fromModel ? yield* Effect.fromResult(read(name, callInput.jsonSchema, input)) : input
   const inner = yield* validate(name, callInput, given)
-  return { name: inner.name, input: inner.arguments, fromModel: true, key }
+  return { ...request, name: inner.name, input: inner.arguments, fromModel: true }
 })

@@ -8,7 +8,7 @@ import * as Schema from "effect/Schema"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
 import { Meter } from "../../call/meter.ts"
-import { ToolReason } from "../../call/toolReasons.ts"
+import { isRefusal, ToolReason } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import type { Part } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
@@ -20,19 +20,8 @@ import { agentMessage, statusJson, type TaskIds, toJson } from "./updates.ts"
 
 const encodeReason = Schema.encodeSync(ToolReason)
 
-const neverRan = new Set<ToolReason["_tag"]>([
-  "NotFound",
-  "Inactive",
-  "InvalidJson",
-  "SchemaMismatch",
-  "Unauthorized",
-  "Denied",
-  "Cycle",
-  "TooDeep"
-])
-
-const stateFor = ({ _tag }: ToolReason): Wire.TaskState =>
-  _tag === "Cancelled" ? "TASK_STATE_CANCELED" : neverRan.has(_tag) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
+const stateFor = (reason: ToolReason): Wire.TaskState =>
+  reason._tag === "Cancelled" ? "TASK_STATE_CANCELED" : isRefusal(reason) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
 
 /** One task's state, which lives apart from any stream. Once that is terminal, nothing changes it. */
 export class Task implements TaskIds {

@@ -1,0 +1,44 @@
+/**
+ * The history that runs add to. Pass one to `Agent.run` to go on from it, or to keep the work of an interrupted run.
+ */
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { Message, type Usage } from "../message/Message.ts"
+import { Transcript } from "./transcript.ts"
+
+/** Both fields are valid at every moment. One run at a time may use it. */
+export interface Conversation {
+  /** A snapshot, as plain JSON. A call that has not finished has a "cancelled" result. */
+  readonly messages: ReadonlyArray<Message>
+  /** What the runs on this object have spent, with all their descendants. */
+  readonly usage: Usage
+}
+
+const decode = Schema.decodeUnknownResult(Schema.Array(Message))
+
+/**
+ * Starts a conversation, empty or from stored messages. A stored call with no result gets a "cancelled" one.
+ * It throws a `TypeError` at a message that is malformed, or at a result that follows no call.
+ */
+export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
+  const stored = Result.getOrThrowWith(
+    decode(messages),
+    ({ message }) => new TypeError(`Not a conversation: ${message}`)
+  )
+  const transcript = new Transcript()
+  let open = new Map<number, string>()
+  stored.forEach((message, index) => {
+    if (message.role !== "tool") {
+      const first = transcript.add(message)
+      open = new Map(message.role === "assistant" ? message.toolCalls.map(({ id }, at) => [first + at, id]) : [])
+      return
+    }
+    const position = [...open].find(([, id]) => id === message.toolCallId)?.[0]
+    if (position === undefined) {
+      throw new TypeError(`Not a conversation: the result at [${index}] follows no open call "${message.toolCallId}"`)
+    }
+    open.delete(position)
+    transcript.replace(position, message)
+  })
+  return transcript
+}

@@ -1,0 +1,72 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Frame } from "../call/frame.ts"
+import { ModelError } from "../call/ModelError.ts"
+import { BudgetSpent } from "../call/RunError.ts"
+import { runStep } from "../call/step.ts"
+import type { Message } from "../message/Message.ts"
+import { noUsage, type Usage } from "../message/usage.ts"
+import { Settled } from "../model/definition.ts"
+import { generate, type Prompt } from "../model/generate.ts"
+import * as Model from "../model/Model.ts"
+import type { Spec } from "./spec.ts"
+
+const missing = Model.make({
+  name: "none",
+  generate: () => ModelError.of("Failed", { detail: "the agent has no model; give it one, or provide Model.layer" })
+})
+
+export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
+  spec.model
+    ? Effect.succeed(spec.model)
+    : Effect.map(
+        Effect.serviceOption(Model.Model),
+        Option.getOrElse(() => missing)
+      )
+
+const StepError = Schema.Union([ModelError, BudgetSpent])
+
+export const usageOf = (agentId: string, { model, usage }: Settled): Usage =>
+  usage ? { ...usage, byModel: { [model]: usage }, unreported: [] } : { ...noUsage, unreported: [agentId] }
+
+/** Asks the model, unless the budget is spent. The last call, which may use no tools, is let through. */
+export const modelStep = (
+  model: Model.Model,
+  prompt: Prompt,
+  step: Frame
+): Effect.Effect<Settled, ModelError | BudgetSpent> =>
+  runStep(
+    step.tree.executor,
+    {
+      key: step.key,
+      kind: "model",
+      agentId: prompt.agentId,
+      name: model.name,
+      input: prompt,
+      idempotent: true,
+      success: Settled,
+      error: StepError
+    },
+    Effect.suspend((): Effect.Effect<Settled, ModelError | BudgetSpent> =>
+      prompt.toolChoice === "auto" && step.tree.meter.tokensLeft() === 0
+        ? Effect.fail(new BudgetSpent())
+        : generate(model, prompt, step)
+    )
+  )
+
+/** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
+export const toMessage = (reply: Settled, position: number): Message & { readonly role: "assistant" } => {
+  const taken = new Set([""])
+  const toolCalls = reply.toolCalls.map((call, index) => {
+    const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
+    taken.add(named.id)
+    return named
+  })
+  return {
+    role: "assistant",
+    parts: reply.text === "" ? [] : [{ type: "text", text: reply.text }],
+    toolCalls,
+    ...(reply.providerData !== undefined && { providerData: reply.providerData })
+  }
+}

@@ -1,0 +1,49 @@
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import { toCount, toMillis } from "../call/limits.ts"
+
+/** How often a supervisor restarts its children, counted over all of them, before it fails itself. */
+export interface RestartOptions {
+  /** Default: 3. */
+  readonly maxRestarts?: number | undefined
+  /** Older restarts are forgotten. Default: 1 minute. */
+  readonly within?: Duration.Input | undefined
+  /** The waits before restarts. It starts anew after a quiet `within`. Default: doubling from 200 ms to 10 s. */
+  readonly schedule?: Schedule.Schedule<unknown> | undefined
+}
+
+/** A policy for an agent's `onFailure`. */
+export interface Restart {
+  readonly _tag: "Restart"
+  readonly maxRestarts: number
+  readonly within: number
+  readonly schedule: Schedule.Schedule<unknown>
+}
+
+const backoff = Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")])
+
+export const toRestart = (options: RestartOptions = {}): Restart => ({
+  _tag: "Restart",
+  maxRestarts: toCount("maxRestarts", options.maxRestarts ?? 3, 0),
+  within: toMillis("within", options.within ?? "1 minute"),
+  schedule: options.schedule ?? backoff
+})
+
+/** Makes one supervisor's count. The result gives the wait before a restart, or nothing when none is left. */
+export const makeIntensity = ({
+  maxRestarts,
+  schedule,
+  within
+}: Restart): ((failure: unknown) => Effect.Effect<Duration.Duration | undefined>) => {
+  let recent: Array<number> = []
+  let step: Effect.Success<ReturnType<typeof Schedule.toStep<unknown, unknown, never, never>>> | undefined
+  return Effect.fnUntraced(function* (failure) {
+    const now = yield* Clock.currentTimeMillis
+    recent = recent.filter((at) => now - at < within)
+    if (recent.length >= maxRestarts) return undefined
+    if (recent.push(now) === 1 || step === undefined) step = yield* Schedule.toStep(schedule)
+    return yield* Effect.match(step(now, failure), { onFailure: () => undefined, onSuccess: ([, wait]) => wait })
+  })
+}

@@ -1,0 +1,139 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import type { AgentEvent } from "../call/AgentEvent.ts"
+import { CatalogError } from "../call/CatalogError.ts"
+import { attempt } from "../call/callback.ts"
+import type { Frame } from "../call/frame.ts"
+import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
+import { type ToolError, withCause } from "../call/ToolError.ts"
+import { enter, type Options, withDeadline } from "../call/tree.ts"
+import { type Message, type Part, toText, type Usage } from "../message/Message.ts"
+import type { Tool } from "../tool/definition.ts"
+import { invoke } from "../tool/pipeline.ts"
+import type * as Conversation from "./Conversation.ts"
+import type { Ending } from "./loop.ts"
+import { inputParts, type ModelAgent } from "./make.ts"
+import { readOutput } from "./output.ts"
+import { type Spec, specs } from "./spec.ts"
+import { Transcript } from "./transcript.ts"
+import { toContent, work } from "./work.ts"
+
+/** What holds for a run and everything below it. */
+export interface RunOptions extends Options {
+  /** The history to go on from and add to. Default: a new one. */
+  readonly conversation?: Conversation.Conversation | undefined
+}
+
+/** How a run ended. */
+export interface RunResult<O = string> {
+  /** The text of the last reply. */
+  readonly text: string
+  /** That text decoded by the `outputSchema`, or the text itself. */
+  readonly output: O
+  /** The whole conversation. */
+  readonly messages: ReadonlyArray<Message>
+  /** What this run and its descendants spent. */
+  readonly usage: Usage
+  /** `"done"`, `"length"`, `"refusal"`, or after a last call `"maxSteps"` or `"tokenBudget"`. It is open to additions. */
+  readonly stopReason: string
+}
+
+/** A run whose loop a mock stood in for ends with the mock's result. */
+const endingOf = ({ outputSchema }: Spec, parts: ReadonlyArray<Part>): Effect.Effect<Ending, NoOutput> => {
+  const ending = { text: toText(parts), stopReason: "done", output: undefined }
+  if (outputSchema === undefined) return Effect.succeed(ending)
+  return Effect.mapBoth(readOutput(outputSchema, ending.text), {
+    onFailure: (detail) => new NoOutput({ detail }),
+    onSuccess: (output) => ({ ...ending, output })
+  })
+}
+
+/** The pipeline reports every failure as the `ask` tool's. To its own caller a run gives what lies behind that. */
+const behind = (error: ToolError): RunReason | CatalogError => {
+  const { cause, reason } = error
+  if (cause instanceof CatalogError) return cause
+  if (cause instanceof RunError) return cause.reason
+  return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
+}
+
+/** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given transcript. */
+const ask = (
+  spec: Spec,
+  skill: Tool,
+  given: unknown,
+  frame: Frame,
+  transcript: Transcript
+): Effect.Effect<Ending, RunReason | CatalogError> => {
+  const isTyped = skill.skill?.card.skills[0]?.inputSchema !== undefined
+  const parts: ReadonlyArray<Part> | undefined = !isTyped && Array.isArray(given) ? given : undefined
+  const input = isTyped ? given : { message: parts ? toText(parts) : given }
+  let ending: Ending | undefined
+  const execute = (): Effect.Effect<unknown, unknown> =>
+    Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), transcript), (ended) => toContent((ending = ended)))
+  return invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }).pipe(
+    Effect.mapError(behind),
+    Effect.flatMap((result) => (ending ? Effect.succeed(ending) : endingOf(spec, result)))
+  )
+}
+
+/**
+ * Runs an agent until it answers. Inside a tool, the run joins that tool's call tree. Interrupting it interrupts every
+ * descendant and waits for them. With `[]` for input it goes on from the end of `conversation`.
+ */
+export const run = Effect.fnUntraced(function* <I, O, R>(
+  agent: ModelAgent<I, O, R>,
+  input: NoInfer<I>,
+  options: RunOptions = {}
+): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
+  const spec = specs.get(agent?.card)
+  const [skill] = spec ? agent.tools : []
+  if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
+  const { conversation: transcript = new Transcript() } = options
+  if (!(transcript instanceof Transcript)) throw new TypeError("conversation must come from Conversation.make")
+
+  const frame = yield* enter(options)
+  const { meter } = frame.tree
+  const fail = (reason: RunReason | CatalogError): RunError | CatalogError =>
+    reason instanceof CatalogError
+      ? reason
+      : withCause(
+          new RunError({ agentId: spec.id, reason, messages: transcript.messages, usage: meter.usage }),
+          reason.cause
+        )
+
+  const { output, stopReason, text } = yield* Effect.acquireUseRelease(
+    Effect.suspend(() => (transcript.open(meter) ? Effect.void : Effect.fail(new ConversationBusy()))),
+    // `R` is in this function's type.
+    () => withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, (reason) => reason),
+    () => Effect.sync(() => transcript.close())
+  ).pipe(Effect.mapError(fail))
+  // `O` is what the output schema decodes to, or text if there is none.
+  return {
+    text,
+    output: (output ? output.value : text) as O,
+    messages: transcript.messages,
+    usage: meter.usage,
+    stopReason
+  }
+})
+
+/** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
+export const stream = <I, O, R>(
+  agent: ModelAgent<I, O, R>,
+  input: NoInfer<I>,
+  options: RunOptions = {}
+): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
+  Stream.unwrap(
+    Effect.gen(function* () {
+      const events = yield* Queue.bounded<AgentEvent, RunError | CatalogError | Cause.Done>(16)
+      const onEvent = (event: AgentEvent): Effect.Effect<unknown, unknown> =>
+        Effect.andThen(
+          Queue.offer(events, event),
+          attempt(() => options.onEvent?.(event))
+        )
+      yield* Effect.forkScoped(Queue.into(run(agent, input, { ...options, onEvent }), events))
+      return Stream.fromQueue(events)
+    })
+  )

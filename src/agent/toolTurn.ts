@@ -1,0 +1,105 @@
+/**
+ * The calls of one step, under their agent's failure policy.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { emit, type Frame } from "../call/frame.ts"
+import { yielding } from "../call/permit.ts"
+import { RestartLimit } from "../call/RunError.ts"
+import { runStep } from "../call/step.ts"
+import { type ToolError, withCause } from "../call/ToolError.ts"
+import { isRefusal, Truncated } from "../call/toolReasons.ts"
+import type { ToolCall } from "../message/Message.ts"
+import { isRepeatable } from "../tool/execution.ts"
+import type { Offer } from "../tool/offer.ts"
+import { reject, type Request } from "../tool/pipeline.ts"
+import { clip } from "./clip.ts"
+import { makeIntensity, type Restart } from "./restarts.ts"
+import type { Spec } from "./spec.ts"
+import { resultOf, type Transcript } from "./transcript.ts"
+
+export interface Turn {
+  /** The key of the model step that made the calls. */
+  readonly key: string
+  readonly calls: ReadonlyArray<ToolCall>
+  /** Where the first call's result stands in the transcript. */
+  readonly position: number
+  /** Whether the reply was cut short, so that none of its calls can be trusted. */
+  readonly isCut: boolean
+}
+
+/** A mistake, a refusal and a question are no faults: under every policy the model reads them and goes on. */
+const isForModel = ({ reason }: ToolError): boolean => isRefusal(reason) || reason._tag === "Unanswered"
+
+const supervisor = (policy: Restart, spent: WeakSet<ToolError>): NonNullable<Request["supervise"]> => {
+  const nextWait = makeIntensity(policy)
+  return (tool, call, run) => {
+    const from = (restart: number): ReturnType<typeof run> =>
+      Effect.catch(run(restart), (error) => {
+        const resumes = tool.skill?.resumable === true && !isForModel(error)
+        if (!resumes && !isRepeatable(tool, error.reason)) return Effect.fail(error)
+        const decide = Effect.flatMap(nextWait(error), (wait) =>
+          wait === undefined
+            ? Effect.succeed(false)
+            : emit(call, { _tag: "Retrying", attempt: restart + 1, error: error.message }).pipe(
+                Effect.andThen(Effect.sleep(wait)),
+                Effect.as(true)
+              )
+        )
+        const decision = runStep(
+          call.tree.executor,
+          {
+            key: `${call.key}:restart${restart + 1}`,
+            kind: "decision",
+            agentId: call.path.at(-1) ?? "",
+            name: "restart",
+            input: { tool: tool.id },
+            idempotent: true,
+            success: Schema.Boolean,
+            error: Schema.Never
+          },
+          decide
+        )
+        return Effect.flatMap(decision, (again) => (again ? from(restart + 1) : (spent.add(error), Effect.fail(error))))
+      })
+    return from(0)
+  }
+}
+
+/** Makes the function that runs each step's calls, side by side. Each result is kept as soon as it arrives. */
+export const makeToolTurn = (
+  { maxResultSize, onFailure }: Spec,
+  frame: Frame,
+  tools: Offer,
+  transcript: Transcript
+): ((turn: Turn) => Effect.Effect<void, ToolError | RestartLimit>) => {
+  const spent = new WeakSet<ToolError>()
+  const supervise = typeof onFailure === "object" ? supervisor(onFailure, spent) : undefined
+
+  const escalation = (error: ToolError): Effect.Effect<void, ToolError | RestartLimit> => {
+    if (typeof onFailure === "object" && spent.has(error)) {
+      return withCause(new RestartLimit({ maxRestarts: onFailure.maxRestarts, detail: error.message }), error)
+    }
+    return onFailure === "escalate" && !isForModel(error) ? error : Effect.void
+  }
+
+  // The agent gives up its permit once for the whole step, not for each call.
+  const caller = { ...frame, permit: undefined }
+  return ({ calls, isCut, key, position }) => {
+    const run = (call: ToolCall, index: number): Effect.Effect<void, ToolError | RestartLimit> => {
+      const onOutcome: Request["onOutcome"] = (parts, isError) =>
+        transcript.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
+      const request = {
+        name: call.name,
+        input: call.arguments,
+        fromModel: true,
+        key: `${key}.${index}`,
+        supervise,
+        onOutcome
+      }
+      const outcome = isCut ? reject(caller, request, new Truncated()) : tools.call(caller, request)
+      return Effect.matchEffect(outcome, { onFailure: escalation, onSuccess: () => Effect.void })
+    }
+    return yielding(frame.permit, Effect.forEach(calls, run, { concurrency: "unbounded", discard: true }))
+  }
+}

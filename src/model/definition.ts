@@ -1,0 +1,68 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Message, ToolCall } from "../message/Message.ts"
+import { Tokens } from "../message/usage.ts"
+import type { JsonSchema } from "../schema/compile.ts"
+import type { ToolDefinition } from "../tool/formats.ts"
+
+/** A piece of a reply that is still being written. A string is text. */
+export type Delta = string | { readonly _tag: "TextDelta" | "ReasoningDelta"; readonly text: string }
+
+/** What a model is asked. */
+export interface Request {
+  readonly agentId: string
+  readonly instructions: string
+  readonly messages: ReadonlyArray<Message>
+  /** The same array at every step of a run, with the original schemas. */
+  readonly tools: ReadonlyArray<ToolDefinition>
+  readonly toolChoice: "auto" | "none"
+  /** The schema that the final text must fit, as JSON. */
+  readonly outputSchema: JsonSchema | undefined
+  /** Streams a delta, and waits for a slow reader. An empty one only shows that the reply has not stalled. */
+  readonly emit: (delta: Delta) => Effect.Effect<void>
+}
+
+/** Why a model stopped. Calls run only after `"toolCalls"` or `"done"`. It is open to additions. */
+export type StopReason = "done" | "toolCalls" | "length" | "refusal"
+
+/** What a model answers. */
+export interface Reply {
+  readonly text?: string | undefined
+  readonly toolCalls?: ReadonlyArray<ToolCall> | undefined
+  /** Default: `"toolCalls"` if there are any, and otherwise `"done"`. */
+  readonly stopReason?: StopReason | undefined
+  /** Without it, the agent is listed in `usage.unreported`. */
+  readonly usage?: { readonly [K in keyof Tokens]?: number | undefined } | undefined
+  /** JSON that comes back on this reply's message in later requests, such as signed thinking. */
+  readonly providerData?: Schema.Json | undefined
+}
+
+/** A reply as the loop keeps it. */
+export const Settled = Schema.Struct({
+  model: Schema.String,
+  text: Schema.String,
+  toolCalls: Schema.Array(ToolCall),
+  stopReason: Schema.String,
+  usage: Schema.optionalKey(Tokens),
+  providerData: Schema.optionalKey(Schema.Json)
+})
+export type Settled = typeof Settled.Type
+
+/** How hard a model is tried. */
+export interface Patience {
+  /** How often a failure that can pass is retried, with a backoff from 0.5 s or as `retry-after` asks. Default: 3. */
+  readonly maxRetries?: number | undefined
+  /** How long a reply may be silent before it counts as stalled. Default: 5 minutes. */
+  readonly idleTimeout?: Duration.Input | undefined
+}
+
+/** One function: a request in, a reply out. */
+export interface Model<R = never> extends Patience {
+  /** The key of its tokens in `usage.byModel`. */
+  readonly name: string
+  /** One attempt. It should fail with a `ModelError`: anything else is never retried. */
+  readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
+  /** The models to try when this one has failed for good. */
+  readonly fallbacks?: ReadonlyArray<Model<R>> | undefined
+}

@@ -1,0 +1,124 @@
+/**
+ * One model call, with its stall check, retries and fallbacks.
+ */
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import * as Result from "effect/Result"
+import { emit, type Frame, inFrame } from "../call/frame.ts"
+import { ModelError } from "../call/ModelError.ts"
+import { intercepted } from "../call/step.ts"
+import { Stopwatch } from "../call/stopwatch.ts"
+import { describeThrown, withCause } from "../call/ToolError.ts"
+import type { Delta, Model, Reply, Request, Settled } from "./definition.ts"
+
+export type Prompt = Omit<Request, "emit">
+
+const defaultRetries = 3
+const defaultIdleTimeout = 300_000
+/** A provider that asks for a longer wait is treated as unavailable, so that a fallback or the caller can act. */
+const longestWait = 60_000
+
+const count = (tokens: number | undefined): number =>
+  tokens !== undefined && Number.isFinite(tokens) && tokens > 0 ? Math.round(tokens) : 0
+
+const settle = (model: string, reply: Reply): Settled => {
+  if (typeof reply !== "object" || reply === null) throw new TypeError("generate must give a reply object")
+  const { providerData, stopReason, text, toolCalls, usage } = reply
+  return {
+    model,
+    text: text ?? "",
+    toolCalls: (toolCalls ?? []).map((call) => ({
+      id: String(call.id ?? ""),
+      name: String(call.name ?? ""),
+      arguments: typeof call.arguments === "string" ? call.arguments : JSON.stringify(call.arguments ?? {})
+    })),
+    stopReason: stopReason ?? (toolCalls?.length ? "toolCalls" : "done"),
+    ...(usage && {
+      usage: {
+        inputTokens: count(usage.inputTokens),
+        outputTokens: count(usage.outputTokens),
+        cacheReadTokens: count(usage.cacheReadTokens),
+        cacheWriteTokens: count(usage.cacheWriteTokens),
+        reasoningTokens: count(usage.reasoningTokens)
+      }
+    }),
+    ...(providerData !== undefined && { providerData })
+  }
+}
+
+const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
+  const thrown = Cause.squash(cause)
+  if (!(thrown instanceof ModelError))
+    return ModelError.of("Failed", { model, detail: describeThrown(thrown), cause: thrown })
+  return thrown.model === "" ? withCause(new ModelError({ model, reason: thrown.reason }), thrown.cause) : thrown
+}
+
+const once = (model: Model, prompt: Prompt, step: Frame): Effect.Effect<Settled, ModelError> =>
+  Effect.clockWith((clock) => {
+    const watch = new Stopwatch(clock, step.watch)
+    const frame = { ...step, watch }
+    let streamed = false
+    const send = (delta: Delta): Effect.Effect<void> =>
+      Effect.suspend(() => {
+        const { _tag, text } = typeof delta === "string" ? { _tag: "TextDelta" as const, text: delta } : delta
+        if (text === "") return Effect.sync(() => watch.heard())
+        streamed ||= _tag === "TextDelta"
+        return emit(frame, { _tag, text })
+      })
+    const request: Request = { ...prompt, emit: send }
+    const generate = Effect.suspend(() => model.generate(request))
+    // An interceptor stands in for `generate`, so it gives a reply too.
+    const work = Effect.flatMap(inFrame(frame, intercepted(step.key, generate, request)), (given) => {
+      const reply = settle(model.name, given as Reply)
+      return streamed ? Effect.succeed(reply) : Effect.as(send(reply.text), reply)
+    })
+    const stall = Effect.flatMap(
+      watch.expiry(Infinity, Duration.toMillis(model.idleTimeout ?? defaultIdleTimeout)),
+      ({ millis }) =>
+        ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(millis))}` })
+    )
+    return Effect.raceFirst(work, stall).pipe(
+      Effect.catchCause((cause) => Effect.fail(toModelError(model.name, cause))),
+      Effect.withSpan(
+        `chat ${model.name}`,
+        { attributes: { "gen_ai.operation.name": "chat", "gen_ai.request.model": model.name } },
+        { captureStackTrace: false }
+      )
+    )
+  })
+
+/** How long to wait before another attempt, unless there should be none. */
+const retryWait = Effect.fnUntraced(function* (
+  model: Model,
+  { reason }: ModelError,
+  retries: number,
+  deadline: number
+) {
+  if (!reason.isRetryable || retries >= (model.maxRetries ?? defaultRetries)) return undefined
+  const wait = reason.retryAfterMs ?? Math.min(500 * 2 ** retries, 8000) * (1 - (yield* Random.next) / 4)
+  return wait > longestWait || (yield* Clock.currentTimeMillis) + wait >= deadline ? undefined : wait
+})
+
+export const generate = Effect.fnUntraced(function* (
+  first: Model,
+  prompt: Prompt,
+  step: Frame
+): Effect.fn.Return<Settled, ModelError> {
+  const others = [...(first.fallbacks ?? [])]
+  let model = first
+  for (let attempt = 1, retries = 0; ; attempt++) {
+    const outcome = yield* Effect.result(once(model, prompt, step))
+    if (Result.isSuccess(outcome)) return outcome.success
+    const wait = yield* retryWait(model, outcome.failure, retries++, step.tree.deadline)
+    if (wait === undefined) {
+      const next = others.shift()
+      if (next === undefined) return yield* outcome.failure
+      ;[model, retries] = [next, 0]
+    }
+    yield* emit(step, { _tag: "Retrying", attempt, error: outcome.failure.message })
+    if (wait !== undefined) yield* Effect.sleep(wait)
+  }
+})
