@@ -1,0 +1,118 @@
+/**
+ * Agents that answer as a test tells them to, and remember what they were asked.
+ */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import * as AgentServer from "../a2a/AgentServer.ts"
+import * as AgentCard from "../agent/AgentCard.ts"
+import { type Agent, assemble, findSkill } from "../agent/definition.ts"
+import { attempt } from "../call/callback.ts"
+import type { ConnectError } from "../call/ConnectError.ts"
+import * as Executor from "../call/Executor.ts"
+import { currentFrame } from "../call/frame.ts"
+import { insteadOfWork } from "../call/step.ts"
+import { compile, type Untyped } from "../schema/compile.ts"
+import type { Catalog } from "../tool/Catalog.ts"
+import { standby } from "./standby.ts"
+
+/** One call that a mock got. */
+export interface MockCall {
+  readonly skill: string
+  readonly input: unknown
+  readonly metadata: Readonly<Record<string, string>>
+  readonly interrupted: boolean
+}
+
+/** A value, an `Error` to fail with, an Effect, or a function of the input that gives any of these or a promise. */
+export type Answer = ((input: Untyped) => unknown) | {} | null | undefined
+
+/** An agent like any other, with a record of its calls. */
+export interface MockAgent extends Agent {
+  /** In the order in which they began. */
+  readonly calls: ReadonlyArray<MockCall>
+}
+
+type Perform = (skill: string, input: unknown) => Effect.Effect<unknown, unknown>
+
+const performers = new WeakMap<MockAgent, Perform>()
+
+const anyObject = { type: "object" }
+
+/**
+ * Makes a mock with an answer for each skill. A list gives one answer for each call, and its last from then on; to answer
+ * with an array, return it from a function. `like` lends it a real agent's card and schemas, for use without that agent.
+ */
+export const make = (
+  id: string,
+  skills: Readonly<Record<string, Answer | ReadonlyArray<Answer>>>,
+  options: { readonly description?: string | undefined; readonly like?: Agent<unknown> | undefined } = {}
+): MockAgent => {
+  const { like } = options
+  const calls: Array<MockCall> = []
+  const counts = new Map<string, number>()
+
+  const perform: Perform = Effect.fnUntraced(function* (skill, input) {
+    const call = { skill, input, metadata: (yield* currentFrame).tree.metadata, interrupted: false }
+    const turn = counts.get(skill) ?? 0
+    calls.push(call)
+    counts.set(skill, turn + 1)
+    if (!Object.hasOwn(skills, skill)) {
+      return yield* Effect.fail(
+        `the mock "${id}" has no answer for "${skill}" (it has: ${Object.keys(skills).join(", ")})`
+      )
+    }
+    const given = skills[skill]
+    const answer: unknown = Array.isArray(given) ? given[Math.min(turn, given.length - 1)] : given
+    const result = yield* Effect.onInterrupt(
+      Effect.scoped(attempt(() => (typeof answer === "function" ? answer(input) : answer))),
+      () => Effect.sync(() => (call.interrupted = true))
+    )
+    return result instanceof Error ? yield* Effect.fail(result) : result
+  })
+
+  const card = AgentCard.make({
+    // `ask` takes `{ message }`, as it does on a model-driven agent.
+    skills: Object.keys(skills).map((name) => (name === "ask" ? { name } : { name, inputSchema: anyObject })),
+    ...like?.card,
+    agentId: id,
+    description: options.description ?? like?.description,
+    endpoint: {}
+  })
+  const agent = assemble(card, ({ name }) => ({
+    inputSchema: (like && findSkill(like, name)?.inputSchema) ?? compile(anyObject),
+    skill: { resumable: true },
+    execute: (input) => perform(name, input)
+  }))
+  const mock = { ...agent, calls }
+  performers.set(mock, perform)
+  return mock
+}
+
+/**
+ * Replaces the agents with these ids wherever they are used, by value or through the catalog. The real schemas, gates and
+ * timeouts still apply. A mock with one skill also replaces a plain tool with its id. An id that no catalog has is the mock.
+ */
+export const layer = (mocks: ReadonlyArray<MockAgent>): Layer.Layer<Catalog> => {
+  const byId = new Map(mocks.map((mock) => [mock.id, mock]))
+  if (byId.size < mocks.length || !mocks.every((mock) => performers.has(mock))) {
+    throw new TypeError("MockAgent.layer takes mocks from MockAgent.make, each with an id of its own")
+  }
+  const replace = Executor.layer((step, run) => {
+    const mock = step.kind === "agent" ? byId.get(step.agentId) : step.kind === "tool" ? byId.get(step.name) : undefined
+    const perform = mock && performers.get(mock)
+    if (mock === undefined || perform === undefined) return run
+    const [only, ...others] = mock.card.skills
+    const skill = step.kind === "tool" && only && others.length === 0 ? only.name : step.name
+    return insteadOfWork(step, run, (input) => perform(skill, input))
+  })
+  return Layer.merge(replace, standby(mocks))
+}
+
+/** Serves a mock on a loopback port until the scope closes, for code that finds agents by their address or card. */
+export const serve = (
+  mock: MockAgent,
+  options?: AgentServer.Options
+): Effect.Effect<AgentServer.AgentServer, ConnectError, Scope.Scope> =>
+  // Not draining keeps a test from waiting on a mock that was told to hang.
+  Effect.tap(AgentServer.make(mock, options), (server) => Effect.addFinalizer(() => server.shutdown({ timeout: 0 })))

@@ -1,0 +1,97 @@
+/**
+ * A scripted model that answers for every agent, so that a test never reaches a provider.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { attempt, type Returned } from "../call/callback.ts"
+import * as Executor from "../call/Executor.ts"
+import { currentFrame } from "../call/frame.ts"
+import { insteadOfWork } from "../call/step.ts"
+import * as Model from "../model/Model.ts"
+
+/** Text, a whole reply, several calls at once, or an error. Retries take the next entry. */
+type Said = string | Model.Reply | ReadonlyArray<Model.Reply> | Error
+
+/** What the model does at one step: says something, or works it out from the request. */
+export type Entry = Said | Effect.Effect<Said, unknown> | ((request: Model.Request) => Returned<Said>)
+
+/** A request as it was sent. */
+export type SentRequest = Omit<Model.Request, "emit">
+
+/** The record that `TestModel.layer` keeps. */
+export interface TestModel {
+  readonly requests: ReadonlyArray<SentRequest>
+}
+
+const TestModel = Context.Service<TestModel>("effect-troupe/TestModel")
+
+/** What each agent's model has been sent so far, in order. */
+export const requests: Effect.Effect<ReadonlyArray<SentRequest>, never, TestModel> = TestModel.useSync((self) => [
+  ...self.requests
+])
+
+/** An entry that calls a tool. A string is sent as it is, so it can be broken JSON. Put several in an array to call at once. */
+export const call = (name: string, input: unknown = {}): Model.Reply => ({
+  toolCalls: [{ id: "", name, arguments: typeof input === "string" ? input : JSON.stringify(input) }]
+})
+
+const isList = <A>(value: A | ReadonlyArray<A>): value is ReadonlyArray<A> => Array.isArray(value)
+
+const toReply = (said: Said): Effect.Effect<Model.Reply, Error> => {
+  if (said instanceof Error) return Effect.fail(said)
+  const usage = { inputTokens: 0, outputTokens: 0 }
+  if (typeof said === "string") return Effect.succeed({ text: said, usage })
+  return Effect.succeed(
+    isList(said) ? { toolCalls: said.flatMap(({ toolCalls = [] }) => toolCalls), usage } : { usage, ...said }
+  )
+}
+
+/** Where a run that was resumed at `step` stands: past that many entries which are not errors. */
+const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
+  let position = 0
+  for (let replies = 0; replies < step; position++) if (!(entries[position] instanceof Error)) replies++
+  return position
+}
+
+/**
+ * Answers each agent from the script under its id, even one with a model of its own. Each run reads its script from the
+ * start, and a restart reads on. A script that is not a list answers every step.
+ */
+export const layer = (
+  scripts: Readonly<Record<string, ReadonlyArray<Entry> | Exclude<Entry, ReadonlyArray<unknown>>>>
+): Layer.Layer<Model.Model | TestModel> =>
+  Layer.suspend(() => {
+    const sent: Array<SentRequest> = []
+    const positions = new Map<string, number>()
+
+    const generate = Effect.fnUntraced(function* (request: Model.Request) {
+      const { emit: _emit, ...recorded } = request
+      const { agentId } = request
+      sent.push(recorded)
+      const script = Object.hasOwn(scripts, agentId) ? scripts[agentId] : undefined
+      if (script === undefined) {
+        return yield* Effect.fail(
+          `TestModel has no script for "${agentId}" (it has: ${Object.keys(scripts).join(", ")})`
+        )
+      }
+      const { key, parentKey, tree } = yield* currentFrame
+      const run = `${tree.runId} ${parentKey}`
+      const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
+      const position = isList(script) ? (positions.get(run) ?? positionAt(entries, Number(key.split(".").at(-1)))) : 0
+      positions.set(run, position + 1)
+      const entry = entries[position]
+      if (entry === undefined)
+        return yield* Effect.fail(`the script of "${agentId}" ended after ${entries.length} entries`)
+      return yield* toReply(yield* attempt<Said>(() => (typeof entry === "function" ? entry(request) : entry)))
+    })
+
+    return Layer.mergeAll(
+      Layer.succeed(TestModel, { requests: sent }),
+      Layer.succeed(Model.Model, Model.make({ name: "test", generate })),
+      // A model step's work is given its request.
+      Executor.layer((step, run) =>
+        step.kind === "model" ? insteadOfWork(step, run, (request) => generate(request as Model.Request)) : run
+      )
+    )
+  })

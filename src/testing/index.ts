@@ -1,0 +1,3 @@
+export * as Faults from "./Faults.ts"
+export * as MockAgent from "./MockAgent.ts"
+export * as TestModel from "./TestModel.ts"
