@@ -1,0 +1,36 @@
+import { createHash } from "node:crypto"
+import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
+import type { Message } from "../message/Message.ts"
+
+/** One adapter's share of a message's `providerData`. Each keeps its own under its own key, and ignores the rest. */
+export const dataFor = (adapter: string, message: Message): Schema.Json | undefined =>
+  message.role === "assistant" && Predicate.hasProperty(message.providerData, adapter)
+    ? (message.providerData as Schema.JsonObject)[adapter]
+    : undefined
+
+const legalName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed"
+
+/**
+ * A history whose call ids and names every provider takes: at most 40 and 64 plain characters, and no id twice.
+ * Those that are fine stay, and a message's form depends only on those before it, so prompt caches hold.
+ */
+export const withLegalCalls = (messages: ReadonlyArray<Message>): Array<Message> => {
+  const taken = new Set<string>()
+  let open: Array<string> = []
+  return messages.map((message, position) => {
+    if (message.role === "user") return message
+    if (message.role === "tool")
+      return { ...message, toolCallId: open.shift() ?? message.toolCallId, name: legalName(message.name) }
+    const toolCalls = message.toolCalls.map((call, index) => {
+      const isFine = /^[\w-]{1,40}$/.test(call.id) && !taken.has(call.id)
+      const id = isFine
+        ? call.id
+        : `call_${createHash("sha256").update(`${position} ${index} ${call.id}`).digest("hex").slice(0, 24)}`
+      taken.add(id)
+      return { ...call, id, name: legalName(call.name) }
+    })
+    open = toolCalls.map(({ id }) => id)
+    return { ...message, toolCalls }
+  })
+}
