@@ -34,7 +34,11 @@ const reasonOf = (status: number | undefined, words: string): Reason => {
   if (status === 429 || /rate_limit/.test(words)) return "RateLimited"
   if (status === 413 || /context[_ ](length|window|size)|prompt is too long|request_too_large/i.test(words))
     return "ContextOverflow"
-  if (status === 401 || status === 403 || /invalid_api_key|(authentication|permission)_error/.test(words))
+  if (
+    status === 401 ||
+    status === 403 ||
+    /invalid_api_key|(authentication|permission)_error|resolve authentication method/.test(words)
+  )
     return "Unauthenticated"
   if (status === 529 || /overloaded/i.test(words)) return "Overloaded"
   if (status !== undefined) return status >= 500 || status === 408 || status === 409 ? "Unavailable" : "InvalidRequest"

@@ -1,0 +1,98 @@
+/**
+ * Claude as a `Model`, through Anthropic's Messages API and its official SDK.
+ */
+import type Anthropic from "@anthropic-ai/sdk"
+import * as Effect from "effect/Effect"
+import { toCount } from "../../call/limits.ts"
+import { ModelError } from "../../call/ModelError.ts"
+import { describeThrown } from "../../call/ToolError.ts"
+import type { Patience } from "../../model/definition.ts"
+import * as Model from "../../model/Model.ts"
+import { readChunks } from "../chunks.ts"
+import { requirePeer } from "../peer.ts"
+import { toMessages, withCacheMarkers } from "./messages.ts"
+import { makePreamble } from "./preamble.ts"
+import { toReply } from "./reply.ts"
+import { toContent } from "./thinking.ts"
+import { Turn } from "./turn.ts"
+
+/** Which model to ask, and how. */
+export interface Options extends Patience {
+  /** The model's id, such as `"claude-sonnet-5-6"`. */
+  readonly model: Anthropic.Model
+  /** Its own retries are turned off for each request. Default: `new Anthropic()`, made on first use. */
+  readonly client?: { readonly messages: Pick<Anthropic["messages"], "create"> } | undefined
+  /** The most tokens that one reply may have, thinking included. Default: 32,000. */
+  readonly maxTokens?: number | undefined
+  /** Has the API hold calls to their schemas. A tool that cannot be strict goes without, with a warning. Default: off. */
+  readonly strict?: boolean | undefined
+  /** Marks the tools, the instructions and the history for the prompt cache. Default: on. */
+  readonly cache?: boolean | undefined
+  /** More fields for every request, such as `thinking`. */
+  readonly params?:
+    | Omit<
+        Anthropic.MessageCreateParamsStreaming,
+        "model" | "max_tokens" | "system" | "messages" | "tools" | "stream" | "cache_control"
+      >
+    | undefined
+}
+
+const maxPauses = 8
+
+/**
+ * Makes a model that streams its replies. Its thinking is kept in `providerData.anthropic` and sent back for as long as
+ * the model, the instructions, the tools and the messages before it stay the same.
+ */
+export const make = (options: Options): Model.Model => {
+  const { cache = true, idleTimeout, maxRetries, maxTokens = 32_000, model, params, strict = false } = options
+  if (typeof model !== "string" || model === "") throw new TypeError("AnthropicModel.make needs a model id")
+  toCount("maxTokens", maxTokens, 1)
+  const preambleOf = makePreamble({ cache, strict })
+
+  let client = options.client
+  const connect = Effect.try({
+    try: () => (client ??= new (requirePeer<{ default: typeof Anthropic }>("@anthropic-ai/sdk").default)()),
+    catch: (cause) => ModelError.of("Failed", { model, detail: describeThrown(cause), cause })
+  })
+
+  const generate = Effect.fnUntraced(function* (request: Model.Request) {
+    const api = (yield* connect).messages
+    const { digest, format, system, tools } = preambleOf(request)
+    const history = toMessages(request.messages, `${model} ${digest}`)
+    const messages = cache ? withCacheMarkers(history.messages) : history.messages
+    const { tool_choice, ...extra } = params ?? {}
+    const choice = request.toolChoice === "none" ? { type: request.toolChoice } : tool_choice
+    const body: Anthropic.MessageCreateParamsStreaming = {
+      ...extra,
+      model,
+      max_tokens: maxTokens,
+      stream: true,
+      messages,
+      ...(system && { system }),
+      ...(tools.length > 0 && { tools, ...(choice && { tool_choice: choice }) }),
+      ...(format && { output_config: { ...params?.output_config, format } })
+    }
+
+    // A paused turn goes on when what it has said so far is sent back.
+    const paused: Array<Turn> = []
+    while (paused.length <= maxPauses) {
+      const turn = new Turn()
+      yield* readChunks(
+        model,
+        request,
+        (signal) => api.create(body, { signal, maxRetries: 0 }),
+        (event) => turn.read(event)
+      )
+      if (!turn.hasEnded) return yield* ModelError.of("Incomplete", { model, detail: "no message_stop event came" })
+      if (turn.stopReason === "schema_enforcement_failed")
+        return yield* ModelError.of("Incomplete", { model, detail: "the API could not hold it to its schema" })
+      if (turn.stopReason !== "pause_turn") return toReply(paused, turn, history.prefix)
+      paused.push(turn)
+      const content = toContent(turn.content, [])
+      if (content.length > 0) messages.push({ role: "assistant", content })
+    }
+    return yield* ModelError.of("Incomplete", { model, detail: `it paused more than ${maxPauses} times` })
+  })
+
+  return Model.make({ name: model, generate, maxRetries, idleTimeout })
+}

@@ -1,0 +1,1 @@
+export * as AnthropicModel from "./AnthropicModel.ts"
