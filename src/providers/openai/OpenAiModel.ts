@@ -1,0 +1,78 @@
+/**
+ * Models behind OpenAI's Responses and Chat Completions APIs, and the servers that imitate them.
+ */
+import * as Effect from "effect/Effect"
+import type { OpenAI } from "openai"
+import { ModelError } from "../../call/ModelError.ts"
+import { describeThrown } from "../../call/ToolError.ts"
+import type { Patience } from "../../model/definition.ts"
+import * as Model from "../../model/Model.ts"
+import { requirePeer } from "../peer.ts"
+import { chat, type ChatClient, type ChatParams } from "./chat.ts"
+import { responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
+
+interface SharedOptions extends Patience {
+  /** The model's id, or on Azure the deployment's name. */
+  readonly model: string
+  /** Has the provider hold the model to each tool's schema. A tool that cannot be strict goes without. Default: off. */
+  readonly strict?: boolean | undefined
+}
+
+interface ResponsesOptions extends SharedOptions {
+  /** Default: `"responses"`. */
+  readonly api?: "responses" | undefined
+  /** An `OpenAI` or `AzureOpenAI`. Default: one made on first use, which reads `OPENAI_API_KEY`. */
+  readonly client?: ResponsesClient | undefined
+  /** More fields for every request, such as `reasoning`. `store` is false unless it is set here. */
+  readonly params?: ResponsesParams | undefined
+}
+
+interface ChatOptions extends SharedOptions {
+  /** For compatible servers. OpenAI's newest models take tools here only with `reasoning_effort: "none"`. */
+  readonly api: "chat"
+  /** An `OpenAI` or `AzureOpenAI`. Default: one made on first use, which reads `OPENAI_API_KEY`. */
+  readonly client?: ChatClient | undefined
+  /** More fields for every request, such as `temperature`. */
+  readonly params?: ChatParams | undefined
+}
+
+/** The options of `make`. `api` decides which `params` there are. */
+export type Options = ResponsesOptions | ChatOptions
+
+/** A failure is not kept, so a key that is set later is found. */
+const defaultClient = (model: string): Effect.Effect<OpenAI, ModelError> => {
+  let client: OpenAI | undefined
+  return Effect.try({
+    try: () => (client ??= new (requirePeer<{ OpenAI: typeof OpenAI }>("openai").OpenAI)()),
+    catch: (cause) => {
+      const detail = describeThrown(cause)
+      return ModelError.of(detail.includes("OPENAI_API_KEY") ? "Unauthenticated" : "Failed", { model, detail, cause })
+    }
+  })
+}
+
+const generateWith = <Client>(
+  options: { readonly model: string; readonly client?: Client | undefined },
+  fallback: Effect.Effect<NoInfer<Client>, ModelError>,
+  generate: (client: Client, request: Model.Request) => Effect.Effect<Model.Reply, ModelError>
+): Model.Model["generate"] => {
+  const client = options.client === undefined ? fallback : Effect.succeed(options.client)
+  return (request) => Effect.flatMap(client, (client) => generate(client, request))
+}
+
+/**
+ * Makes a model, with no I/O. It always streams, and it aborts its request when interrupted.
+ * The client's own retries are off for these requests: `maxRetries` here decides.
+ */
+export const make = (options: Options): Model.Model => {
+  const { api = "responses", idleTimeout, maxRetries, model } = options
+  if (typeof model !== "string" || model === "") throw new TypeError("OpenAiModel.make needs a model id")
+  if (api !== "responses" && api !== "chat") {
+    throw new TypeError(`The api of "${model}" must be "responses" or "chat", not ${JSON.stringify(api)}`)
+  }
+  const generate =
+    options.api === "chat"
+      ? generateWith<ChatClient>(options, defaultClient(model), chat(options))
+      : generateWith<ResponsesClient>(options, defaultClient(model), responses(options))
+  return Model.make({ name: model, maxRetries, idleTimeout, generate })
+}

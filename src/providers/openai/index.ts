@@ -1,0 +1,1 @@
+export * as OpenAiModel from "./OpenAiModel.ts"

@@ -1,0 +1,50 @@
+/**
+ * What the requests of both APIs have in common.
+ */
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import type { JsonSchema } from "../../schema/json.ts"
+import { openAiStrict, portable } from "../../schema/portable.ts"
+
+export interface Settings<Params> {
+  readonly model: string
+  readonly strict?: boolean | undefined
+  readonly params?: Params | undefined
+}
+
+/** Only a shape, so that a client of another version or build of the SDK fits. */
+export interface Endpoint<Body, Chunk> {
+  create(body: Body, options: { signal: AbortSignal; maxRetries: number }): PromiseLike<AsyncIterable<Chunk>>
+}
+
+/** Converts each object once, for as long as it lives. */
+export const once = <From extends object, To>(convert: (from: From) => To): ((from: From) => To) => {
+  const known = new WeakMap<From, To>()
+  return (from) => {
+    const to = known.get(from) ?? convert(from)
+    known.set(from, to)
+    return to
+  }
+}
+
+export const outputFormat = once((original: JsonSchema) => {
+  const strict = Result.getOrUndefined(openAiStrict(original))?.schema
+  return {
+    name: "output",
+    schema: strict ?? portable(original, { costlyPatterns: true }),
+    strict: strict !== undefined
+  }
+})
+
+export const parseJson = (text: string): unknown => Result.getOrUndefined(Result.try((): unknown => JSON.parse(text)))
+
+/** Some servers parse the arguments in a history, and refuse all but an object. The call's result says what was wrong. */
+export const acceptableArguments = (text: string): string => {
+  const value = parseJson(text)
+  if (Predicate.isString(value)) return acceptableArguments(value)
+  return Predicate.isObject(value) ? text.toWellFormed() : "{}"
+}
+
+/** llama.cpp sends an object. */
+export const argumentsText = (given: unknown): string =>
+  Predicate.isString(given) ? given : Predicate.isNullish(given) ? "" : JSON.stringify(given)
