@@ -6,6 +6,8 @@ export interface Workload {
   readonly run: () => Promise<unknown>
   /** Operations in one sample: enough to dwarf the clock's grain. Default: 1. */
   readonly repeat?: number
+  /** What one operation's time is divided by, such as the steps of a run. Default: 1. */
+  readonly units?: number
 }
 
 export interface Comparison {
@@ -20,11 +22,11 @@ const warmUps = 2
 const rounds = 9
 
 /** Milliseconds of this process's CPU time for one operation, which other processes disturb less than wall time. */
-const sample = async ({ repeat = 1, run }: Workload): Promise<number> => {
+const sample = async ({ repeat = 1, run, units = 1 }: Workload): Promise<number> => {
   const start = process.cpuUsage()
   for (let done = 0; done < repeat; done++) await run()
   const { system, user } = process.cpuUsage(start)
-  return (system + user) / 1000 / repeat
+  return (system + user) / 1000 / repeat / units
 }
 
 const median = (values: ReadonlyArray<number>): number =>

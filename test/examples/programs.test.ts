@@ -1,34 +1,60 @@
-import { mkdtemp, rm, symlink, writeFile } from "node:fs/promises"
-import { tmpdir } from "node:os"
-import { join } from "node:path"
-import { expect, it, onTestFinished } from "vitest"
-import { answer, launch, root } from "./launch.ts"
-import { readmeExample } from "./readme.ts"
+import { expect, it } from "vitest"
+import { runExample } from "./inProcess.ts"
+import { answer, launch } from "./launch.ts"
 
 const reading = "  [File Agent] Reading package.json"
 
-it.each([
-  ["openai-chat", [reading]],
-  ["openai-responses", [reading]],
-  ["anthropic", [reading]],
-  ["langchain", [reading]],
-  ["team", ["  [Lead] Asking my team (trace demo-1)", reading]]
-])("%s answers from the real package.json, says that its model is scripted and exits", async (name, progress) => {
-  const { code, stderr, stdout } = await launch([`examples/${name}.ts`]).ended
+const expectScripted = (ended: { code: unknown; stdout: string; stderr: string }, lines: ReadonlyArray<unknown>) => {
+  expect(ended).toMatchObject({ code: 0, stderr: "" })
+  expect(ended.stdout.trimEnd().split("\n")).toEqual([expect.stringMatching(/^Model: .*scripted/), ...lines])
+}
 
-  expect({ code, stderr }).toEqual({ code: 0, stderr: "" })
-  expect(stdout.trimEnd().split("\n")).toEqual([expect.stringContaining("scripted stand-in"), ...progress, answer])
+it.each(["openai-chat", "openai-responses", "anthropic", "langchain"])(
+  "%s answers from the real package.json, and says that its model is scripted",
+  async (name) => expectScripted(await runExample(name), [reading, answer])
+)
+
+it("team answers through two agents, and leaves nothing that keeps its process alive", async () => {
+  expectScripted(await launch(["examples/team.ts"]).ended, ["  [Lead] Asking my team (trace demo-1)", reading, answer])
 })
 
-it("the README's example prints what the README says", async () => {
-  const folder = await mkdtemp(join(tmpdir(), "readme-"))
-  onTestFinished(() => rm(folder, { recursive: true }))
-  await symlink(join(root, "node_modules"), join(folder, "node_modules"))
-  await writeFile(join(folder, "example.mts"), readmeExample.code)
+it("workers starts every scout before one ends, and answers when the budget is spent", async () => {
+  const cities = ["Lisbon", "Oslo", "Quito"]
 
-  expect(await launch([join(folder, "example.mts")]).ended).toEqual({
-    code: 0,
-    stdout: readmeExample.output,
-    stderr: ""
-  })
+  expectScripted(await runExample("workers"), [
+    "  [lead] starts: Where to go?",
+    ...cities.map((city) => `  [lead > scout] starts: ${city}`),
+    ...cities.map(() => expect.stringMatching(/ends: \w+ is worth a visit/)),
+    "Answer: I have 3 reports.",
+    "Stopped by tokenBudget after 1200 tokens."
+  ])
+})
+
+it("approval refunds only the order that the person approved", async () => {
+  expectScripted(await runExample("approval"), [
+    '  [support > billing] refund {"order":"A-1"}? yes',
+    "Answer: Order A-1 is refunded.",
+    '  [support > billing] refund {"order":"B-2"}? no',
+    expect.stringMatching(/^Answer: Tool "refund" .*approv/),
+    "Refunded: A-1"
+  ])
+})
+
+it("pool restarts only the worker that failed, and loses no ticket", async () => {
+  const { code, stderr, stdout } = await runExample("pool")
+  const [notice, ...lines] = stdout.trimEnd().split("\n")
+
+  expect({ code, stderr, notice }).toEqual({ code: 0, stderr: "", notice: expect.stringContaining("scripted") })
+  expect(lines.filter((line) => line.startsWith("  ["))).toEqual([
+    "  [first] starts",
+    "  [second] starts",
+    expect.stringMatching(/\[first] .*a planned fault/),
+    "  [first] starts"
+  ])
+  expect(lines.filter((line) => line.includes("→"))).toEqual([
+    "It crashes → bug",
+    "How do I log in? → question",
+    "The total is wrong → bug",
+    "Is there an API? → question"
+  ])
 })

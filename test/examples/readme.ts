@@ -1,12 +1,19 @@
 import { readFileSync } from "node:fs"
 
-const readme = readFileSync(new URL("../../README.md", import.meta.url), "utf8")
+const readPage = (path: string): string => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8")
 
-const firstBlock = (language: string): string => {
-  const block = new RegExp(`^\`\`\`${language}\\n(.+?)^\`\`\`$`, "ms").exec(readme)?.[1]
-  if (block === undefined) throw new Error(`README.md has no ${language} block`)
-  return block
+/** Each `ts` block of a page, with the `text` block that follows it, which is what the page says that it prints. */
+export const programsOf = (path: string): Array<{ code: string; output: string | undefined }> =>
+  Array.from(readPage(path).matchAll(/^```ts\n(.+?)^```$(?:\n\n```text\n(.+?)^```$)?/gms), ([, code = "", output]) => ({
+    code,
+    output
+  }))
+
+export const readmeProgram = (using: string): { code: string; output: string } => {
+  const { code, output } = programsOf("README.md").find(({ code }) => code.includes(using)) ?? {}
+  if (code === undefined || output === undefined) throw new Error(`README.md shows no run of ${using}`)
+  return { code, output }
 }
 
-/** The README's example, and what the README says that it prints. */
-export const readmeExample = { code: firstBlock("ts"), output: firstBlock("text") }
+/** The README's example of the Promise API. */
+export const readmeExample = readmeProgram("createAgentServer")

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs"
 import { expect, it, onTestFinished } from "vitest"
 import { hangs, type Script, startStandIn } from "../stand-ins/index.ts"
+import { runExample } from "./inProcess.ts"
 import { answer, launch, root } from "./launch.ts"
 
 const agentPid = /in process (\d+)\n/
@@ -8,7 +9,7 @@ const agentPid = /in process (\d+)\n/
 const expectAgentGone = (stdout: string) =>
   expect(() => process.kill(Number(agentPid.exec(stdout)?.[1]), 0)).toThrow("ESRCH")
 
-const startWith = async (provider: string, script: Script, key?: string) => {
+const prepare = async (provider: string, script: Script, key?: string) => {
   const standIn = await startStandIn({ script })
   onTestFinished(standIn.close)
   const apiKey = key ?? standIn.apiKey
@@ -16,7 +17,18 @@ const startWith = async (provider: string, script: Script, key?: string) => {
     provider === "openai"
       ? { OPENAI_BASE_URL: standIn.openaiUrl, OPENAI_API_KEY: apiKey }
       : { ANTHROPIC_BASE_URL: standIn.anthropicUrl, ANTHROPIC_API_KEY: apiKey }
-  return { standIn, ...launch(["examples/start.ts", "--model", `${provider}:some:model`], env) }
+  return { standIn, env, args: ["--model", `${provider}:some:model`] }
+}
+
+const runWith = async (...options: Parameters<typeof prepare>) => {
+  const { args, env } = await prepare(...options)
+  return runExample("start", args, env)
+}
+
+/** In a process of its own, which can be sent a signal. */
+const startWith = async (...options: Parameters<typeof prepare>) => {
+  const { args, env, standIn } = await prepare(...options)
+  return { standIn, ...launch(["examples/start.ts", ...args], env) }
 }
 
 it("has a scripted model read package.json through an agent in another process, and leaves nothing running", async () => {
@@ -35,7 +47,7 @@ it.each([
   ["anthropic", "anthropic"]
 ])("--model %s:<id> offers that provider read-only skills, and shows its answer as text", async (provider, api) => {
   const turns: Array<object> = []
-  const { ended } = await startWith(provider, ({ api, model, results, tools }) => {
+  const ended = runWith(provider, ({ api, model, results, tools }) => {
     turns.push({ api, model, tools: tools.map(({ name }) => name), results: results.map(({ text }) => text) })
     if (results.length > 0) return { text: "Read it.\u001b[2J" }
     return { calls: [{ name: "file-agent_readFile", arguments: { path: "package.json" } }] }
@@ -53,7 +65,7 @@ it.each([
 })
 
 it("reports a provider's refusal in one line, and stops the agent", async () => {
-  const { code, stderr, stdout } = await (await startWith("openai", [], "wrong-key")).ended
+  const { code, stderr, stdout } = await runWith("openai", [], "wrong-key")
 
   expect({ code, stderr }).toEqual({ code: 1, stderr: "Error: 401 Incorrect API key provided.\n" })
   expectAgentGone(stdout)
@@ -84,7 +96,7 @@ it.each([
   [["--model", "gpt"], '--model takes openai:<id> or anthropic:<id>, not "gpt"'],
   [["--model", "openai:x"], "set OPENAI_API_KEY to use openai:x, or leave --model out to run offline"]
 ])("explains %j in one line, before it starts anything", async (args, message) => {
-  expect(await launch(["examples/start.ts", ...args]).ended).toEqual({
+  expect(await runExample("start", args)).toEqual({
     code: 1,
     stdout: "",
     stderr: `Error: ${message}\n`

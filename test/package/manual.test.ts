@@ -1,18 +1,19 @@
-import { readFileSync } from "node:fs"
-import { expect, it } from "vitest"
-import { launch, root } from "../examples/launch.ts"
+import { describe, expect, it } from "vitest"
+import { runCode } from "../examples/inProcess.ts"
+import { programsOf, readmeProgram } from "../examples/readme.ts"
 
-const page = readFileSync(`${root}/docs/catalogs.md`, "utf8")
-const programs = [...page.matchAll(/^```ts\n(.+?)^```\n\n```text\n(.+?)^```$/gms)]
-
-it("shows the output of every program in the manual of catalogs", () => {
-  expect(programs).toHaveLength(page.match(/^```ts$/gm)?.length ?? -1)
+describe.each(["README.md", "docs/agents.md", "docs/calls.md", "docs/catalogs.md", "docs/testing.md"])("%s", (page) => {
+  it.for(programsOf(page))("shows what its program %$ prints", async ({ code, output }) => {
+    expect(await runCode(code)).toEqual({ code: 0, stdout: output, stderr: "" })
+  })
 })
 
-it.for(programs)(
-  "prints what the manual says for its program %$",
-  { timeout: 30_000 },
-  async ([, code = "", stdout]) => {
-    expect(await launch(["--input-type=module", "--eval", code]).ended).toMatchObject({ code: 0, stdout })
-  }
-)
+it("takes at most 12 lines, imports and model included, for three levels with a deadline and live progress", () => {
+  const { code, output } = readmeProgram("Agent.run")
+  const lines = code.trimEnd().split("\n")
+
+  expect(lines.length).toBeLessThanOrEqual(12)
+  expect(lines.filter((line) => line.length > 120 || line.includes(";"))).toEqual([])
+  expect(code).toMatch(/timeout: .+onEvent/)
+  expect(output).toContain("lead > researcher > checker")
+})

@@ -1,0 +1,57 @@
+import { randomUUID } from "node:crypto"
+import { mkdtemp, rm, symlink, writeFile } from "node:fs/promises"
+import { readFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { format } from "node:util"
+import { onTestFinished, vi } from "vitest"
+import { root } from "./launch.ts"
+
+const signals = ["SIGINT", "SIGTERM"] as const
+
+/** Runs a program in this process, whose imports are already loaded. It sees none of this machine's settings for SDKs. */
+const runFile = async (file: string, args: ReadonlyArray<string> = [], env: Record<string, string> = {}) => {
+  const output = { stdout: "", stderr: "" }
+  const capture = (method: "log" | "warn" | "error", stream: keyof typeof output) =>
+    vi.spyOn(console, method).mockImplementation((...values) => void (output[stream] += `${format(...values)}\n`))
+  const spies = [capture("log", "stdout"), capture("warn", "stderr"), capture("error", "stderr")]
+  const { argv, execArgv, exitCode } = process
+  const listeners = new Set(signals.flatMap((signal) => process.listeners(signal)))
+  for (const name of Object.keys(process.env)) {
+    if (/^(OPENAI|ANTHROPIC|LANGCHAIN|LANGSMITH)_/.test(name)) vi.stubEnv(name, undefined)
+  }
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value)
+  process.argv = [process.execPath, file, ...args]
+  // A process that the program forks inherits these.
+  process.execArgv = ["--import", "tsx"]
+  try {
+    // The query makes each run a module of its own.
+    await import(/* @vite-ignore */ `${file}?run=${randomUUID()}`)
+    return { code: process.exitCode ?? 0, ...output }
+  } finally {
+    Object.assign(process, { argv, execArgv, exitCode })
+    for (const signal of signals) {
+      for (const listener of process.listeners(signal)) if (!listeners.has(listener)) process.off(signal, listener)
+    }
+    for (const spy of spies) spy.mockRestore()
+    vi.unstubAllEnvs()
+  }
+}
+
+export const runExample = (name: string, args?: ReadonlyArray<string>, env?: Record<string, string>) =>
+  runFile(join(root, "examples", `${name}.ts`), args, env)
+
+const sources: Record<string, [string]> = JSON.parse(readFileSync(`${root}/tsconfig.json`, "utf8")).compilerOptions
+  .paths
+
+/** Runs source text, with the package's entry points leading to their sources. */
+export const runCode = async (code: string) => {
+  const folder = await mkdtemp(join(tmpdir(), "program-"))
+  onTestFinished(() => rm(folder, { recursive: true }))
+  await symlink(join(root, "node_modules"), join(folder, "node_modules"))
+  const linked = code.replace(/(?<=from )"(effect-troupe[^"]*)"/g, (specifier, entry: string) =>
+    sources[entry] ? JSON.stringify(join(root, sources[entry][0])) : specifier
+  )
+  await writeFile(join(folder, "program.ts"), linked)
+  return runFile(join(folder, "program.ts"))
+}
