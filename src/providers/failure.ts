@@ -43,7 +43,7 @@ const reasonOf = (status: number | undefined, words: string): Reason => {
   if (status === 529 || /overloaded/i.test(words)) return "Overloaded"
   if (status !== undefined) return status >= 500 || status === 408 || status === 409 ? "Unavailable" : "InvalidRequest"
   if (/invalid_(request|prompt)/.test(words)) return "InvalidRequest"
-  if (/terminated|premature close|UND_ERR_SOCKET/i.test(words)) return "Incomplete"
+  if (/terminated|(end of|in) JSON|premature close|UND_ERR_SOCKET/i.test(words)) return "Incomplete"
   return /server_error|api_error|timeout|timed out|connection error|fetch failed|\bECONN/i.test(words)
     ? "Unavailable"
     : "Failed"

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { toText } from "../../message/Message.ts"
-import { toOpenAIResponsesTools } from "../../tool/formats.ts"
+import { type ToolDefinition, toOpenAIResponsesTools } from "../../tool/formats.ts"
 import type { Toolbox } from "../../tool/Toolbox.ts"
 import { toModelOutput } from "./parts.ts"
 
@@ -24,14 +24,10 @@ const outcome = (text: string): { result: string; encodedResult: string; prelimi
   preliminary: false
 })
 
-/**
- * A toolbox as a toolkit with handlers, for the `toolkit` option of `LanguageModel`. Each call takes the toolbox's
- * pipeline, so approvals go to the tree's `onInput`. A failure is a result that the model reads.
- */
-export const toToolkit = (toolbox: Toolbox): Toolkit.WithHandler<Record<string, TextTool>> => ({
-  tools: Object.fromEntries(
+export const toAiTools = (tools: ReadonlyArray<ToolDefinition>): Record<string, TextTool> =>
+  Object.fromEntries(
     // The provider is unknown here, and this form is within the limits of each.
-    toOpenAIResponsesTools(toolbox.tools).map(({ description, name, parameters }) => [
+    toOpenAIResponsesTools(tools).map(({ description, name, parameters }) => [
       name,
       AiTool.dynamic(name, {
         description,
@@ -41,7 +37,14 @@ export const toToolkit = (toolbox: Toolbox): Toolkit.WithHandler<Record<string, 
         failureMode: "return"
       }).annotate(AiTool.Strict, false)
     ])
-  ),
+  )
+
+/**
+ * A toolbox as a toolkit with handlers, for the `toolkit` option of `LanguageModel`. Each call takes the toolbox's
+ * pipeline, so approvals go to the tree's `onInput`. A failure is a result that the model reads.
+ */
+export const toToolkit = (toolbox: Toolbox): Toolkit.WithHandler<Record<string, TextTool>> => ({
+  tools: toAiTools(toolbox.tools),
   handle: (name, params) =>
     toolbox.callParts(name, params).pipe(
       Effect.match({

@@ -1,0 +1,54 @@
+import * as LanguageModel from "effect/ai/LanguageModel"
+import type * as Toolkit from "effect/ai/Toolkit"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { ModelError } from "../../call/ModelError.ts"
+import type { Patience, Request } from "../../model/definition.ts"
+import * as Model from "../../model/Model.ts"
+import { fromAiError } from "./failure.ts"
+import { toPrompt } from "./prompt.ts"
+import { makeDraft } from "./reply.ts"
+import { toAiTools } from "./toToolkit.ts"
+
+type Declared = Toolkit.WithHandler<ReturnType<typeof toAiTools>>
+
+const toolkits = new WeakMap<Request["tools"], Declared>()
+
+const toolkitOf = (tools: Request["tools"]): Declared => {
+  const toolkit = toolkits.get(tools) ?? {
+    tools: toAiTools(tools),
+    handle: (name) => Effect.die(new Error(`The LanguageModel tried to run "${name}", though tool resolution is off`))
+  }
+  toolkits.set(tools, toolkit)
+  return toolkit
+}
+
+/**
+ * The `LanguageModel` in scope as a `Model`. Its `name`, the key in `usage.byModel`, defaults to `"effect/ai"`.
+ * `streamText` takes no response format, so an `outputSchema` is stated in the instructions.
+ */
+export const model = (
+  options: Patience & { readonly name?: string | undefined } = {}
+): Model.Model<LanguageModel.LanguageModel> => {
+  const { idleTimeout, maxRetries, name = "effect/ai" } = options
+
+  const generate = Effect.fnUntraced(function* (request: Request) {
+    const draft = makeDraft()
+    const fail = (error: unknown): Effect.Effect<never, ModelError> =>
+      Effect.flatMap(Clock.currentTimeMillis, (now) => fromAiError(name, error, now))
+
+    yield* LanguageModel.streamText({
+      prompt: toPrompt(request),
+      toolkit: toolkitOf(request.tools),
+      toolChoice: request.toolChoice,
+      disableToolCallResolution: true,
+      toolCallValidation: "deferred"
+    }).pipe(
+      Stream.catch((error) => (draft.absorbs(error) ? Stream.empty : Stream.fromEffect(fail(error)))),
+      Stream.runForEach((part) => (part.type === "error" ? fail(part.error) : request.emit(draft.add(part))))
+    )
+    return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))
+  })
+  return Model.make({ name, maxRetries, idleTimeout, generate })
+}

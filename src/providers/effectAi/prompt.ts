@@ -1,0 +1,58 @@
+import * as Prompt from "effect/ai/Prompt"
+import * as Schema from "effect/Schema"
+import { type Message, toText } from "../../message/Message.ts"
+import type { Request } from "../../model/definition.ts"
+import { dataFor } from "../history.ts"
+import { argumentsOf, instructionsOf, neutralHistory } from "../neutral.ts"
+import { toModelOutput } from "./parts.ts"
+
+/** A past reply's parts in order, with their providers' metadata. Only reasoning keeps its text here. */
+const isPieces = Schema.is(
+  Schema.Array(
+    Schema.Struct({ type: Schema.String, text: Schema.String, options: Schema.Record(Schema.String, Schema.Json) })
+  )
+)
+
+const assistantParts = (message: Message & { readonly role: "assistant" }): Array<Prompt.AssistantMessagePart> => {
+  const data = dataFor("effectAi", message)
+  const ofType = (type: string): ReadonlyArray<{ text: string; options: Prompt.ProviderOptions }> =>
+    isPieces(data) ? data.filter((piece) => piece.type === type) : []
+  const calls = ofType("tool-call")
+  return [
+    ...ofType("reasoning").map(({ options, text }) => Prompt.reasoningPart({ text, options })),
+    ...message.parts.map((part) => Prompt.textPart({ text: toText([part]), options: ofType("text")[0]?.options })),
+    ...message.toolCalls.map((call, index) =>
+      Prompt.toolCallPart({
+        id: call.id,
+        name: call.name,
+        params: argumentsOf(call),
+        providerExecuted: false,
+        options: calls[index]?.options
+      })
+    )
+  ]
+}
+
+const toMessage = (message: Message): Prompt.Message => {
+  switch (message.role) {
+    case "user":
+      return Prompt.userMessage({ content: message.parts.map(toModelOutput) })
+    case "assistant":
+      return Prompt.assistantMessage({ content: assistantParts(message) })
+    case "tool": {
+      const { isError: isFailure, name, toolCallId: id } = message
+      const result = toText(message.parts)
+      // Without `modelOutput` a provider may quote the text as JSON.
+      const modelOutput = [Prompt.textPart({ text: result })]
+      return Prompt.toolMessage({
+        content: [Prompt.toolResultPart({ id, name, isFailure, result, modelOutput, providerExecuted: false })]
+      })
+    }
+  }
+}
+
+export const toPrompt = (request: Request): Prompt.Prompt => {
+  const content = instructionsOf(request)
+  const history = neutralHistory(request.messages).map(toMessage)
+  return Prompt.fromMessages(content === "" ? history : [Prompt.systemMessage({ content }), ...history])
+}

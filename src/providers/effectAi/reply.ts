@@ -1,0 +1,121 @@
+/**
+ * Gathers a `LanguageModel`'s stream parts into a reply.
+ */
+import * as AiError from "effect/ai/AiError"
+import type * as Response from "effect/ai/Response"
+import * as Predicate from "effect/Predicate"
+import type { Delta, Reply, StopReason } from "../../model/definition.ts"
+import { toJson } from "../../tool/result.ts"
+
+interface Draft {
+  readonly add: (part: Response.AnyPart) => Delta
+  /** Whether this error is only about a call that the model wrote. If so the reply stands, and the call gets an answer. */
+  readonly absorbs: (error: unknown) => boolean
+  /** Nothing, if the stream ended early. */
+  readonly reply: () => Reply | undefined
+}
+
+/** One part of the reply: its text, or a call's arguments, and the metadata that its provider wants back. */
+interface Piece {
+  readonly type: "reasoning" | "text" | "tool-call"
+  readonly id: string
+  readonly name: string
+  readonly options: Record<string, unknown>
+  text: string
+}
+
+const stopReasons: Partial<Record<Response.FinishReason, StopReason>> = {
+  length: "length",
+  "content-filter": "refusal"
+}
+
+const mistakes = new Set(["ToolParameterValidationError", "ToolNotFoundError"])
+
+const usageOf = ({ inputTokens, outputTokens }: Response.Usage): Reply["usage"] =>
+  (inputTokens.total ?? outputTokens.total) === undefined
+    ? undefined
+    : {
+        inputTokens: inputTokens.total,
+        outputTokens: outputTokens.total,
+        cacheReadTokens: inputTokens.cacheRead,
+        cacheWriteTokens: inputTokens.cacheWrite,
+        reasoningTokens: outputTokens.reasoning
+      }
+
+/** What `toPrompt` needs to replay the reply. The text and the calls themselves are in the message. */
+const providerDataOf = (pieces: ReadonlyArray<Piece>): Reply["providerData"] =>
+  pieces.some(({ options, type }) => type === "reasoning" || Object.keys(options).length > 0)
+    ? toJson({
+        effectAi: pieces.map(({ options, text, type }) => ({ type, options, text: type === "reasoning" ? text : "" }))
+      })
+    : undefined
+
+export const makeDraft = (): Draft => {
+  const pieces: Array<Piece> = []
+  /** The latest piece of each type and id. */
+  const open = new Map<string, Piece>()
+  /** The calls that have been given whole. Some servers give two calls one id. */
+  const closed = new Set<Piece>()
+  let finish: Response.FinishPart | undefined
+  let isMistaken = false
+
+  const start = (type: Piece["type"], id: string, name = ""): Piece => {
+    const piece: Piece = { type, id, name, options: {}, text: "" }
+    pieces.push(piece)
+    open.set(`${type} ${id}`, piece)
+    return piece
+  }
+  const write = (piece: Piece, { metadata }: Response.AnyPart, text = ""): string => {
+    for (const [provider, value] of Object.entries(metadata)) {
+      const before = piece.options[provider]
+      const canMerge = Predicate.isObject(before) && Predicate.isObject(value)
+      piece.options[provider] = canMerge ? Object.assign({}, before, value) : value
+    }
+    piece.text += text
+    return text
+  }
+  const current = (type: Piece["type"], id: string): Piece => open.get(`${type} ${id}`) ?? start(type, id)
+  const ofType = (type: Piece["type"]): Array<Piece> => pieces.filter((piece) => piece.type === type)
+
+  const add = (part: Response.AnyPart): Delta => {
+    if (part.type === "text-start") return write(start("text", part.id), part)
+    if (part.type === "text-delta") return write(current("text", part.id), part, part.delta)
+    if (part.type === "text-end") return write(current("text", part.id), part)
+    if (part.type === "reasoning-start") return write(start("reasoning", part.id), part)
+    if (part.type === "reasoning-end") return write(current("reasoning", part.id), part)
+    if (part.type === "reasoning-delta") {
+      return { _tag: "ReasoningDelta", text: write(current("reasoning", part.id), part, part.delta) }
+    }
+    if (part.type === "tool-params-start" && !part.providerExecuted) start("tool-call", part.id, part.name)
+    if (part.type === "tool-params-delta") {
+      const call = open.get(`tool-call ${part.id}`)
+      if (call) write(call, part, part.delta)
+    }
+    if (part.type === "tool-call" && !part.providerExecuted) {
+      const call = ofType("tool-call").find((piece) => piece.id === part.id && !closed.has(piece))
+      const piece = call ?? start("tool-call", part.id, part.name)
+      write(piece, part, piece.text === "" ? JSON.stringify(part.params) : "")
+      closed.add(piece)
+    }
+    if (part.type === "finish") finish = part
+    return ""
+  }
+
+  return {
+    add,
+    absorbs: (error) =>
+      (isMistaken = AiError.isAiError(error) && mistakes.has(error.reason._tag) && ofType("tool-call").length > 0),
+    reply: () => {
+      if (finish === undefined ? !isMistaken : finish.reason === "error") return undefined
+      return {
+        text: ofType("text")
+          .map(({ text }) => text)
+          .join(""),
+        toolCalls: ofType("tool-call").map(({ id, name, text }) => ({ id, name, arguments: text })),
+        stopReason: finish && stopReasons[finish.reason],
+        usage: finish && usageOf(finish.usage),
+        providerData: providerDataOf(pieces)
+      }
+    }
+  }
+}

@@ -1,0 +1,80 @@
+/**
+ * Any LangChain chat model as a `Model`.
+ */
+import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/language_models/chat_models"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { ModelError } from "../../call/ModelError.ts"
+import type { Patience, Request } from "../../model/definition.ts"
+import * as Model from "../../model/Model.ts"
+import { toOpenAITools } from "../../tool/formats.ts"
+import { readChunks } from "../chunks.ts"
+import { requirePeer } from "../peer.ts"
+import { type Classes, toMessages } from "./messages.ts"
+import { makeDraft } from "./reply.ts"
+
+/** A chat model, and how hard it is tried. */
+export interface Options extends Patience {
+  /** Its own settings apply, except its retries. */
+  readonly model: BaseChatModel
+  /** The key of its tokens in `usage.byModel`. Default: its model id, or else its type. */
+  readonly name?: string | undefined
+}
+
+type Streamer = Pick<ReturnType<NonNullable<BaseChatModel["bindTools"]>>, "stream">
+
+/** OpenAI's Responses API makes tools strict unless it is told not to. */
+const lenient: Partial<BaseChatModelCallOptions> & { readonly strict: false } = { strict: false }
+
+const isChatModel = (value: unknown): value is BaseChatModel =>
+  Predicate.hasProperty(value, "_llmType") && Predicate.hasProperty(value, "stream")
+
+/** LangChain drops `tool_choice: "none"` on its way to OpenAI's Responses API, where leaving out the tools does as well. */
+const dropsToolChoice = (model: BaseChatModel): boolean =>
+  model["_llmType"]().includes("openai") && model.invocationParams({ tool_choice: "none" })?.tool_choice === undefined
+
+/**
+ * Adapts a chat model, given alone or with options. LangChain has no common way to stream structured output beside
+ * tools, so an `outputSchema` is stated in the instructions.
+ */
+export const make = (given: Options | BaseChatModel): Model.Model => {
+  const options: Options = isChatModel(given) ? { model: given } : given
+  const { idleTimeout, maxRetries, model } = options
+  if (!isChatModel(model)) {
+    throw new TypeError('LangChainModel.make needs a LangChain chat model, such as new ChatOpenAI({ model: "…" })')
+  }
+  const classes = requirePeer<Classes>("@langchain/core", "/messages")
+  const type = model["_llmType"]()
+  const id = Predicate.hasProperty(model, "model") && Predicate.isString(model.model) ? model.model : type
+  const name = options.name ?? id
+  const origin = `${type}/${id}`
+
+  const bound = new WeakMap<Request["tools"], Streamer>()
+  const withTools = (tools: Request["tools"]): Streamer => {
+    if (tools.length === 0) return model
+    const streamer = bound.get(tools) ?? model.bindTools?.(toOpenAITools(tools), lenient)
+    if (streamer === undefined) {
+      throw ModelError.of("InvalidRequest", { detail: "the agent has tools, and this chat model has no bindTools" })
+    }
+    bound.set(tools, streamer)
+    return streamer
+  }
+
+  const generate = Effect.fnUntraced(function* (request: Request) {
+    const draft = makeDraft(classes, origin)
+    const open = (signal: AbortSignal): ReturnType<Streamer["stream"]> => {
+      const isLast = request.toolChoice === "none"
+      const tools = isLast && dropsToolChoice(model) ? [] : request.tools
+      const callOptions = {
+        signal,
+        maxRetries: 0,
+        outputVersion: "v0" as const,
+        ...(isLast && tools.length > 0 && { tool_choice: "none" })
+      }
+      return withTools(tools).stream(toMessages(classes, origin, request), callOptions)
+    }
+    yield* readChunks(name, request, open, draft.add)
+    return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream gave no reason for its end" }))
+  })
+  return Model.make({ name, maxRetries, idleTimeout, generate })
+}

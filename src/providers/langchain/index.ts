@@ -1,0 +1,1 @@
+export * as LangChainModel from "./LangChainModel.ts"

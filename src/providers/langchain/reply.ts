@@ -1,0 +1,118 @@
+/**
+ * Gathers a chat model's chunks into a reply. A model that does not stream gives one whole message instead.
+ */
+import type { AIMessageChunk, ToolCallChunk, UsageMetadata } from "@langchain/core/messages"
+import * as Predicate from "effect/Predicate"
+import type { ToolCall } from "../../message/Message.ts"
+import type { Delta, Reply, StopReason } from "../../model/definition.ts"
+import { toProviderData } from "./extras.ts"
+import type { Classes } from "./messages.ts"
+
+interface Draft {
+  readonly add: (chunk: AIMessageChunk) => ReadonlyArray<Delta>
+  /** Nothing, if the stream is known to have ended early. */
+  readonly reply: () => Reply | undefined
+}
+
+interface OpenCall {
+  readonly index: number | undefined
+  id: string
+  name: string
+  arguments: string
+}
+
+/** Each provider has its own key for why it stopped, and its own words. */
+const endKeys = [
+  "normalized_finish_reason",
+  "finish_reason",
+  "finishReason",
+  "stop_reason",
+  "stopReason",
+  "done_reason"
+]
+
+/** These always say why they stopped. Of the others, silence proves nothing. */
+const alwaysEnding = new Set<unknown>(["openai", "anthropic"])
+
+const endingOf = (metadata: Record<string, unknown>): string =>
+  [...endKeys.map((key) => metadata[key]), metadata.status === "completed" ? "stop" : undefined]
+    .filter(Predicate.isString)
+    .join(" ")
+
+const stopReasonOf = (ending: string): StopReason | undefined => {
+  if (/refusal|content.filter|safety|prohibited|guardrail|schema_enforcement/i.test(ending)) return "refusal"
+  return /length|max_(output_)?tokens|context_window|incomplete/i.test(ending) ? "length" : undefined
+}
+
+const reasoningOf = ({ additional_kwargs, content }: AIMessageChunk): string => {
+  const inBlocks = typeof content === "string" ? [] : content.map((block) => block.reasoning ?? block.thinking)
+  return (
+    inBlocks.filter(Predicate.isString).join("") || [additional_kwargs.reasoning_content].find(Predicate.isString) || ""
+  )
+}
+
+const textOf = ({ content }: AIMessageChunk): string =>
+  typeof content === "string"
+    ? content
+    : content.map((block) => (block.type === "text" && Predicate.isString(block.text) ? block.text : "")).join("")
+
+/** A fragment goes on with the last call at its index, unless it has an id of its own. */
+const addFragment = (calls: Array<OpenCall>, { args, id, index, name }: ToolCallChunk): void => {
+  const continues = (call: OpenCall): boolean =>
+    id ? call.id === id || (call.id === "" && call.index === index) : index === undefined ? !name : call.index === index
+  const call = calls.findLast(continues)
+  if (call === undefined) return void calls.push({ index, id: id ?? "", name: name ?? "", arguments: args ?? "" })
+  call.id ||= id ?? ""
+  call.name ||= name ?? ""
+  call.arguments += args ?? ""
+}
+
+const wholeCallsOf = ({ invalid_tool_calls = [], tool_calls = [] }: AIMessageChunk): Array<OpenCall> =>
+  [...tool_calls.map((call) => ({ ...call, args: JSON.stringify(call.args) })), ...invalid_tool_calls].map(
+    ({ args, id, name }) => ({ index: undefined, id: id ?? "", name: name ?? "", arguments: args ?? "" })
+  )
+
+const usageOf = (usage: UsageMetadata | undefined): Reply["usage"] =>
+  usage && {
+    inputTokens: usage.input_tokens,
+    outputTokens: usage.output_tokens,
+    cacheReadTokens: usage.input_token_details?.cache_read,
+    cacheWriteTokens: usage.input_token_details?.cache_creation,
+    reasoningTokens: usage.output_token_details?.reasoning
+  }
+
+export const makeDraft = (classes: Classes, origin: string): Draft => {
+  const calls: Array<OpenCall> = []
+  let whole: AIMessageChunk | undefined
+  let isStreamed = false
+  let text = ""
+
+  return {
+    add: (chunk) => {
+      isStreamed = chunk instanceof classes.BaseMessageChunk
+      whole = whole === undefined ? chunk : whole.concat(chunk)
+      // A chunk's `tool_calls` are guessed from its fragments, which would turn a call cut short into a valid one.
+      if (chunk.tool_call_chunks?.length) for (const fragment of chunk.tool_call_chunks) addFragment(calls, fragment)
+      else calls.push(...wholeCallsOf(chunk))
+      const piece = textOf(chunk)
+      text += piece
+      return [{ _tag: "ReasoningDelta", text: reasoningOf(chunk) }, piece]
+    },
+
+    reply: () => {
+      if (whole === undefined) return undefined
+      const { additional_kwargs, response_metadata, usage_metadata } = whole
+      const ending = endingOf(response_metadata)
+      if (ending === "" && isStreamed && alwaysEnding.has(response_metadata.model_provider)) return undefined
+      const toolCalls = calls.map((call): ToolCall => ({ id: call.id, name: call.name, arguments: call.arguments }))
+      const refusal = [additional_kwargs.refusal].find(Predicate.isString)
+      return {
+        text: text || refusal,
+        toolCalls,
+        stopReason: refusal ? "refusal" : stopReasonOf(ending),
+        usage: usageOf(usage_metadata),
+        providerData: toProviderData(origin, whole, toolCalls)
+      }
+    }
+  }
+}

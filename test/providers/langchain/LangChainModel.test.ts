@@ -1,0 +1,84 @@
+import { FakeListChatModel } from "@langchain/core/utils/testing"
+import { Effect, Stream } from "effect"
+import { Agent, Tool } from "effect-troupe"
+import { LangChainModel } from "effect-troupe/langchain"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { endsEarly, raw, type Script, startStandIn } from "../../stand-ins/index.ts"
+import { chatOpenAi } from "../bridged.ts"
+import { keepsTheContract } from "../bridgedContract.ts"
+
+const responses = { model: "gpt-5.6-sol", useResponsesApi: true }
+
+describe.each([
+  ["Chat Completions", {}],
+  ["Responses", responses],
+  ["a model that does not stream", { disableStreaming: true }]
+])("over %s", (_, fields) => {
+  keepsTheContract((address, patience) => LangChainModel.make({ model: chatOpenAi(address, fields), ...patience }), {
+    dropsToolChoice: fields === responses
+  })
+})
+
+const serve = async (script: Script) => {
+  const standIn = await startStandIn({ script })
+  onTestFinished(() => standIn.close())
+  return standIn
+}
+
+const ping = Tool.make("ping", {
+  description: "Pings",
+  inputSchema: { type: "object" },
+  execute: () => Effect.succeed("pong")
+})
+
+it("streams reasoning, replays it, and binds its tools once, as not strict", async () => {
+  const standIn = await serve([{ reasoning: "Ping first.", calls: [{ name: "ping", arguments: "" }] }, { text: "Up." }])
+  const chat = chatOpenAi(standIn, { ...responses, reasoning: { summary: "auto" } })
+  const bindTools = vi.spyOn(chat, "bindTools")
+  const agent = Agent.make("ops", { model: LangChainModel.make(chat), tools: [ping] })
+  const events = await Effect.runPromise(Stream.runCollect(Agent.stream(agent, "Go")))
+  expect(events.map((event) => (event._tag === "ReasoningDelta" ? event.text : "")).join("")).toBe("Ping first.")
+  expect(standIn.rejections).toEqual([])
+  expect(standIn.requests[1]?.body).toMatchObject({
+    input: [{ role: "user" }, { type: "reasoning" }, { type: "function_call" }, { output: "pong" }],
+    tools: [{ strict: false }]
+  })
+  expect(bindTools).toHaveBeenCalledOnce()
+})
+
+it.each([{}, responses])("takes a stream that ends early as incomplete (%o)", async (fields) => {
+  const model = LangChainModel.make({
+    model: chatOpenAi(await serve([endsEarly({ text: "So" })]), fields),
+    maxRetries: 0
+  })
+  const error = await Effect.runPromise(Effect.flip(Agent.run(Agent.make("ops", { model }), "Go")))
+  expect(error.reason).toMatchObject({
+    model: "model" in fields ? fields.model : "gpt-4o",
+    reason: { _tag: "Incomplete" }
+  })
+})
+
+it("takes a model that gives no stop reason and no usage", async () => {
+  const model = LangChainModel.make(new FakeListChatModel({ responses: ["Hello"] }))
+  const result = await Effect.runPromise(Agent.run(Agent.make("ops", { model }), "Go"))
+  expect([result.text, result.usage.unreported]).toEqual(["Hello", ["ops"]])
+})
+
+it("refuses a model id in place of a chat model", () => {
+  // @ts-expect-error -- the mistake that a JavaScript user can make
+  expect(() => LangChainModel.make({ model: "gpt-4o" })).toThrow("needs a LangChain chat model")
+})
+
+it.each([{ index: 0 }, {}])("keeps whole calls apart when a server gives each %o", async (position) => {
+  const chunk = (delta: object, finish_reason?: string) => ({ id: "r", choices: [{ index: 0, delta, finish_reason }] })
+  const call = (id: string) =>
+    chunk({
+      role: "assistant",
+      tool_calls: [{ ...position, id, function: { name: "ping", arguments: `{"to":"${id}"}` } }]
+    })
+  const standIn = await serve([raw({ chunks: [call("a"), call("b"), chunk({}, "stop")] }), { text: "Up." }])
+  const agent = Agent.make("ops", { model: LangChainModel.make(chatOpenAi(standIn)), tools: [ping] })
+  const { messages } = await Effect.runPromise(Agent.run(agent, "Go"))
+  expect(messages[1]).toMatchObject({ toolCalls: [{ arguments: '{"to":"a"}' }, { arguments: '{"to":"b"}' }] })
+  expect(standIn.rejections).toEqual([])
+})
