@@ -59,7 +59,7 @@ export const make = (options: Options): Model.Model => {
     const api = (yield* connect).messages
     const { digest, format, system, tools } = preambleOf(request)
     const history = toMessages(request.messages, `${model} ${digest}`)
-    const messages = cache ? withCacheMarkers(history.messages) : history.messages
+    const messages = cache ? withCacheMarkers(history.messages) : [...history.messages]
     const { tool_choice, ...extra } = params ?? {}
     const choice = request.toolChoice === "none" ? { type: request.toolChoice } : tool_choice
     const body: Anthropic.MessageCreateParamsStreaming = {
