@@ -16,7 +16,7 @@ export type { Restart, RestartOptions } from "./restarts.ts"
 
 /**
  * A policy for `onFailure`. A sub-agent resumes from its last finished step, with `maxSteps` anew. Any other call is
- * repeated only if it is `idempotent` or never acted, and is otherwise reported to the model.
+ * repeated only if it is `idempotent` or never acted, and is otherwise reported to the model, as a spent budget is.
  */
 export const restart = (options?: RestartOptions): Restart => toRestart(options)
 

@@ -6,12 +6,13 @@ import * as Result from "effect/Result"
 import type { CatalogError } from "../call/CatalogError.ts"
 import { childFrame, emit, type Frame } from "../call/frame.ts"
 import { MaxSteps, NoOutput, type RunReason } from "../call/RunError.ts"
+import { usageOf } from "../model/generate.ts"
 import { equip } from "./equipment.ts"
-import { modelOf, modelStep, toMessage, usageOf } from "./modelStep.ts"
+import { modelOf, modelStep, toMessage } from "./modelStep.ts"
 import { type Output, readOutput } from "./output.ts"
 import type { Spec } from "./spec.ts"
 import { makeToolTurn } from "./toolTurn.ts"
-import type { Transcript } from "./transcript.ts"
+import { notRun, resultOf, type Transcript } from "./transcript.ts"
 
 export interface Ending {
   readonly text: string
@@ -53,9 +54,9 @@ export const loop = Effect.fnUntraced(function* (
     const usage = usageOf(agentId, reply)
     const message = toMessage(reply, transcript.length)
     const position = transcript.add(message)
-    frame.tree.meter.record(usage)
 
     const isLast = limit !== undefined || stopReason === "refusal"
+    if (isLast) message.toolCalls.forEach((call, at) => transcript.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
     if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
     yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage })

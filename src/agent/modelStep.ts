@@ -1,14 +1,15 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { Frame } from "../call/frame.ts"
+import { type Frame, withTree } from "../call/frame.ts"
+import { Meter } from "../call/meter.ts"
 import { ModelError } from "../call/ModelError.ts"
 import { BudgetSpent } from "../call/RunError.ts"
 import { runStep } from "../call/step.ts"
 import type { Message } from "../message/Message.ts"
-import { noUsage, type Usage } from "../message/usage.ts"
+import { noUsage } from "../message/usage.ts"
 import { Settled } from "../model/definition.ts"
-import { generate, type Prompt } from "../model/generate.ts"
+import { generate, type Prompt, usageOf } from "../model/generate.ts"
 import * as Model from "../model/Model.ts"
 import type { Spec } from "./spec.ts"
 
@@ -27,16 +28,14 @@ export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
 
 const StepError = Schema.Union([ModelError, BudgetSpent])
 
-export const usageOf = (agentId: string, { model, usage }: Settled): Usage =>
-  usage ? { ...usage, byModel: { [model]: usage }, unreported: [] } : { ...noUsage, unreported: [agentId] }
-
-/** Asks the model, unless the budget is spent. The last call, which may use no tools, is let through. */
+/** Asks the model and counts its reply, once: as it arrives, or here if an executor answered in the model's place. */
 export const modelStep = (
   model: Model.Model,
   prompt: Prompt,
   step: Frame
-): Effect.Effect<Settled, ModelError | BudgetSpent> =>
-  runStep(
+): Effect.Effect<Settled, ModelError | BudgetSpent> => {
+  const meter = new Meter(step.tree.meter)
+  const asked = runStep(
     step.tree.executor,
     {
       key: step.key,
@@ -48,12 +47,13 @@ export const modelStep = (
       success: Settled,
       error: StepError
     },
-    Effect.suspend((): Effect.Effect<Settled, ModelError | BudgetSpent> =>
-      prompt.toolChoice === "auto" && step.tree.meter.tokensLeft() === 0
-        ? Effect.fail(new BudgetSpent())
-        : generate(model, prompt, step)
-    )
+    generate(model, prompt, withTree(step, { meter }))
   )
+  return Effect.map(asked, (reply) => {
+    if (meter.usage === noUsage) meter.record(usageOf(prompt.agentId, reply))
+    return reply
+  })
+}
 
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
 export const toMessage = (reply: Settled, position: number): Message & { readonly role: "assistant" } => {

@@ -1,6 +1,7 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { CatalogError } from "../call/CatalogError.ts"
@@ -8,8 +9,9 @@ import { attempt } from "../call/callback.ts"
 import type { Frame } from "../call/frame.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
 import { type ToolError, withCause } from "../call/ToolError.ts"
+import { SchemaMismatch } from "../call/toolReasons.ts"
 import { enter, type Options, withDeadline } from "../call/tree.ts"
-import { type Message, type Part, toText, type Usage } from "../message/Message.ts"
+import { type Message, Part, toText, type Usage } from "../message/Message.ts"
 import type { Tool } from "../tool/definition.ts"
 import { invoke } from "../tool/pipeline.ts"
 import type * as Conversation from "./Conversation.ts"
@@ -58,6 +60,8 @@ const behind = (error: ToolError): RunReason | CatalogError => {
   return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
 }
 
+const isParts = Schema.is(Schema.Array(Part))
+
 /** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given transcript. */
 const ask = (
   spec: Spec,
@@ -67,7 +71,12 @@ const ask = (
   transcript: Transcript
 ): Effect.Effect<Ending, RunReason | CatalogError> => {
   const isTyped = skill.skill?.card.skills[0]?.inputSchema !== undefined
-  const parts: ReadonlyArray<Part> | undefined = !isTyped && Array.isArray(given) ? given : undefined
+  const parts = !isTyped && isParts(given) ? given : undefined
+  if (!isTyped && !parts && typeof given !== "string") {
+    const message =
+      'expected a string or a list of parts such as { type: "text", text }; earlier messages go in `conversation`'
+    return Effect.fail(new SchemaMismatch({ issues: [{ path: "input", message }] }))
+  }
   const input = isTyped ? given : { message: parts ? toText(parts) : given }
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>

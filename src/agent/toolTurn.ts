@@ -31,13 +31,16 @@ export interface Turn {
 /** A mistake, a refusal and a question are no faults: under every policy the model reads them and goes on. */
 const isForModel = ({ reason }: ToolError): boolean => isRefusal(reason) || reason._tag === "Unanswered"
 
+/** A restart never renews a budget, so it would only fail again. */
+const isOutOfTokens = ({ reason }: ToolError): boolean => reason._tag === "Failed" && reason.code === "BudgetSpent"
+
 const supervisor = (policy: Restart, spent: WeakSet<ToolError>): NonNullable<Request["supervise"]> => {
   const nextWait = makeIntensity(policy)
   return (tool, call, run) => {
     const from = (restart: number): ReturnType<typeof run> =>
       Effect.catch(run(restart), (error) => {
         const resumes = tool.skill?.resumable === true && !isForModel(error)
-        if (!resumes && !isRepeatable(tool, error.reason)) return Effect.fail(error)
+        if (isOutOfTokens(error) || (!resumes && !isRepeatable(tool, error.reason))) return Effect.fail(error)
         const decide = Effect.flatMap(nextWait(error), (wait) =>
           wait === undefined
             ? Effect.succeed(false)

@@ -6,6 +6,8 @@ const cancelled: ReadonlyArray<Part> = [
   { type: "text", text: "The call was cancelled before it finished; it may still have acted." }
 ]
 
+export const notRun: ReadonlyArray<Part> = [{ type: "text", text: "The call did not run, because the run had ended." }]
+
 export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Message => ({
   role: "tool",
   toolCallId: call.id,

@@ -7,6 +7,8 @@ import { paused, type Stopwatch } from "./stopwatch.ts"
 /** One call's share of the concurrency limit. It is given up while the call waits, so a limit of 1 never deadlocks. */
 export class Permit {
   private hold: Scope.Closeable | undefined
+  /** Holds the fibers that take the permit back in the background, so that none outlives the call. */
+  private background: Scope.Closeable | undefined
   private waits = 0
   private ended = false
   private readonly limits: ReadonlyArray<Semaphore.Semaphore>
@@ -38,7 +40,9 @@ export class Permit {
       Effect.suspend(() => Effect.andThen(paused(this.watch, this.take()), work)),
       () => {
         this.ended = true
-        return this.release()
+        return this.background
+          ? Effect.andThen(Scope.close(this.background, Exit.void), this.release())
+          : this.release()
       }
     )
   }
@@ -54,7 +58,10 @@ export class Permit {
     return Effect.onInterrupt(
       Effect.flatMap(Effect.exit(without), (exit) => Effect.andThen(paused(this.watch, retake), exit)),
       // The call may live on, as when it timed this wait out. A cancel must not queue, so it rejoins in the background.
-      () => Effect.forkDetach(retake, { startImmediately: true })
+      () =>
+        this.ended
+          ? Effect.void
+          : Effect.forkIn(retake, (this.background ??= Scope.makeUnsafe()), { startImmediately: true })
     )
   }
 }

@@ -62,10 +62,11 @@ export class Stopwatch {
       const idleLeft = this.heardAt + idleTimeout - now
       if (left <= 0) return Effect.succeed(new TimedOut({ limit: "timeout", millis: timeout }))
       if (idleLeft <= 0) return Effect.succeed(new TimedOut({ limit: "idleTimeout", millis: idleTimeout }))
+      // Rounded up: a sleep of less than a nanosecond would return at once, with no time passed.
       const wait =
         this.pauses > 0
           ? (this.running = Latch.makeUnsafe(false)).await
-          : this.clock.sleep(Duration.millis(Math.min(left, idleLeft)))
+          : this.clock.sleep(Duration.millis(Math.ceil(Math.min(left, idleLeft))))
       return Effect.andThen(wait, check)
     })
     return check

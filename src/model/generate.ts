@@ -1,5 +1,5 @@
 /**
- * One model call, with its stall check, retries and fallbacks.
+ * One model call, with its budget check, stall check, retries and fallbacks.
  */
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
@@ -9,9 +9,11 @@ import * as Random from "effect/Random"
 import * as Result from "effect/Result"
 import { emit, type Frame, inFrame } from "../call/frame.ts"
 import { ModelError } from "../call/ModelError.ts"
+import { BudgetSpent } from "../call/RunError.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { describeThrown, withCause } from "../call/ToolError.ts"
+import { noUsage, type Usage } from "../message/usage.ts"
 import type { Delta, Model, Reply, Request, Settled } from "./definition.ts"
 
 export type Prompt = Omit<Request, "emit">
@@ -49,6 +51,9 @@ const settle = (model: string, reply: Reply): Settled => {
   }
 }
 
+export const usageOf = (agentId: string, { model, usage }: Settled): Usage =>
+  usage ? { ...usage, byModel: { [model]: usage }, unreported: [] } : { ...noUsage, unreported: [agentId] }
+
 const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
   const thrown = Cause.squash(cause)
   if (!(thrown instanceof ModelError))
@@ -73,6 +78,8 @@ const once = (model: Model, prompt: Prompt, step: Frame): Effect.Effect<Settled,
     // An interceptor stands in for `generate`, so it gives a reply too.
     const work = Effect.flatMap(inFrame(frame, intercepted(step.key, generate, request)), (given) => {
       const reply = settle(model.name, given as Reply)
+      // Counted before a slow reader or an interrupt can come between.
+      step.tree.meter.record(usageOf(prompt.agentId, reply))
       return streamed ? Effect.succeed(reply) : Effect.as(send(reply.text), reply)
     })
     const stall = Effect.flatMap(
@@ -102,14 +109,16 @@ const retryWait = Effect.fnUntraced(function* (
   return wait > longestWait || (yield* Clock.currentTimeMillis) + wait >= deadline ? undefined : wait
 })
 
+/** No attempt starts once the budget is spent, except for the last call, which may use no tools. */
 export const generate = Effect.fnUntraced(function* (
   first: Model,
   prompt: Prompt,
   step: Frame
-): Effect.fn.Return<Settled, ModelError> {
+): Effect.fn.Return<Settled, ModelError | BudgetSpent> {
   const others = [...(first.fallbacks ?? [])]
   let model = first
   for (let attempt = 1, retries = 0; ; attempt++) {
+    if (prompt.toolChoice === "auto" && step.tree.meter.tokensLeft() === 0) return yield* new BudgetSpent()
     const outcome = yield* Effect.result(once(model, prompt, step))
     if (Result.isSuccess(outcome)) return outcome.success
     const wait = yield* retryWait(model, outcome.failure, retries++, step.tree.deadline)

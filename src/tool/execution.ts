@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
 import * as Tracer from "effect/Tracer"
 import { currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
@@ -9,9 +10,9 @@ import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ToolError, toToolError } from "../call/ToolError.ts"
 import { Cancelled, type ToolReason } from "../call/toolReasons.ts"
-import type { Part } from "../message/Message.ts"
+import { Part } from "../message/Message.ts"
 import type { Tool } from "./definition.ts"
-import { toParts } from "./result.ts"
+import { Content, toJson, toParts } from "./result.ts"
 
 export const defaultTimeout = 120_000
 
@@ -28,12 +29,22 @@ export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown
 /** Each restart of a call is a step of its own. */
 export const stepKey = ({ key, restart }: Frame): string => (restart === 0 ? key : `${key}!${restart}`)
 
+const isParts = Schema.is(Schema.Array(Part))
+
+/** Parts that a tool made itself are checked, since they go into messages and events as they are. */
+const readResult = (value: unknown): ReadonlyArray<Part> => {
+  if (!(value instanceof Content) || isParts(value.parts)) return toParts(value)
+  const json = toJson(value.parts, "it ran, but its content")
+  if (isParts(json)) return json
+  throw new TypeError("it ran, but its content is not a list of parts")
+}
+
 const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
   Effect.clockWith((clock) => {
     const watch = new Stopwatch(clock, call.watch)
     const permit = new Permit(call.tree.limits, watch)
     const body = Effect.suspend(() => tool.execute(input))
-    const work = Effect.map(intercepted(stepKey(call), body, input), toParts)
+    const work = Effect.map(intercepted(stepKey(call), body, input), readResult)
     const guarded = permit.holding(inFrame({ ...call, watch, permit }, work))
 
     const timeout = Duration.toMillis(tool.timeout ?? defaultTimeout)
