@@ -1,0 +1,64 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, type Layer } from "effect"
+import { Executor } from "effect-troupe"
+import { brokenPromises } from "./simulation/promises.ts"
+import { simulate } from "./simulation/simulate.ts"
+
+const seeds = Number(process.env.SIMULATION_SEEDS ?? 200)
+
+/** Gives the seeds that broke each promise, and how often each kind of ending occurred. */
+const survey = Effect.fnUntraced(function* (count: number, planted?: Layer.Layer<never>) {
+  const broken: Record<string, Array<number>> = {}
+  const endings: Record<string, number> = {}
+  let acts = 0
+  for (let seed = 0; seed < count; seed++) {
+    const outcome = yield* simulate(seed, planted)
+    for (const promise of brokenPromises(outcome)) (broken[promise] ??= []).push(seed)
+    endings[outcome.ending] = (endings[outcome.ending] ?? 0) + 1
+    acts += outcome.books.acts.length
+  }
+  return { broken, endings, acts }
+})
+
+it.live(
+  `${seeds} random trees keep every promise through failures, hangs and interrupts`,
+  () =>
+    Effect.gen(function* () {
+      const { acts, broken, endings } = yield* survey(seeds)
+      console.info(`${seeds} seeds, ${acts} tool runs`, endings)
+
+      expect(broken).toEqual({})
+      expect(Object.keys(endings)).toEqual(
+        expect.arrayContaining(["done", "interrupted", "TimedOut", "BudgetSpent", "ToolError", "RestartLimit"])
+      )
+    }),
+  seeds * 200
+)
+
+it.live("a seed plays the same way each time", () =>
+  Effect.gen(function* () {
+    for (let seed = 0; seed < 10; seed++) expect((yield* simulate(seed)).events).toEqual((yield* simulate(seed)).events)
+  })
+)
+
+const bugs: ReadonlyArray<readonly [string, string, Executor.Middleware]> = [
+  [
+    "a blind retry",
+    "no call that is not idempotent runs twice",
+    (step, run) => (step.kind === "tool" ? Effect.retry(run, { times: 1 }) : run)
+  ],
+  [
+    "a leaked fiber",
+    "no fiber outlives the run",
+    (step, run) => (step.kind === "tool" ? Effect.andThen(Effect.forkDetach(Effect.never), run) : run)
+  ],
+  [
+    "a model call that is slow to cancel",
+    "no deadline is passed",
+    (step, run) => (step.kind === "model" ? Effect.onInterrupt(run, () => Effect.sleep(1000)) : run)
+  ]
+]
+
+it.live.each(bugs)("the simulation catches %s", ([, promise, bug]) =>
+  Effect.map(survey(25, Executor.layer(bug)), ({ broken }) => expect(Object.keys(broken)).toContain(promise))
+)
