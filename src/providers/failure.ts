@@ -54,8 +54,12 @@ export const toModelError = (model: string, thrown: unknown, now: number): Model
   const status = field(thrown, "status")
   const body = field(thrown, "error")
   const detail = describeThrown(thrown)
+  // The SDKs parse the half event that a cut stream ends with.
+  if (thrown instanceof SyntaxError) return ModelError.of("Incomplete", { model, detail, cause: thrown })
   const holders = [thrown, body, field(body, "error"), field(thrown, "cause")]
   const codes = holders.flatMap((holder) => [field(holder, "code"), field(holder, "type")]).filter(Predicate.isString)
-  const reason = reasonOf(Predicate.isNumber(status) ? status : undefined, [...codes, detail].join(" "))
+  // Anthropic's SDK says only in the cause that a connection broke in the middle of a reply.
+  const words = [...codes, detail, field(field(thrown, "cause"), "message")].filter(Predicate.isString)
+  const reason = reasonOf(Predicate.isNumber(status) ? status : undefined, words.join(" "))
   return ModelError.of(reason, { model, detail, retryAfter: retryAfter(thrown, now), cause: thrown })
 }

@@ -1,8 +1,9 @@
 import { Effect } from "effect"
+import { Tool } from "effect-troupe"
 import { AnthropicModel } from "effect-troupe/anthropic"
 import { expect } from "vitest"
 import { anthropicClient } from "../../stand-ins/clients.ts"
-import { type Script, startStandIn } from "../../stand-ins/index.ts"
+import { raw, type Script, startStandIn } from "../../stand-ins/index.ts"
 import { objectsOf } from "../../stand-ins/json.ts"
 
 /** A model on a stand-in that lives as long as the scope. The test fails if a request breaks one of the API's rules. */
@@ -25,3 +26,25 @@ export const claude = (script: Script, options: Partial<AnthropicModel.Options> 
   )
 
 export const call = (name: string, input: string | object = {}) => ({ calls: [{ name, arguments: input }] })
+
+/** A whole stream, for blocks that a script's answer cannot hold. Each block comes complete in its first event. */
+export const streamOf = (blocks: ReadonlyArray<object>, stop: object) =>
+  raw({
+    chunks: [
+      { type: "message_start", message: { usage: { input_tokens: 7, cache_read_input_tokens: 3, output_tokens: 1 } } },
+      ...blocks.map((content_block, index) => ({ type: "content_block_start", index, content_block })),
+      { type: "message_delta", delta: stop, usage: { input_tokens: null, output_tokens: 5 } },
+      { type: "message_stop" }
+    ]
+  })
+
+/** A tool that keeps its inputs. */
+export const recorder = (id = "look", inputSchema: Record<string, unknown> = { type: "object" }) => {
+  const inputs: Array<unknown> = []
+  const execute = (input: unknown) =>
+    Effect.as(
+      Effect.sync(() => inputs.push(input)),
+      "seen"
+    )
+  return { inputs, tool: Tool.make(id, { description: id, inputSchema, execute }) }
+}
