@@ -36,10 +36,12 @@ export const keep = (model: string, output: ReadonlyArray<object>): Schema.Json 
   openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
 })
 
+const isItem = (value: unknown): value is Item => Predicate.isObject(value) && Predicate.isString(value.type)
+
 const keptOn = (message: Assistant): { readonly model: unknown; readonly output: ReadonlyArray<Item> } => {
   const data: unknown = dataFor("openaiResponses", message)
-  return Predicate.isObject(data) && Array.isArray(data.output) && data.output.every(Predicate.isObject)
-    ? { model: data.model, output: data.output as ReadonlyArray<object> as ReadonlyArray<Item> }
+  return Predicate.isObject(data) && Array.isArray(data.output) && data.output.every(isItem)
+    ? { model: data.model, output: data.output }
     : { model: undefined, output: [] }
 }
 
