@@ -3,6 +3,7 @@ import { Clock, Effect, Fiber, Stream } from "effect"
 import { Agent, Call, Conversation, Executor, Model, ModelError, Supervision, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { TestClock } from "effect/testing"
+import { z } from "zod"
 import { ask, inTime, report, results, spending, tool } from "./kit.ts"
 
 const { call } = TestModel
@@ -167,5 +168,41 @@ describe("a tree", () => {
         reasoningTokens: 4
       })
     })
+  )
+})
+
+describe("an agent's tools", () => {
+  it.effect("are resolved for the stage of the agent at work, unless the run names one", () =>
+    Effect.gen(function* () {
+      const stage = Tool.make("stage", {
+        description: "Stage",
+        resolve: (_, { stageId }) => stageId,
+        execute: (id) => Effect.succeed(id)
+      })
+      const lead = Agent.make("lead", { tools: [Agent.make("worker", { tools: [stage] })] })
+
+      assert.strictEqual((yield* Agent.run(lead, "Hi")).text, "worker")
+      assert.strictEqual((yield* Agent.run(lead, "Hi", { stageId: "review" })).text, "review")
+    }).pipe(scripted({ lead: [ask("worker"), report], worker: [call("stage"), report] }))
+  )
+
+  it.effect("go behind a search with `toolSearch`", () =>
+    Effect.gen(function* () {
+      yield* Agent.run(Agent.make("a", { tools: [ok], toolSearch: true }), "Hi")
+      expect((yield* TestModel.requests)[0]?.tools.map(({ name }) => name)).toEqual(["find_tools", "call_tool"])
+    }).pipe(scripted({ a: "done" }))
+  )
+
+  it.effect("include agents, which are called with their own input schema and answer with data", () =>
+    Effect.gen(function* () {
+      const typed = Agent.make("typed", {
+        inputSchema: z.object({ n: z.number() }),
+        outputSchema: z.object({ twice: z.number() })
+      })
+      const { messages } = yield* Agent.run(Agent.make("lead", { tools: [typed] }), "Hi")
+
+      expect(results(messages)).toEqual([expect.stringContaining("schema"), { type: "data", data: { twice: 4 } }])
+      assert.strictEqual(yield* Agent.call(typed, "ask", { n: 2 }), '{"twice":4}')
+    }).pipe(scripted({ lead: [[ask("typed"), call("typed_ask", { n: 2 })], "done"], typed: '{"twice":4}' }))
   )
 })
