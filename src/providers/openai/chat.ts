@@ -9,12 +9,12 @@ import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../chunks.ts"
 import { type Draft, emptyDraft, fold } from "./chatDraft.ts"
 import { keep, toMessages } from "./chatMessages.ts"
-import { type Endpoint, once, outputFormat, type Settings } from "./request.ts"
+import { type Endpoint, once, openStream, outputFormat, type Settings } from "./request.ts"
 
 type Body = OpenAI.ChatCompletionCreateParamsStreaming
 
 export interface ChatClient {
-  readonly chat: { readonly completions: Endpoint<Body, OpenAI.ChatCompletionChunk> }
+  readonly chat: { readonly completions: Endpoint }
 }
 
 export type ChatParams = Omit<
@@ -82,7 +82,7 @@ export const chat = ({
     yield* readChunks(
       model,
       request,
-      (signal) => client.chat.completions.create(toBody(request), { signal, maxRetries: 0 }),
+      (signal) => openStream<OpenAI.ChatCompletionChunk>(client.chat.completions, toBody(request), signal),
       (chunk) => fold(draft, chunk)
     )
     if (draft.finishReason === undefined)

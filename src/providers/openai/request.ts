@@ -13,9 +13,17 @@ export interface Settings<Params> {
 }
 
 /** Only a shape, so that a client of another version or build of the SDK fits. */
-export interface Endpoint<Body, Chunk> {
-  create(body: Body, options: { signal: AbortSignal; maxRetries: number }): PromiseLike<AsyncIterable<Chunk>>
+export interface Endpoint {
+  create(body: never, options: { signal: AbortSignal; maxRetries: number }): PromiseLike<unknown>
 }
+
+/** Sends a request with the SDK's own retries off. The casts restore the types that `Endpoint` leaves out. */
+export const openStream = <Chunk>(
+  endpoint: Endpoint,
+  body: { readonly stream: true },
+  signal: AbortSignal
+): PromiseLike<AsyncIterable<Chunk>> =>
+  endpoint.create(body as never, { signal, maxRetries: 0 }) as PromiseLike<AsyncIterable<Chunk>>
 
 /** Converts each object once, for as long as it lives. */
 export const once = <From extends object, To>(convert: (from: From) => To): ((from: From) => To) => {

@@ -7,7 +7,7 @@ import { ModelError } from "../../call/ModelError.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
 import { toOpenAIResponsesTools } from "../../tool/formats.ts"
 import { readChunks } from "../chunks.ts"
-import { argumentsText, type Endpoint, once, outputFormat, type Settings } from "./request.ts"
+import { argumentsText, type Endpoint, once, openStream, outputFormat, type Settings } from "./request.ts"
 import { answerOf, callsIn, type Item, keep, saidIn, toInput } from "./responsesInput.ts"
 
 type Body = OpenAI.Responses.ResponseCreateParamsStreaming
@@ -15,7 +15,7 @@ type Event = OpenAI.Responses.ResponseStreamEvent
 type Response = OpenAI.Responses.Response
 
 export interface ResponsesClient {
-  readonly responses: Endpoint<Body, Event>
+  readonly responses: Endpoint
 }
 
 /** The history is sent whole each time, so the fields that would have the server add its own are left out too. */
@@ -120,7 +120,7 @@ export const responses = ({
     yield* readChunks(
       model,
       request,
-      (signal) => client.responses.create(toBody(request), { signal, maxRetries: 0 }),
+      (signal) => openStream<Event>(client.responses, toBody(request), signal),
       (event) => fold(draft, event)
     )
     if (draft.response) return toReply(model, request, draft, draft.response)
