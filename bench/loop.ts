@@ -4,7 +4,7 @@ import { Effect, Schema } from "effect"
 import { Agent, Model, Tool } from "effect-troupe"
 import { compare, printMachine, type Workload } from "./measure.ts"
 
-const stepsPerSample = 4000
+const stepsPerSample = 1000
 
 /** One run of `steps` model calls. Each but the last calls a tool, and they take the tools in turn. */
 const runOf = (steps: number, size: number): Workload => {
