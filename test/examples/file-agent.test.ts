@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { buildAgentTools, createAgentClient, executeAnthropicToolUse } from "effect-troupe"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { serveFiles } from "../../examples/file-agent/agent.ts"
-import { launch } from "./launch.ts"
+import { launch } from "../launch.ts"
 
 const base = await fs.mkdtemp(join(tmpdir(), "file-agent-"))
 const folder = join(base, "served")
@@ -91,7 +91,7 @@ it.each([
 })
 
 it("serves as its own process until it is told to stop", async () => {
-  const { child, ended, printed } = launch(["examples/file-agent.ts", "--folder", folder])
+  const { child, ended, printed } = await launch("examples/file-agent.ts", ["--folder", folder])
   const callProcess = await connect(await printed(/(a2a:\S+)\n/))
 
   expect(await callProcess("readFile", { path: "docs/a.txt" })).toBe("inside")

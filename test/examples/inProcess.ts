@@ -5,7 +5,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { format } from "node:util"
 import { onTestFinished, vi } from "vitest"
-import { root } from "./launch.ts"
+import { root } from "../bundle.ts"
 
 const signals = ["SIGINT", "SIGTERM"] as const
 
@@ -15,21 +15,19 @@ const runFile = async (file: string, args: ReadonlyArray<string> = [], env: Reco
   const capture = (method: "log" | "warn" | "error", stream: keyof typeof output) =>
     vi.spyOn(console, method).mockImplementation((...values) => void (output[stream] += `${format(...values)}\n`))
   const spies = [capture("log", "stdout"), capture("warn", "stderr"), capture("error", "stderr")]
-  const { argv, execArgv, exitCode } = process
+  const { argv, exitCode } = process
   const listeners = new Set(signals.flatMap((signal) => process.listeners(signal)))
   for (const name of Object.keys(process.env)) {
     if (/^(OPENAI|ANTHROPIC|LANGCHAIN|LANGSMITH)_/.test(name)) vi.stubEnv(name, undefined)
   }
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value)
   process.argv = [process.execPath, file, ...args]
-  // A process that the program forks inherits these.
-  process.execArgv = ["--import", "tsx"]
   try {
     // The query makes each run a module of its own.
     await import(/* @vite-ignore */ `${file}?run=${randomUUID()}`)
     return { code: process.exitCode ?? 0, ...output }
   } finally {
-    Object.assign(process, { argv, execArgv, exitCode })
+    Object.assign(process, { argv, exitCode })
     for (const signal of signals) {
       for (const listener of process.listeners(signal)) if (!listeners.has(listener)) process.off(signal, listener)
     }

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest"
+import { launch } from "../launch.ts"
+import { answer } from "./answer.ts"
 import { runExample } from "./inProcess.ts"
-import { answer, launch } from "./launch.ts"
 
 const reading = "  [File Agent] Reading package.json"
 
@@ -15,7 +16,9 @@ it.each(["openai-chat", "openai-responses", "anthropic", "langchain"])(
 )
 
 it("team answers through two agents, and leaves nothing that keeps its process alive", async () => {
-  expectScripted(await launch(["examples/team.ts"]).ended, ["  [Lead] Asking my team (trace demo-1)", reading, answer])
+  const { ended } = await launch("examples/team.ts")
+
+  expectScripted(await ended, ["  [Lead] Asking my team (trace demo-1)", reading, answer])
 })
 
 it("workers starts every scout before one ends, and answers when the budget is spent", async () => {

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs"
 import { expect, it, onTestFinished } from "vitest"
+import { root } from "../bundle.ts"
+import { launch, launchWithTsx } from "../launch.ts"
 import { hangs, type Script, startStandIn } from "../stand-ins/index.ts"
+import { answer } from "./answer.ts"
 import { runExample } from "./inProcess.ts"
-import { answer, launch, root } from "./launch.ts"
 
 const agentPid = /in process (\d+)\n/
 
@@ -20,19 +22,15 @@ const prepare = async (provider: string, script: Script, key?: string) => {
   return { standIn, env, args: ["--model", `${provider}:some:model`] }
 }
 
-const runWith = async (...options: Parameters<typeof prepare>) => {
-  const { args, env } = await prepare(...options)
-  return runExample("start", args, env)
-}
-
-/** In a process of its own, which can be sent a signal. */
 const startWith = async (...options: Parameters<typeof prepare>) => {
   const { args, env, standIn } = await prepare(...options)
-  return { standIn, ...launch(["examples/start.ts", ...args], env) }
+  return { standIn, ...(await launch("examples/start.ts", args, env)) }
 }
 
+const runWith = async (...options: Parameters<typeof prepare>) => (await startWith(...options)).ended
+
 it("has a scripted model read package.json through an agent in another process, and leaves nothing running", async () => {
-  const { child, ended } = launch(["examples/start.ts"])
+  const { child, ended } = launchWithTsx("examples/start.ts")
   const { code, stderr, stdout } = await ended
 
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" })

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { launch } from "../examples/launch.ts"
+import { launch } from "../launch.ts"
 
 it.each([
   ["modules.ts", "[ 'service' ] service\n"],
@@ -7,5 +7,7 @@ it.each([
   ["installation.ts", "[ 'service', 'status-view' ]\n"],
   ["installation.js", "[ 'service', 'status-view' ]\n"]
 ])("runs %s as a program of its own", async (file, stdout) => {
-  expect(await launch([`test/support/programs/${file}`]).ended).toEqual({ code: 0, stdout, stderr: "" })
+  const { ended } = await launch(`test/support/programs/${file}`)
+
+  expect(await ended).toEqual({ code: 0, stdout, stderr: "" })
 })
