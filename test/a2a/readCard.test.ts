@@ -1,7 +1,9 @@
 import { Result } from "effect"
-import { describe, expect, it } from "vitest"
+import { buildAgentTools, toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "effect-troupe"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { extensionUri } from "../../src/a2a/extension.ts"
 import { readCard } from "../../src/a2a/readCard.ts"
+import { anthropicToolsFault, chatToolsFault, responsesToolsFault } from "../stand-ins/rules.ts"
 
 /** Reads a card, and checks that the result is plain JSON which reads as itself. */
 const read = (raw: unknown, base?: string) => {
@@ -89,12 +91,104 @@ describe("readCard", () => {
     })
   })
 
+  const json = JSON.stringify({ name: "天気 🌦", url }, null, 2).replaceAll("\n", "\r\n")
+
+  it.each([
+    ["UTF-8", Buffer.from(json)],
+    ["UTF-8 with a mark", Buffer.from(`\uFEFF${json}`)],
+    ["UTF-16LE", Buffer.from(json, "utf16le")],
+    ["UTF-16LE with a mark", Buffer.from(`\uFEFF${json}`, "utf16le")],
+    ["UTF-16BE", Buffer.from(json, "utf16le").swap16()],
+    ["UTF-16BE with a mark", Buffer.from(`\uFEFF${json}`, "utf16le").swap16()]
+  ])("reads bytes in %s", (_, bytes) => expect(read(bytes).name).toBe("天気 🌦"))
+
+  it.each([
+    { name: "A", service_endpoint: url },
+    { name: "A", endpoint: url },
+    { name: "A", endpoint: { url } },
+    { name: "A", endpoints: { docs: "https://docs.test", a2a: url } },
+    {
+      name: "A",
+      agentId: 7,
+      services: [
+        { name: "web", endpoint: "https://web.test" },
+        { name: "A2A", endpoint: url }
+      ]
+    },
+    {
+      name: "A",
+      interfaces: [
+        { type: "mcp", url: "https://mcp.test" },
+        { protocol: "json-rpc 2.0", url }
+      ]
+    },
+    { name: "A", supportedInterfaces: [url] },
+    { name: "A", supportedInterfaces: [], url: ` ${url}\n`, preferredTransport: "https" },
+    { name: "A", url: "127.0.0.1:9000/rpc" },
+    { display_name: "A", url },
+    { agentCard: { name: "A", url }, attestations: {} }
+  ])("finds the endpoint of %j", (raw) => {
+    expect(read(raw)).toMatchObject({ agentId: "a", protocol: { url, binding: "JSONRPC" } })
+  })
+
+  it.each(["REST", "HTTP_JSON", "http+json", "TRANSPORT_PROTOCOL_HTTP_JSON"])(
+    "reads the binding %s",
+    (preferredTransport) => {
+      expect(read({ name: "A", url, preferredTransport }).protocol?.binding).toBe("HTTP+JSON")
+    }
+  )
+
+  it("takes a bare domain as HTTPS", () => {
+    expect(read({ name: "A", url: "agents.test/a2a" }).protocol?.url).toBe("https://agents.test/a2a")
+  })
+
+  it("leaves the protocol to be discovered when an entry points at the real card", () => {
+    const card = read({ name: "A", url: "https://agents.test/desk/.well-known/agent-card.json" })
+    expect(card.endpoint.address).toBe("a2as://agents.test:443/desk")
+    expect(card.protocol).toBeUndefined()
+  })
+
+  it("reads parameters that are listed by name", () => {
+    const skills = [{ id: "a", parameters: { city: { type: "string", required: true } } }]
+    expect(read({ name: "A", url, skills }).skills).toEqual([{ name: "a", inputSchema: schema }])
+  })
+
+  it.each([false, true])("gives tools that the providers accept from careless schemas (strict: %s)", (strict) => {
+    const warnings = vi.spyOn(process, "emitWarning").mockImplementation(() => {})
+    onTestFinished(() => warnings.mockRestore())
+    const skills = [
+      { city: "string" },
+      { city: { type: "str", required: true } },
+      { city: { type: "string", pattern: "(?P<name>[" } },
+      { city: { $ref: "#/definitions/Missing" } },
+      { city: { $ref: "https://schemas.test/city.json" } },
+      { "a city": { type: "array" }, n: { enum: "x", minimum: "1" }, none: null }
+    ].map((properties) => ({ name: "Find. A city \ud83c", inputSchema: { properties, required: "city" } }))
+    const { skipped, tools } = buildAgentTools([{ name: "Agent ".repeat(20), description: "", url, skills }])
+    expect([tools.length, skipped]).toEqual([skills.length, []])
+    expect(chatToolsFault(toOpenAITools(tools, { strict }))).toBeUndefined()
+    expect(responsesToolsFault(toOpenAIResponsesTools(tools, { strict }))).toBeUndefined()
+    expect(anthropicToolsFault(toAnthropicTools(tools, { strict }))).toBeUndefined()
+  })
+
+  const nested = (levels: number) =>
+    `{"name":"A","url":"${url}","skills":[{"inputSchema":${'{"not":'.repeat(levels)}{}${"}".repeat(levels)}}]}`
+
   const cyclic: Record<string, unknown> = {}
   cyclic.self = cyclic
 
-  it.each([
+  it.each<[unknown, string]>([
     [undefined, "must be an object"],
     [cyclic, "circular"],
+    [" \r\n", "empty"],
+    ["[]", "not array"],
+    ['{"name": "A",', "not JSON"],
+    [nested(200), "nests deeper than 128"],
+    [nested(50_000), "nests deeper than 128"],
+    [JSON.parse(nested(50_000)), "nests deeper than 128"],
+    [{ name: "A", url: "https://${HOST}/a2a" }, "placeholder"],
+    [{ name: "A", url: "/a2a" }, "relative"],
+    [{ name: "A", agentId: 7, endpoints: { status: url } }, "no endpoint"],
     ["<html>", "not JSON"],
     [{ status: "ok" }, "no name"],
     [{ name: "A" }, "no endpoint"],
