@@ -4,7 +4,7 @@ import { createServer, type IncomingHttpHeaders, type RequestListener } from "no
 import type { AddressInfo } from "node:net"
 import { AgentCard, Message, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from "@a2a-js/sdk"
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from "@a2a-js/sdk/server"
-import { agentCardHandler, jsonRpcHandler, UserBuilder } from "@a2a-js/sdk/server/express"
+import { agentCardHandler, jsonRpcHandler, restHandler, UserBuilder } from "@a2a-js/sdk/server/express"
 import express from "express"
 import { onTestFinished } from "vitest"
 
@@ -36,8 +36,22 @@ export interface Turn {
 
 const agentMessage = (text: string) => ({ messageId: randomUUID(), role: "ROLE_AGENT", parts: [{ text }] })
 
-/** An agent built on the official SDK, with one skill, `chat`. The text "hello" gets a bare message. */
-export const sdkServer = async (work: (turn: Turn) => unknown, { streaming = true } = {}) => {
+/** Each version of A2A over each binding. */
+export const dialects = [
+  { version: "1.0", binding: "JSONRPC" },
+  { version: "1.0", binding: "HTTP+JSON" },
+  { version: "0.3", binding: "JSONRPC" },
+  { version: "0.3", binding: "HTTP+JSON" }
+] as const
+
+/**
+ * An agent built on the official SDK, which speaks one version over one binding and has one skill, `chat`.
+ * The text "hello" gets a bare message.
+ */
+export const sdkServer = async (
+  work: (turn: Turn) => unknown,
+  { streaming = true, version = "1.0", binding = "JSONRPC", name = "Travel Desk" } = {}
+) => {
   const app = express()
   const served = await listen(app)
   const headers: Array<IncomingHttpHeaders> = []
@@ -46,10 +60,10 @@ export const sdkServer = async (work: (turn: Turn) => unknown, { streaming = tru
   const stops = new Map<string, () => void>()
 
   const card = AgentCard.fromJSON({
-    name: "Travel Desk",
+    name,
     description: "Books trips",
     version: "2.0.0",
-    supportedInterfaces: [{ url: `${served.url}/rpc`, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+    supportedInterfaces: [{ url: `${served.url}/rpc`, protocolBinding: binding, protocolVersion: version }],
     capabilities: { streaming },
     skills: [{ id: "chat", name: "Chat", description: "Talk about a trip", tags: [] }]
   })
@@ -86,11 +100,18 @@ export const sdkServer = async (work: (turn: Turn) => unknown, { streaming = tru
       stops.get(taskId)?.()
     }
   })
-  app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: handler }))
+  const legacyCompat = { enabled: version === "0.3" }
+  app.use("/.well-known/agent-card.json", (request, _response, next) => {
+    // An agent of 0.3 knows no version header, so everyone gets its card in the old shape.
+    if (legacyCompat.enabled) delete request.headers["a2a-version"]
+    next()
+  })
+  app.use("/.well-known/agent-card.json", agentCardHandler({ agentCardProvider: handler, legacyCompat }))
   app.use("/rpc", (request, _response, next) => {
     headers.push(request.headers)
     next()
   })
-  app.use("/rpc", jsonRpcHandler({ requestHandler: handler, userBuilder: UserBuilder.noAuthentication }))
+  const options = { requestHandler: handler, userBuilder: UserBuilder.noAuthentication, legacyCompat }
+  app.use("/rpc", binding === "JSONRPC" ? jsonRpcHandler(options) : restHandler(options))
   return { ...served, headers, turns, cancels }
 }
