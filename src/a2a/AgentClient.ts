@@ -4,16 +4,17 @@
  */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import { make } from "../agent/AgentCard.ts"
 import type { Agent } from "../agent/definition.ts"
-import { ConnectError, InvalidCard } from "../call/ConnectError.ts"
+import type { ConnectError } from "../call/ConnectError.ts"
 import type { AgentCard } from "../message/card.ts"
-import { addressOf } from "./address.ts"
-import { fetchCard } from "./client/discover.ts"
-import type { Link } from "./client/link.ts"
+import { fetchCard, givenCard, loadCard } from "./client/discover.ts"
+import type { Limits } from "./client/limits.ts"
+import type { Link, Tls } from "./client/link.ts"
 import { remoteAgent } from "./client/remoteAgent.ts"
-import { readCard } from "./readCard.ts"
+
+export type { Limits } from "./client/limits.ts"
+export type { Tls } from "./client/link.ts"
 
 /** How to call a remote agent. */
 export interface Options {
@@ -26,12 +27,16 @@ export interface Options {
   readonly headers?: Link["headers"]
   /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */
   readonly timeout?: Duration.Input | undefined
+  /** A private authority to trust, and a client certificate. */
+  readonly tls?: Tls | undefined
+  /** How much to take from the agent, and how long to bear its silence. */
+  readonly limits?: Limits | undefined
   /** The cards of the agents that this one may delegate to. Agents built with other libraries do not get them. */
   readonly team?: ReadonlyArray<AgentCard> | undefined
 }
 
-const toAgent = (card: AgentCard, { headers, id, team, timeout }: Options): Agent =>
-  remoteAgent(id === undefined ? card : { ...card, ...make({ ...card, agentId: id }) }, { headers, team, timeout })
+const toAgent = (card: AgentCard, { id, ...link }: Options): Agent =>
+  remoteAgent(id === undefined ? card : { ...card, ...make({ ...card, agentId: id }) }, link)
 
 /**
  * Reads the card at an `a2a://`, `a2as://` or `http(s)://` address, or at its own URL, and gives that agent.
@@ -57,15 +62,13 @@ export const connect = (
 
 /** Gives the agent that a card describes, without contacting it. The card may be ours or A2A's, as an object or JSON. */
 export const fromCard = (card: unknown, options: Options = {}): Effect.Effect<Agent, ConnectError> =>
-  Effect.suspend(() => {
-    const read = Result.filterOrFail(
-      readCard(card),
-      ({ endpoint, protocol }) => addressOf(endpoint) !== undefined || protocol !== undefined,
-      () => "it has no endpoint"
-    )
-    return Result.isSuccess(read)
-      ? Effect.succeed(toAgent(read.success, options))
-      : Effect.fail(
-          new ConnectError({ address: options.id ?? "card", reason: new InvalidCard({ detail: read.failure }) })
-        )
-  })
+  Effect.map(givenCard(card, options.id ?? "card"), (read) => toAgent(read, options))
+
+/**
+ * Reads a card of ours or of any version of A2A: from an address or URL, a file's path or `file:` URL, or an object
+ * or its JSON. A string may name a local file, so give `connect` the addresses that come from other people.
+ */
+export const readCard = (
+  source: string | URL | object,
+  options: Omit<Options, "id" | "team"> = {}
+): Effect.Effect<AgentCard, ConnectError> => loadCard(source, options)

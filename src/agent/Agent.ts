@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { callerFrame } from "../call/frame.ts"
 import type { ToolError } from "../call/ToolError.ts"
-import { toText } from "../message/Message.ts"
+import { type Part, toText } from "../message/Message.ts"
 import { index } from "../support/catalog.ts"
 import type { Tool } from "../tool/definition.ts"
 import { plan } from "../tool/plan.ts"
@@ -43,3 +43,12 @@ export const fromTools = <T extends Tool<unknown> = never>(
 /** Calls one skill of any agent, through the same checks as a model's call. The result is its text. */
 export const call = <R>(agent: Agent<R>, skill: string, input: unknown = {}): Effect.Effect<string, ToolError, R> =>
   Effect.flatMap(callerFrame, (caller) => Effect.map(callSkill(caller, agent, skill, input), toText))
+
+/** Like `call`, but it can send files and data beside the input, and gives the result's parts, files included. */
+export const callParts = <R>(
+  agent: Agent<R>,
+  skill: string,
+  input: unknown = {},
+  options: { readonly attachments?: ReadonlyArray<Part> | undefined } = {}
+): Effect.Effect<ReadonlyArray<Part>, ToolError, R> =>
+  Effect.flatMap(callerFrame, (caller) => callSkill(caller, agent, skill, input, options.attachments))

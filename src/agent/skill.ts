@@ -10,10 +10,11 @@ export const callSkill = <R>(
   caller: Frame,
   agent: Agent<R>,
   skill: string,
-  input: unknown
+  input: unknown,
+  attachments?: ReadonlyArray<Part>
 ): Effect.Effect<ReadonlyArray<Part>, ToolError, R> => {
   const tool = findSkill(agent, skill)
-  if (tool !== undefined) return invoke(caller, tool, { name: tool.id, input })
+  if (tool !== undefined) return invoke(caller, tool, { name: tool.id, input, attachments })
   const known = agent.card.skills.map(({ name }) => name)
   return reject(caller, { name: `${agent.id}_${skill}`, input }, new NotFound({ known }))
 }

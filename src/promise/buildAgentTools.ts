@@ -2,11 +2,12 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { addressOf } from "../a2a/address.ts"
+import type * as AgentClient from "../a2a/AgentClient.ts"
+import { toBounds } from "../a2a/client/limits.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import { readCard } from "../a2a/readCard.ts"
-import { forward, type Frame, type Sink, withTree } from "../call/frame.ts"
+import { type Sink } from "../call/frame.ts"
 import { toMillis } from "../call/limits.ts"
-import { enter, type Options as TreeOptions } from "../call/tree.ts"
 import type { AgentCard } from "../message/card.ts"
 import { toText } from "../message/Message.ts"
 import { warn } from "../schema/warn.ts"
@@ -16,13 +17,17 @@ import { defaultTimeout } from "../tool/execution.ts"
 import { legalNames } from "../tool/names.ts"
 import { invoke } from "../tool/pipeline.ts"
 import { attempt } from "../call/callback.ts"
-import { findHandling, type Handling, withoutCredentials } from "./context.ts"
+import { findHandling, type Handling } from "./context.ts"
 import { type MessageStream, progressMessage } from "./messages.ts"
+import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
 
 type Headers = Readonly<Record<string, string>> | undefined
 
-/** How the tools call their agents. Given a handler's `signal`, `stream` or metadata, they stay in its call tree. */
-export interface BuildAgentToolsOptions extends Pick<TreeOptions, "onInput"> {
+/**
+ * How the tools call their agents. Each call is the root of a tree of its own, unless it is given a handler's `signal`,
+ * `stream` or metadata: then it stays in that handler's tree.
+ */
+export interface BuildAgentToolsOptions extends TreeOptions, Pick<AgentClient.Options, "tls" | "limits"> {
   /** Agents that get no tools. They are still members of the team. */
   readonly excludeAgentIds?: ReadonlyArray<string> | undefined
   /** Reaches the agents and all that they call, so it is not for secrets: `headers` is. */
@@ -85,8 +90,7 @@ const sinkFor = (parentStream: MessageStream | undefined, handling: Handling | u
         Effect.andThen(handling?.bridge.flush() ?? Effect.void)
       )
     }
-    handling?.bridge.post(forward(handling.bridge.frame, event, sender))
-    return handling?.bridge.flush() ?? Effect.void
+    return passUp(handling, event, sender)
   }
 }
 
@@ -98,12 +102,9 @@ const execute = (
   own: CallOptions = {}
 ): Promise<string> => {
   const handling = findHandling([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
-  const from = (frame: Frame): Frame =>
-    withTree(frame, {
-      metadata: { ...withoutCredentials(frame.tree.metadata), ...shared.metadata, ...own.metadata },
-      sink: sinkFor(shared.parentStream, handling)
-    })
-  const call = Effect.flatMap(enter({ onInput: shared.onInput }), (frame) => invoke(from(frame), tool, { name, input }))
+  const metadata = { ...shared.metadata, ...own.metadata }
+  const root = { ...shared, name, metadata, sink: sinkFor(shared.parentStream, handling) }
+  const call = inTree(root, (caller) => invoke(caller, tool, { name, input }))
   const fork = handling && handling.bridge.fork.bind(handling.bridge)
   return runCall(name, Effect.map(call, toText), [shared.signal, own.signal], fork)
 }
@@ -117,7 +118,9 @@ export const buildAgentTools = (
   options: BuildAgentToolsOptions = {}
 ): AgentTools => {
   if (!Array.isArray(agentCards)) throw new TypeError("buildAgentTools takes an array of agent cards")
-  const { excludeAgentIds = [], headers, shareTeam = true } = options
+  const { excludeAgentIds = [], headers, shareTeam = true, tls } = options
+  checkTree(options)
+  const limits = toBounds(options.limits)
   const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
   const read = readCards(agentCards)
   const skipped = read.skipped.filter(({ agentId }) => !excludeAgentIds.includes(agentId))
@@ -128,6 +131,8 @@ export const buildAgentTools = (
     .flatMap((card) =>
       remoteAgent(card, {
         timeout,
+        tls,
+        limits,
         team: shareTeam ? read.cards : undefined,
         headers: headers && (async () => (await headers(card)) ?? {})
       }).tools.map((tool) => ({ card, tool, skillName: tool.skill?.name ?? tool.id }))

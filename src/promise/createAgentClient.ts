@@ -5,17 +5,18 @@ import * as Stream from "effect/Stream"
 import type * as AgentClient from "../a2a/AgentClient.ts"
 import { fetchCard } from "../a2a/client/discover.ts"
 import { makePool } from "../a2a/client/http.ts"
+import { toBounds } from "../a2a/client/limits.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
 import { callSkill } from "../agent/skill.ts"
-import { type Sink, withTree } from "../call/frame.ts"
+import type { Sink } from "../call/frame.ts"
 import { toMillis } from "../call/limits.ts"
-import { enter, type Options as TreeOptions } from "../call/tree.ts"
 import type { AgentCard } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
 import { type CallOptions, runCall } from "../tool/agentTool.ts"
-import { findHandling } from "./context.ts"
+import { findHandling, type Handling } from "./context.ts"
 import { progressMessage, type StreamMessage } from "./messages.ts"
+import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
 
 /** Which agent to call, and how. */
 export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout"> {
@@ -39,11 +40,7 @@ export interface AgentClientHandle {
    * Starts a call. Its messages end with `done`, or with `error` if the handler failed; any other failure is thrown
    * from the loop as a `ToolError`. Leaving the loop early cancels the call.
    */
-  call(
-    skill: string,
-    params?: unknown,
-    options?: CallOptions & Pick<TreeOptions, "onInput">
-  ): Promise<AsyncIterable<StreamMessage>>
+  call(skill: string, params?: unknown, options?: CallOptions & TreeOptions): Promise<AsyncIterable<StreamMessage>>
   /** Cancels running calls and closes the connections. A later call opens new ones. */
   close(): Promise<void>
 }
@@ -54,20 +51,27 @@ const doneMessage = (parts: ReadonlyArray<Part>, from: AgentCard): StreamMessage
   return { type: "done", text: toText(rest.length > 0 ? rest : parts), ...(data && { data: data.data }), from }
 }
 
+interface Joining {
+  readonly metadata: Readonly<Record<string, string>>
+  readonly handling: Handling | undefined
+}
+
 /** Calls a skill, and puts all that it says in `messages`. */
 const relay = Effect.fnUntraced(function* (
   agent: Agent,
   { params, skill }: { readonly skill: string; readonly params: unknown },
-  options: TreeOptions,
+  { handling, ...options }: TreeOptions & Joining,
   messages: Queue.Queue<StreamMessage, unknown>
 ) {
   const from = agent.card
   const sink: Sink = (event, sender) => {
     if (event._tag === "Progress") return Queue.offer(messages, progressMessage(event, sender))
-    if (event._tag !== "InputRequested") return Effect.void
-    return Queue.offer(messages, { type: "question", text: event.request.question, from })
+    const passed = passUp(handling, event, sender)
+    if (event._tag !== "InputRequested") return passed
+    return Effect.andThen(passed, Queue.offer(messages, { type: "question", text: event.request.question, from }))
   }
-  const last = yield* callSkill(withTree(yield* enter(options), { sink }), agent, skill, params).pipe(
+  const root = { ...options, name: `${agent.id}_${skill}`, sink }
+  const last = yield* inTree(root, (caller) => callSkill(caller, agent, skill, params)).pipe(
     Effect.map((parts) => doneMessage(parts, from)),
     Effect.catchReason("ToolError", "Failed", ({ code, detail }) =>
       Effect.succeed<StreamMessage>({
@@ -102,6 +106,7 @@ const readable = (
 /** Makes a client for the agent at `address`. */
 export const createAgentClient = (config: AgentClientConfig): AgentClientHandle => {
   if (config.timeout !== undefined) toMillis("timeout", config.timeout)
+  toBounds(config.limits)
   const running = new Set<Promise<unknown>>()
   let closing = new AbortController()
   let link = { ...config, pool: makePool(), freeForm: true }
@@ -118,19 +123,20 @@ export const createAgentClient = (config: AgentClientConfig): AgentClientHandle 
   return {
     getAgentCard: () => Effect.runPromise(Effect.map(connect, ({ card }) => structuredClone(card))),
     checkHealth: () => Effect.runPromise(Effect.isSuccess(connect)),
-    call: async (skill, params = {}, { metadata, onInput, signal } = {}) => {
+    call: async (skill, params = {}, { metadata, signal, ...tree } = {}) => {
+      checkTree(tree)
       const signals = [signal, closing.signal]
       const target = agent ?? (await runCall(skill, connect, signals))
       const messages = Effect.runSync(Queue.bounded<StreamMessage, unknown>(256))
-      const options = { metadata: { ...config.metadata, ...metadata }, onInput }
-      const bridge = findHandling([signal, metadata])?.bridge
+      const handling = findHandling([signal, metadata])
+      const options = { ...tree, metadata: { ...config.metadata, ...metadata }, handling }
       const leave = new AbortController()
       const call = relay(target, { skill, params }, options, messages)
       const ended: Promise<unknown> = runCall(
         `${target.id}_${skill}`,
         call,
         [...signals, leave.signal],
-        bridge?.fork.bind(bridge)
+        handling?.bridge.fork.bind(handling.bridge)
       )
         .then(
           () => Queue.failCauseUnsafe(messages, Cause.fail(Cause.Done())),

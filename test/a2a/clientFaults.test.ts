@@ -174,13 +174,6 @@ describe("a call to a faulty agent", () => {
     expect(written).toBeLessThan(100)
     await run(Fiber.interrupt(fiber))
   })
-
-  it("names the version and binding that it cannot speak", async () => {
-    const { methods, url } = await raw({})
-    const agent = await run(AgentClient.fromCard({ name: "Old", url, protocolVersion: "0.3.0" }))
-    expect((await failure(agent)).message).toContain("A2A 0.3 over JSONRPC")
-    expect(methods).toEqual([])
-  })
 })
 
 describe("finding a card", () => {

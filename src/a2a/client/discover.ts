@@ -1,52 +1,67 @@
+import { createReadStream } from "node:fs"
+import { buffer } from "node:stream/consumers"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { ConnectError, InvalidCard } from "../../call/ConnectError.ts"
 import { toMillis } from "../../call/limits.ts"
+import { describeThrown } from "../../call/ToolError.ts"
 import { Protocol, Unauthorized, Unreachable } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { parseAddress } from "../address.ts"
+import { addressOf, parseAddress } from "../address.ts"
 import { readCard } from "../readCard.ts"
-import { Exchange, type Headers, pause, type Pool } from "./http.ts"
-import { credentialsOf, type Link } from "./link.ts"
+import { Exchange, type Headers, pause, type Request } from "./http.ts"
+import { type Bounds, toBounds, tooLarge } from "./limits.ts"
+import { certificatesOf, credentialsOf, type Link } from "./link.ts"
+import { seenFrom } from "./origin.ts"
 
 const defaultTimeout = 10_000
-const maxCardSize = 4 * 2 ** 20
 const maxRedirects = 5
-const longestTimer = 2 ** 31 - 1
 
 type Reason = ConnectError["reason"]
 
 interface Page {
   readonly status: number
   readonly location: string | undefined
-  readonly body: string
+  readonly body: Uint8Array
 }
 
-const get = (url: URL, credentials: Headers, pool: Pool | undefined): Effect.Effect<Page, Reason> => {
-  const headers = { ...credentials, accept: "application/json", "a2a-version": "1.0" }
-  return Effect.acquireUseRelease(
-    Effect.sync(() => new Exchange({ url, headers, pool, repeatable: true })),
+const get = (request: Request, bounds: Bounds): Effect.Effect<Page, Reason> =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => new Exchange(request)),
     Effect.fnUntraced(function* (exchange) {
       const { headers, statusCode: status = 0 } = yield* exchange.response()
-      const body = status === 200 ? yield* exchange.text(maxCardSize) : ""
+      const body = status === 200 ? yield* exchange.bytes(bounds.cardBytes) : new Uint8Array()
+      if (body === undefined) return yield* tooLarge("its card", "cardBytes", bounds)
       yield* exchange.release()
       return { status, location: headers.location, body }
     }),
     (exchange) => Effect.sync(() => exchange.destroy())
-  ).pipe(Effect.catchTag("Disconnected", ({ address, detail }) => Effect.fail(new Unreachable({ address, detail }))))
-}
+  ).pipe(
+    Effect.catchTag(["Disconnected", "TimedOut"], (fault) => {
+      const detail = fault._tag === "TimedOut" ? "it fell silent (limits.idleTimeout)" : fault.detail
+      return Effect.fail(new Unreachable({ address: request.url.origin, detail }))
+    })
+  )
 
-const getFollowing = Effect.fnUntraced(function* (start: URL, credentials: Headers, pool: Pool | undefined) {
+const getFollowing = Effect.fnUntraced(function* (start: URL, credentials: Headers, link: Link, bounds: Bounds) {
   let url = start
+  let isTrusted = true
   for (let hops = 0; hops <= maxRedirects; hops++) {
-    const page = yield* get(url, url.origin === start.origin ? credentials : {}, pool)
+    const headers = { ...(isTrusted && credentials), accept: "application/json", "a2a-version": "1.0" }
+    const tls = certificatesOf(link, isTrusted)
+    const { idleTimeout } = bounds
+    const page = yield* get({ url, headers, tls, pool: link.pool, idleTimeout, repeatable: true }, bounds)
     const { location = "", status } = page
     if (status < 300 || status >= 400 || location === "" || !URL.canParse(location, url.href)) return page
-    url = new URL(location, url)
-    if (url.protocol !== "https:" && url.protocol !== start.protocol) {
-      return yield* new Protocol({ detail: `its card redirects from ${start.protocol} to ${url.protocol}` })
+    const next = seenFrom(start, new URL(location, url))
+    if (next.protocol !== "https:" && next.protocol !== url.protocol) {
+      return yield* new Protocol({ detail: `its card redirects from ${url.protocol} to ${next.protocol}` })
     }
+    url = next
+    // Once another origin has chosen the way, even a way back gets no credentials.
+    isTrusted &&= url.origin === start.origin
   }
   return yield* new Protocol({ detail: `its card redirects more than ${maxRedirects} times` })
 })
@@ -61,16 +76,20 @@ const placesOf = (base: URL): ReadonlyArray<URL> => {
   return path === "" ? wellKnown : [...wellKnown, base]
 }
 
+const toCard = (raw: unknown, base?: URL): Result.Result<AgentCard, InvalidCard> =>
+  Result.mapError(readCard(raw, base), (detail) => new InvalidCard({ detail }))
+
 const search = Effect.fnUntraced(function* (base: URL, link: Link): Effect.fn.Return<AgentCard, Reason> {
   const credentials = yield* credentialsOf(link)
+  const bounds = toBounds(link.limits)
   const places = placesOf(base)
   let fault: Reason | undefined
   for (const place of places) {
-    const { body, status } = yield* getFollowing(place, credentials, link.pool)
+    const { body, status } = yield* getFollowing(place, credentials, link, bounds)
     if (status === 200) {
-      const card = readCard(body, base)
+      const card = toCard(body, base)
       if (Result.isSuccess(card)) return card.success
-      fault ??= new InvalidCard({ detail: card.failure })
+      fault ??= card.failure
     } else if (status === 401 || status === 403) {
       fault ??= new Unauthorized({ detail: `HTTP ${status} for its card` })
     } else if (status === 429 || status >= 500) {
@@ -86,7 +105,7 @@ export const fetchCard = (address: string, link: Link = {}): Effect.Effect<Agent
   Effect.flatMap(
     Effect.suspend(() => Effect.fromResult(parseAddress(address))),
     (base) => {
-      const millis = Math.min(toMillis("timeout", link.timeout ?? defaultTimeout), longestTimer)
+      const millis = toMillis("timeout", link.timeout ?? defaultTimeout)
       const detail = `no card came within ${Duration.format(Duration.millis(millis))}`
       const expiry = Effect.flatMap(pause(millis), () => new Unreachable({ address: base.origin, detail }))
       return Effect.mapError(
@@ -95,3 +114,36 @@ export const fetchCard = (address: string, link: Link = {}): Effect.Effect<Agent
       )
     }
   )
+
+/** Reads a card that is at hand: an object, its JSON or its bytes. `label` names it in an error. */
+export const givenCard = (raw: unknown, label: string): Effect.Effect<AgentCard, ConnectError> =>
+  Effect.suspend(() => Effect.fromResult(toCard(raw))).pipe(
+    Effect.filterOrFail(
+      ({ endpoint, protocol }) => addressOf(endpoint) !== undefined || protocol !== undefined,
+      () => new InvalidCard({ detail: "it has no endpoint" })
+    ),
+    Effect.mapError((reason) => new ConnectError({ address: label, reason }))
+  )
+
+const fileCard = Effect.fnUntraced(function* (file: string, link: Link) {
+  const bounds = toBounds(link.limits)
+  // One byte past the limit is enough to know, whatever size the file claims.
+  const bytes = yield* Effect.tryPromise({
+    try: (signal) =>
+      buffer(createReadStream(/^file:/i.test(file) ? new URL(file) : file, { end: bounds.cardBytes, signal })),
+    catch: (thrown) => {
+      const detail = `the file cannot be read (${describeThrown(thrown)})`
+      return new ConnectError({ address: file, reason: new InvalidCard({ detail }) })
+    }
+  })
+  if (bytes.length <= bounds.cardBytes) return yield* givenCard(bytes, file)
+  return yield* new ConnectError({ address: file, reason: tooLarge("its card", "cardBytes", bounds) })
+})
+
+/** Reads a card from wherever `source` says. Text with no scheme is a path, unless it is JSON or a bare `host:port`. */
+export const loadCard = (source: string | URL | object, link: Link): Effect.Effect<AgentCard, ConnectError> => {
+  const place = source instanceof URL ? source.href : source
+  if (!Predicate.isString(place) || /^\s*\{/.test(place)) return givenCard(place, "card")
+  const isAddress = /^\s*(?!file:)([a-z][a-z\d+.-]*:\/\/|[\w.-]+:\d+(\/|$))/i.test(place)
+  return isAddress ? fetchCard(place, link) : fileCard(place, link)
+}

@@ -5,7 +5,7 @@ import * as Http from "node:http"
 import * as Https from "node:https"
 import * as Effect from "effect/Effect"
 import { describeThrown } from "../../call/ToolError.ts"
-import { Disconnected, Protocol, Unreachable } from "../../call/toolReasons.ts"
+import { Disconnected, TimedOut, Unreachable } from "../../call/toolReasons.ts"
 import { hostOf } from "../address.ts"
 
 /** Keep-alive connections. Idle ones never keep a process alive. */
@@ -34,14 +34,19 @@ export const makePool = (): Pool => {
 
 let sharedPool: Pool | undefined
 
+const longestTimer = 2 ** 31 - 1
+
 /** Waits in real time: a peer's pace owes nothing to the `Clock` in scope. */
 export const pause = (millis: number): Effect.Effect<void> =>
   Effect.callback((resume) => {
-    const timer = setTimeout(() => resume(Effect.void), millis)
+    const timer = setTimeout(() => resume(Effect.void), Math.min(millis, longestTimer))
     return Effect.sync(() => clearTimeout(timer))
   })
 
 export type Headers = Readonly<Record<string, string>>
+
+/** What a secure connection trusts and presents, in PEM. */
+export type Certificates = Pick<Https.RequestOptions, "ca" | "cert" | "key">
 
 export interface Request {
   readonly url: URL
@@ -49,11 +54,14 @@ export interface Request {
   /** Makes it a POST. */
   readonly body?: string | undefined
   readonly pool: Pool | undefined
+  readonly tls: Certificates | undefined
+  /** How long a read may wait, in milliseconds. */
+  readonly idleTimeout: number
   /** Whether the peer may get it twice, so that it can be sent again when a kept socket turns out to be closed. */
   readonly repeatable: boolean
 }
 
-export type Fault = Unreachable | Disconnected
+export type Fault = Unreachable | Disconnected | TimedOut
 
 const describe = (error: Error): string => {
   const code = "code" in error ? String(error.code) : ""
@@ -74,7 +82,8 @@ export class Exchange {
   private outgoing: Http.ClientRequest | undefined
   private incoming: Http.IncomingMessage | undefined
   private fault: Fault | undefined
-  private body = ""
+  private readonly chunks: Array<Buffer> = []
+  private size = 0
   private closed = false
   private wake: (() => void) | undefined
   private readonly request: Request
@@ -89,7 +98,7 @@ export class Exchange {
   }
 
   private start(): void {
-    const { body, headers, pool = (sharedPool ??= makePool()), repeatable, url } = this.request
+    const { body, headers, pool = (sharedPool ??= makePool()), repeatable, tls, url } = this.request
     const secure = url.protocol === "https:"
     const outgoing = (secure ? Https : Http).request({
       host: hostOf(url),
@@ -97,7 +106,8 @@ export class Exchange {
       path: url.pathname + url.search,
       method: body === undefined ? "GET" : "POST",
       headers,
-      agent: secure ? pool.https : pool.http
+      // The pool keeps sockets with different certificates apart.
+      ...(secure ? { ...tls, agent: pool.https } : { agent: pool.http })
     })
     this.outgoing = outgoing
     outgoing.on("socket", (socket) => {
@@ -111,7 +121,7 @@ export class Exchange {
       else socket.once(secure ? "secureConnect" : "connect", write)
     })
     outgoing.on("response", (incoming) => {
-      this.incoming = incoming.setEncoding("utf8")
+      this.incoming = incoming
       incoming.on("readable", this.notify).on("end", this.notify)
       incoming.on("error", (error) => this.fail(describe(error)))
       this.notify()
@@ -141,16 +151,30 @@ export class Exchange {
     wake?.()
   }
 
-  /** Runs `check` now and after each event, until it gives an outcome. */
+  private readonly giveUp = (): void => {
+    this.fault ??= new TimedOut({ limit: "idleTimeout", millis: this.request.idleTimeout })
+    this.destroy()
+    this.notify()
+  }
+
+  /** Runs `check` now and after each event, until it gives an outcome. Only this wait counts as the peer's silence. */
   private until<A, E>(check: () => Effect.Effect<A, E> | undefined): Effect.Effect<A, E> {
     return Effect.callback((resume) => {
+      const { idleTimeout } = this.request
+      let timer: NodeJS.Timeout | undefined
       const look = (): void => {
         const outcome = check()
-        if (outcome === undefined) this.wake = look
-        else resume(outcome)
+        if (outcome === undefined) {
+          this.wake = look
+          if (idleTimeout <= longestTimer) timer ??= setTimeout(this.giveUp, idleTimeout)
+        } else {
+          clearTimeout(timer)
+          resume(outcome)
+        }
       }
       look()
       return Effect.sync(() => {
+        clearTimeout(timer)
         this.wake = undefined
       })
     })
@@ -161,22 +185,22 @@ export class Exchange {
   }
 
   /** What has arrived of the body since the last read, or `null` at its end. */
-  read(): Effect.Effect<string | null, Fault> {
+  read(): Effect.Effect<Buffer | null, Fault> {
     return this.until(() => {
-      const chunk: string | null = this.incoming?.read() ?? null
+      const chunk: Buffer | null = this.incoming?.read() ?? null
       if (chunk !== null || this.incoming?.complete) return Effect.succeed(chunk)
       return this.fault && Effect.fail(this.fault)
     })
   }
 
-  /** The whole body, of at most `limit` characters. */
-  text(limit: number): Effect.Effect<string, Fault | Protocol> {
+  /** The whole body, or nothing as soon as it is known to pass `limit` bytes. */
+  bytes(limit: number): Effect.Effect<Buffer | undefined, Fault> {
+    if (Math.max(this.size, Number(this.incoming?.headers["content-length"] ?? 0)) > limit) return Effect.undefined
     return Effect.flatMap(this.read(), (chunk) => {
-      if (chunk === null) return Effect.succeed(this.body)
-      this.body += chunk
-      return this.body.length > limit
-        ? Effect.fail(new Protocol({ detail: `the reply is larger than ${limit / 2 ** 20} MiB` }))
-        : this.text(limit)
+      if (chunk === null) return Effect.succeed(Buffer.concat(this.chunks))
+      this.chunks.push(chunk)
+      this.size += chunk.length
+      return this.bytes(limit)
     })
   }
 

@@ -8,10 +8,21 @@ import { describeThrown } from "../../call/ToolError.ts"
 import { Unauthorized } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { isCredential } from "../credentials.ts"
-import type { Headers, Pool } from "./http.ts"
+import type { Certificates, Headers, Pool } from "./http.ts"
+import type { Limits } from "./limits.ts"
 
 /** Headers that may hold secrets. One whose value is `undefined` is left out. */
 export type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
+
+/** Certificates for `a2as://` and `https://` addresses, as PEM text or its bytes. */
+export interface Tls {
+  /** The authorities to trust, in place of Node's own. */
+  readonly ca?: string | Uint8Array | ReadonlyArray<string | Uint8Array> | undefined
+  /** The client's certificate, for mutual TLS. Like `headers`, it goes only to the origin of the agent's address. */
+  readonly cert?: string | Uint8Array | undefined
+  /** The private key of `cert`. */
+  readonly key?: string | Uint8Array | Redacted.Redacted | undefined
+}
 
 /** How to talk to a remote agent. */
 export interface Link {
@@ -21,6 +32,8 @@ export interface Link {
   readonly team?: ReadonlyArray<AgentCard> | undefined
   /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */
   readonly timeout?: Duration.Input | undefined
+  readonly tls?: Tls | undefined
+  readonly limits?: Limits | undefined
   /** Default: one pool for the whole process. */
   readonly pool?: Pool | undefined
   /** Lets a skill with no schema take any input, not only `{ message }`. */
@@ -45,6 +58,16 @@ export const credentialsOf = ({ headers }: Link): Effect.Effect<Headers, Unautho
         Effect.flatMap((credentials) => attempt(() => reveal(credentials))),
         Effect.mapError((thrown) => new Unauthorized({ detail: `its headers failed: ${describeThrown(thrown)}` }))
       )
+
+const toPem = (given: string | Uint8Array | Redacted.Redacted): string =>
+  Redacted.isRedacted(given) ? Redacted.value(given) : Buffer.from(given).toString()
+
+/** `isTrusted` says that the request goes to the origin which the credentials were given for. */
+export const certificatesOf = ({ tls }: Link, isTrusted: boolean): Certificates | undefined =>
+  tls && {
+    ca: tls.ca === undefined ? undefined : [tls.ca].flat().map(toPem),
+    ...(isTrusted && { cert: tls.cert && toPem(tls.cert), key: tls.key && toPem(tls.key) })
+  }
 
 const transportHeader =
   /^(host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|range|origin|via|forwarded|traceparent|tracestate|accept|x-real-ip|(accept|content|if|proxy|sec|a2a|x-a2a|x-forwarded|x-http|x-method|x-original)-.*)$/

@@ -13,10 +13,12 @@ import { compile } from "../../schema/compile.ts"
 import { isRecord } from "../../schema/json.ts"
 import { Content, toJson } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
+import { transportOf } from "./bindings.ts"
 import { fetchCard } from "./discover.ts"
 import type { Headers } from "./http.ts"
-import { jsonRpc } from "./jsonRpc.ts"
-import { credentialsOf, type Link, metadataHeaders } from "./link.ts"
+import { toBounds } from "./limits.ts"
+import { certificatesOf, credentialsOf, type Link, metadataHeaders } from "./link.ts"
+import { seenFrom } from "./origin.ts"
 import { type RemoteCall, remoteCall } from "./remoteCall.ts"
 import { decodeThread } from "./thread.ts"
 
@@ -52,12 +54,9 @@ const findRoute = Effect.fnUntraced(function* (card: Card.AgentCard, link: Link)
   if (address === undefined) return yield* new Protocol({ detail: `the card of "${card.agentId}" has no endpoint` })
   const protocol = card.protocol ?? (yield* Effect.mapError(fetchCard(address, link), toReason)).protocol
   if (protocol === undefined) return yield* new Protocol({ detail: `the card at ${address} names no A2A interface` })
-  if (protocol.version !== "1.0" || protocol.binding !== "JSONRPC") {
-    const spoken = `A2A ${protocol.version} over ${protocol.binding}`
-    return yield* new Protocol({ detail: `the agent speaks ${spoken}, and only 1.0 over JSONRPC can be called` })
-  }
   const parsed = Result.all([parseAddress(address), parseAddress(protocol.url)])
-  const [home, url] = yield* Effect.mapError(Effect.fromResult(parsed), toReason)
+  const [home, named] = yield* Effect.mapError(Effect.fromResult(parsed), toReason)
+  const url = seenFrom(home, named)
   return { protocol, url, isTrusted: url.origin === home.origin }
 })
 
@@ -93,14 +92,16 @@ const readInput = (skill: Card.Skill, given: unknown, link: Link): Result.Result
 /** The agent that a card describes, whose tools call it over A2A. Nothing is contacted before the first call. */
 export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
   const timeout = link.timeout === undefined ? undefined : toMillis("timeout", link.timeout)
+  const bounds = toBounds(link.limits)
   let known: Route | undefined
 
   const call = Effect.fnUntraced(function* (frame: Frame, skill: Card.Skill, given: unknown) {
     const input = yield* Effect.fromResult(readInput(skill, given, link))
     const { isTrusted, protocol, url } = (known ??= yield* findRoute(card, link))
     const headers = { ...metadataHeaders(frame.tree.metadata), ...traceHeaders(yield* currentSpan) }
+    const tls = certificatesOf(link, isTrusted)
     const connect = Effect.map(credentialsOf(isTrusted ? link : {}), (credentials) =>
-      jsonRpc(protocol, url, { ...headers, ...credentials }, link.pool)
+      transportOf(protocol, { url, headers: { ...headers, ...credentials }, pool: link.pool, tls, bounds })
     )
     const parts = remoteCall({
       ...input,
@@ -110,6 +111,7 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
       takesThread: skill.inputSchema === undefined && input.input.data === undefined,
       team: link.team,
       extension: protocol.extension,
+      bounds,
       connect
     })
     if (isTrusted || link.headers === undefined) return yield* parts

@@ -4,6 +4,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Frame } from "../../call/frame.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
@@ -12,8 +13,11 @@ import { Cancelled, Failed, ToolReason, Unanswered, Unauthorized } from "../../c
 import type { AgentCard } from "../../message/card.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
+import { isRecord } from "../../schema/json.ts"
+import { isCredential } from "../credentials.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
-import type * as A2a from "../protocol.ts"
+import * as A2a from "../protocol.ts"
+import type { Bounds } from "./limits.ts"
 import { Relay } from "./relay.ts"
 import { abandon, type RemoteTask, send } from "./remoteTask.ts"
 import { digest, partsOf, TaskView } from "./taskView.ts"
@@ -31,6 +35,7 @@ export interface RemoteCall {
   readonly thread: Thread | undefined
   readonly team: ReadonlyArray<AgentCard> | undefined
   readonly extension: boolean
+  readonly bounds: Bounds
   /** Evaluates the credentials, which may expire while a person thinks. */
   readonly connect: Effect.Effect<Transport, ToolReason>
 }
@@ -44,8 +49,12 @@ const finite = (limit: number): number | undefined => (limit === Infinity ? unde
 
 const opening = ({ extension, frame, input, skill, team }: RemoteCall, key: string, now: number): A2a.Message => {
   const { deadline, maxDepth, metadata, meter, runId } = frame.tree
-  const message = { messageId: digest([runId, key, skill, input]), role: "ROLE_USER", parts: [input] }
-  if (!extension) return { ...message, metadata: { skillId: skill } }
+  const parts = [input, ...frame.attachments.map(A2a.toWirePart)]
+  const message = { messageId: digest([runId, key, skill, ...parts]), role: "ROLE_USER", parts }
+  if (!extension) {
+    const shared = Object.entries(metadata).filter(([name]) => !isCredential(name))
+    return { ...message, metadata: { ...Object.fromEntries(shared), skillId: skill } }
+  }
   const limits = {
     maxDepth: finite(maxDepth),
     timeLeftMs: finite(deadline - now),
@@ -72,6 +81,15 @@ const failureOf = ({ error, status: { message, state } }: TaskView): ToolReason 
   if (reason?.isRetryable && !isRejected) return new Failed({ detail: reason.message, code: reason._tag })
   if (reason) return reason
   const detail = toText(partsOf(message))
+  if (isRecord(error)) {
+    // A reason from a newer peer, which may have acted.
+    const said = detail || [error.message, error.detail].find(Predicate.isString)
+    const code = Predicate.isString(error._tag) && { code: error._tag }
+    return new Failed({
+      detail: said || "the agent failed the task for a reason that this version does not know",
+      ...code
+    })
+  }
   if (state === "TASK_STATE_AUTH_REQUIRED") return new Unauthorized({ detail: detail || "the agent asks to sign in" })
   if (state === "TASK_STATE_CANCELED") return new Cancelled(detail ? { detail } : {})
   return new Failed({ detail: detail || `the agent ${isRejected ? "rejected" : "failed"} the task and gave no reason` })
@@ -99,6 +117,7 @@ export const remoteCall = Effect.fnUntraced(function* (
   const task: RemoteTask = {
     transport: yield* call.connect,
     view,
+    bounds: call.bounds,
     relay: new Relay(frame, card, key, thread !== undefined)
   }
   const now = yield* Clock.currentTimeMillis
@@ -108,7 +127,8 @@ export const remoteCall = Effect.fnUntraced(function* (
       yield* send(task, opening(call, key, now), extension ? undefined : { skillId: call.skill })
     } else {
       view.resume(thread.asked)
-      yield* send(task, answering(thread, call.input.text ?? "", seed))
+      const answer = answering(thread, call.input.text ?? "", seed)
+      yield* send(task, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
     }
     for (let turn = 0; view.status.state === "TASK_STATE_INPUT_REQUIRED"; turn++) {
       const { contextId, id: taskId = "", request: given, status } = view

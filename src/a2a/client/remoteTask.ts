@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import { Disconnected, Protocol } from "../../call/toolReasons.ts"
 import { isTerminal, type Message } from "../protocol.ts"
 import { pause } from "./http.ts"
+import { type Bounds, Exceeded, tooLarge } from "./limits.ts"
 import type { Relay } from "./relay.ts"
 import type { TaskView } from "./taskView.ts"
 import type { Failure, Replies, Transport } from "./transport.ts"
@@ -21,6 +21,7 @@ export interface RemoteTask {
   open?: Replies
   readonly view: TaskView
   readonly relay: Relay
+  readonly bounds: Bounds
 }
 
 /** Reads the replies to a request until the task settles or they end. */
@@ -34,38 +35,51 @@ const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Repli
     if (event === null) break
     const isNews = view.fold(event, isFirst)
     yield* relay.pass(event, isNews && !view.isSettled)
+    if (view.size > task.bounds.resultBytes) return yield* tooLarge("the agent's result", "resultBytes", task.bounds)
     // A task that still waits for an answer which was lost would leave a subscriber waiting too.
     if (!isNews && !isSend) break
   }
   yield* replies.exchange.release()
 })
 
+type Mishap = Exclude<Failure, { readonly _tag: "TimedOut" }>
+
+/** Gives the failure of a read, if another request might do better. One of the caller's own limits ends the call. */
+const tolerate = (reading: Effect.Effect<void, Failure>): Effect.Effect<Mishap | undefined, Failure> =>
+  Effect.matchEffect(reading, {
+    onSuccess: () => Effect.undefined,
+    onFailure: (failure) =>
+      failure._tag === "TimedOut" || failure instanceof Exceeded ? Effect.fail(failure) : Effect.succeed(failure)
+  })
+
 /** Once a task exists, no failure may say that nothing was done. */
-const lost = ({ transport: { address } }: RemoteTask, failure: Failure | undefined): Disconnected =>
+const lost = ({ transport: { address } }: RemoteTask, failure: Mishap | undefined): Disconnected =>
   new Disconnected({ address, detail: failure?.detail ?? "the stream ended before the task did" })
 
-const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string, cause: Failure | undefined) {
+const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string, cause: Mishap | undefined) {
   const { transport, view } = task
+  let isThere = false
   for (let tries = 0; tries < recoveryWaits.length; tries++) {
     yield* pause(recoveryWaits[tries] ?? 0)
     const [updates, since] = [view.updates, performance.now()]
-    const followed = yield* Effect.result(read(task, () => transport.subscribe(id)))
-    const wasOpen = Result.isSuccess(followed) || followed.failure._tag === "Disconnected"
+    const failure = yield* tolerate(read(task, () => transport.subscribe(id)))
+    const wasOpen = failure === undefined || failure._tag === "Disconnected"
     if (view.updates > updates || (wasOpen && performance.now() - since > healthyMillis)) tries = 0
     // A task that ended meanwhile cannot be subscribed to.
-    if (!view.isSettled) yield* Effect.ignore(read(task, () => transport.get(id)))
+    if (!view.isSettled) isThere = (yield* tolerate(read(task, () => transport.get(id)))) === undefined
     if (view.isSettled) return
   }
-  return yield* lost(task, cause)
+  // Some agents, and some proxies, can tell of a task but not stream it again.
+  return yield* isThere ? poll(task, id) : lost(task, cause)
 })
 
 const poll = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
   let failures = 0
   for (let wait = 10; !task.view.isSettled; wait = Math.min(wait * 1.5, longestPollWait)) {
     yield* pause(Math.max(wait, recoveryWaits[failures] ?? 0))
-    const polled = yield* Effect.result(read(task, () => task.transport.get(id)))
-    if (Result.isSuccess(polled)) failures = 0
-    else if (++failures === recoveryWaits.length) return yield* lost(task, polled.failure)
+    const failure = yield* tolerate(read(task, () => task.transport.get(id)))
+    if (failure === undefined) failures = 0
+    else if (++failures === recoveryWaits.length) return yield* lost(task, failure)
   }
 })
 
@@ -81,9 +95,8 @@ export const send = Effect.fnUntraced(function* (
   metadata?: Readonly<Record<string, unknown>>
 ): Effect.fn.Return<void, Failure> {
   const { transport, view } = task
-  const sent = yield* Effect.result(read(task, () => transport.send(message, metadata), true))
+  const failure = yield* tolerate(read(task, () => transport.send(message, metadata), true))
   if (view.isSettled) return
-  const failure = Result.isFailure(sent) ? sent.failure : undefined
   if (view.id === undefined) return yield* failure ?? unnamed(transport)
   if (failure?.isRetryable) return yield* lost(task, failure)
   if (failure && failure._tag !== "Disconnected") return yield* failure

@@ -30,6 +30,9 @@ const append = (parts: Array<Part>, chunks: ReadonlyArray<Part>): Array<Part> =>
   return parts
 }
 
+const sizeOf = (parts: ReadonlyArray<Part>): number =>
+  parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : JSON.stringify(part)), 0)
+
 /** How often a snapshot may repeat a question that was answered, before it counts as asked again. */
 const maxEchoes = 8
 
@@ -41,7 +44,8 @@ export class TaskView {
   /** How many events have come that were not snapshots. */
   updates = 0
   private params: Readonly<Record<string, unknown>> | undefined
-  private readonly artifacts = new Map<string, Array<Part>>()
+  private readonly artifacts = new Map<string, { readonly parts: Array<Part>; readonly size: number }>()
+  private artifactsSize = 0
   private answered: string | undefined
   private echoes = 0
   private readonly keepsChunks: boolean
@@ -66,8 +70,24 @@ export class TaskView {
 
   /** The artifacts, or else what the last status said. */
   get result(): ReadonlyArray<Part> {
-    const parts = [...this.artifacts.values()].flat()
+    const parts = [...this.artifacts.values()].flatMap((artifact) => artifact.parts)
     return parts.length > 0 ? parts : partsOf(this.status.message)
+  }
+
+  /** The bytes of the result so far. */
+  get size(): number {
+    if (this.artifactsSize > 0 || this.status.state !== "TASK_STATE_COMPLETED") return this.artifactsSize
+    return sizeOf(partsOf(this.status.message))
+  }
+
+  private store({ artifactId, parts }: A2a.Artifact, mode: "append" | "replace" | "join"): void {
+    const chunks = parts.map(A2a.fromWirePart)
+    const before = this.artifacts.get(artifactId)
+    const kept = mode === "append" ? before : undefined
+    // The id counts too, or empty artifacts could pile up without bound.
+    const size = (kept?.size ?? artifactId.length) + sizeOf(chunks)
+    this.artifactsSize += size - (before?.size ?? 0)
+    this.artifacts.set(artifactId, { parts: mode === "replace" ? chunks : append(kept?.parts ?? [], chunks), size })
   }
 
   /** Notes that the status with this digest has its answer. Snapshots may go on showing it for a moment. */
@@ -90,17 +110,9 @@ export class TaskView {
       this.status = statusUpdate.status
       this.params = paramsIn(statusUpdate.metadata)
     } else if (artifactUpdate) {
-      const { artifactId, parts } = artifactUpdate.artifact
-      const chunks = parts.map(A2a.fromWirePart)
-      this.artifacts.set(
-        artifactId,
-        artifactUpdate.append ? append(this.artifacts.get(artifactId) ?? [], chunks) : chunks
-      )
+      this.store(artifactUpdate.artifact, artifactUpdate.append ? "append" : "replace")
     } else if (task) {
-      for (const { artifactId, parts } of task.artifacts ?? []) {
-        const chunks = parts.map(A2a.fromWirePart)
-        this.artifacts.set(artifactId, this.keepsChunks ? append([], chunks) : chunks)
-      }
+      for (const artifact of task.artifacts ?? []) this.store(artifact, this.keepsChunks ? "join" : "replace")
       if (this.answered !== undefined && this.answered === digest(task.status) && this.echoes++ < maxEchoes)
         return false
       this.status = task.status

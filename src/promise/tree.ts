@@ -1,0 +1,70 @@
+/**
+ * Where a call from Promise code starts a call tree, or joins the one that its handler is in.
+ */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type { AgentEvent } from "../call/AgentEvent.ts"
+import { attempt } from "../call/callback.ts"
+import { forward, type Frame, inFrame, type Sink, withTree } from "../call/frame.ts"
+import { toCount, toMillis } from "../call/limits.ts"
+import { ToolError } from "../call/ToolError.ts"
+import { enter, type Options, withDeadline } from "../call/tree.ts"
+import type { AgentCard } from "../message/card.ts"
+import type { Usage } from "../message/usage.ts"
+import { type Handling, withoutCredentials } from "./context.ts"
+
+/** What holds for a call and all that it starts, in any process. Inside a handler, each limit can only tighten. */
+export interface TreeOptions extends Pick<Options, "tokenBudget" | "maxDepth" | "onInput" | "onEvent"> {
+  /** Milliseconds from the start of the call, or a time. Unlike `timeout`, it does not pause for people. Default: none. */
+  readonly deadline?: number | Date | undefined
+  /** Gets what the whole tree has spent, once, when the call ends in any way. */
+  readonly onUsage?: ((usage: Usage) => unknown) | undefined
+}
+
+/** As a duration this is over thirty years, so a number past it was meant as a time. */
+const earliestTimestamp = 1e12
+
+/** Throws at a value that cannot be a limit. */
+export const checkTree = ({ deadline = Infinity, maxDepth = 1, tokenBudget = 0 }: TreeOptions): void => {
+  toCount("maxDepth", maxDepth)
+  toCount("tokenBudget", tokenBudget, 0)
+  const millis = toMillis("deadline", deadline instanceof Date ? deadline.getTime() : deadline)
+  if (!(deadline instanceof Date) && millis >= earliestTimestamp && millis !== Infinity) {
+    throw new RangeError("deadline is in milliseconds from the start of the call; give a point in time as a Date")
+  }
+}
+
+/** Passes an event on to the caller of a handler, in order with what the handler has sent. */
+export const passUp = (
+  handling: Handling | undefined,
+  event: AgentEvent,
+  sender: AgentCard | undefined
+): Effect.Effect<void> => {
+  handling?.bridge.post(forward(handling.bridge.frame, event, sender))
+  return handling?.bridge.flush() ?? Effect.void
+}
+
+interface Root extends TreeOptions {
+  readonly name: string
+  readonly metadata: Readonly<Record<string, string>>
+  /** Takes the place of the outer tree's sink. */
+  readonly sink: Sink | undefined
+}
+
+export const inTree = Effect.fnUntraced(function* <A>(
+  { deadline, maxDepth, metadata, name, onEvent, onInput, onUsage, sink, tokenBudget }: Root,
+  call: (caller: Frame) => Effect.Effect<A, ToolError>
+): Effect.fn.Return<A, ToolError> {
+  const timeout =
+    deadline instanceof Date ? Math.max(0, deadline.getTime() - (yield* Clock.currentTimeMillis)) : deadline
+  const entered = yield* enter({ timeout, tokenBudget, maxDepth, onInput })
+  const frame = withTree(entered, { metadata: { ...withoutCredentials(entered.tree.metadata), ...metadata }, sink })
+  const caller = onEvent ? yield* inFrame(frame, enter({ onEvent })) : frame
+  const bounded = withDeadline(call(caller), timeout, (reason) => new ToolError({ tool: name, reason }))
+  if (onUsage === undefined) return yield* bounded
+  const report = attempt(() => onUsage(frame.tree.meter.usage))
+  return yield* Effect.ensuring(
+    bounded,
+    Effect.catchCause(report, (cause) => Effect.logWarning("onUsage failed", cause))
+  )
+})
