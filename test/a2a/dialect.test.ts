@@ -13,7 +13,8 @@ const generator = (seed: number) => {
   const maybe = <A>(make: () => A) => (below(2) === 0 ? make() : undefined)
   // The user's own keys include those that the wire uses.
   const key = () => pick(["data", "value", "kind", "snake_case", "file", "status", "__proto__", "content"])
-  const object = (): Schema.JsonObject => Object.fromEntries(some(() => [key(), below(3) ? scalar() : object()]))
+  const object = (): Record<string, Schema.Json> =>
+    Object.fromEntries(some(() => [key(), below(3) ? scalar() : object()]))
   const scalar = () => pick([null, 0, 1.5, false, true, "", "東京\n"])
   const json = () => pick<() => Schema.Json>([scalar, object, () => some(scalar)])()
   const metadata = () => maybe(() => ({ ...object(), trace_id: json() }))

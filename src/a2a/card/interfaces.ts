@@ -71,7 +71,7 @@ const readBinding = (written: string): Read<Protocol["binding"]> => {
 
 const resolveUrl = (written: string, base: URL | undefined): Read<URL> => {
   const shown = JSON.stringify(clip(written.replace(/\/\/[^/]*@/, "//…@"), 200))
-  if (/^[^?#]*[{}<>]|^[A-Z_]+$/.test(written)) return Result.fail(`its URL ${shown} is a placeholder`)
+  if (/^[^?#]*[{}<>]|^[A-Z][A-Z\d_]*$/.test(written)) return Result.fail(`its URL ${shown} is a placeholder`)
   if (/^([\w.-]+:\d+|localhost)(\/|$)/.test(written)) {
     return toUrl(`${/^[^/]*:443(\/|$)/.test(written) ? "https" : "http"}://${written}`)
   }

@@ -77,7 +77,7 @@ export const decodeTask: Decode = object((fields) => ({
   history: each(message, fields.history)
 }))
 
-const statusUpdate = object(({ final: _, ...fields }) => ({ ...fields, status: status(fields.status) }))
+const statusUpdate = object((fields) => ({ ...fields, status: status(fields.status), final: undefined }))
 
 const artifactUpdate = object((fields) => ({ ...fields, artifact: artifact(fields.artifact) }))
 
