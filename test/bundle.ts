@@ -13,8 +13,8 @@ const otherProgram = /new URL\("([^"]+\.ts)", import\.meta\.url\)/g
 /** Each module keeps its own `import.meta.url`, and a TypeScript program that it locates is bundled too. */
 const keepLocations: Plugin = {
   name: "keep-locations",
-  setup({ onLoad }) {
-    onLoad({ filter: /\.ts$/ }, async ({ path }) => {
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.ts$/ }, async ({ path }) => {
       const url = pathToFileURL(path)
       let contents = await readFile(path, "utf8")
       for (const [written, relative = ""] of contents.matchAll(otherProgram)) {
@@ -29,8 +29,8 @@ const keepLocations: Plugin = {
 /** Packages other than Effect and this one are loaded by Node, as they are for a user. */
 const leavePackages: Plugin = {
   name: "leave-packages",
-  setup({ onResolve }) {
-    onResolve({ filter: /^[^./]/ }, ({ kind, path }) =>
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^./]/ }, ({ kind, path }) =>
       kind === "entry-point" || /^@?effect(-troupe)?(\/|$)/.test(path) ? undefined : { external: true }
     )
   }
