@@ -1,5 +1,5 @@
 /**
- * Serves an agent over A2A 1.0 (JSON-RPC, with server-sent events). Tasks live in the memory of one process.
+ * Serves an agent over A2A 1.0 and 0.3, by JSON-RPC and HTTP+JSON. Tasks live in the memory of one process.
  */
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -12,9 +12,12 @@ import { ConnectError } from "../call/ConnectError.ts"
 import { toMillis } from "../call/limits.ts"
 import type { AgentCard } from "../message/card.ts"
 import { parseAddress } from "./address.ts"
+import type { Authenticate, SecurityScheme } from "./server/authenticate.ts"
 import { makeService, type Settings } from "./server/handler.ts"
+import { Inbound } from "./server/inbound.ts"
 import { type Limits, toBounds } from "./server/limits.ts"
-import { listen } from "./server/listener.ts"
+import { listen, type Tls } from "./server/listener.ts"
+import type { OnMessage } from "./server/onMessage.ts"
 import type { AcceptTeam } from "./server/team.ts"
 
 export type { Limits } from "./server/limits.ts"
@@ -27,9 +30,25 @@ export interface RouteOptions {
   readonly publicUrl?: string | undefined
   /**
    * Decides which members of a caller's team the handler sees. They are addresses that it may dial.
-   * Default: all of them from a caller on this machine, and none from any other.
+   * Default: all of them from a caller that is authenticated or on this machine, and none from any other.
    */
   readonly acceptTeam?: AcceptTeam | undefined
+  /**
+   * Names the principal behind each call, or returns nothing to refuse it with HTTP 401. Tasks belong to their principal.
+   * The card and `/readyz` stay public. Default: anyone who can connect may call.
+   */
+  readonly authenticate?: Authenticate | undefined
+  /** What the card tells callers to send to `authenticate`. Its header never becomes metadata. Default: a bearer token. */
+  readonly securityScheme?: SecurityScheme | undefined
+  /**
+   * The names under which callers may reach the server, and from which web pages may call it, beside the host of
+   * `publicUrl`. IP addresses and this machine's names always pass as a Host, and with `"*"` any name does.
+   */
+  readonly allowedHosts?: ReadonlyArray<string> | undefined
+  /** Also speaks A2A 0.3, and puts that version's fields on the card. Default: true. */
+  readonly legacy?: boolean | undefined
+  /** Sees each message that would start a task, and may answer it in A2A's own terms. If it returns nothing, a skill does. */
+  readonly onMessage?: OnMessage | undefined
   readonly limits?: Limits | undefined
 }
 
@@ -39,12 +58,14 @@ export interface Options extends RouteOptions {
   readonly port?: number | undefined
   /** `"localhost"` listens on both loopback addresses. Default: `"127.0.0.1"`. */
   readonly host?: string | undefined
+  /** Serves HTTPS, at an `a2as://` address. */
+  readonly tls?: Tls | undefined
 }
 
 /** A server that is listening. */
 export interface AgentServer {
   readonly port: number
-  /** Where this machine reaches it: `a2a://host:port[/path]`. */
+  /** Where this machine reaches it: `a2a://host:port[/path]`, or `a2as://` with `tls`. */
   readonly address: string
   /** The agent's card, ready to be called. Its endpoint is the `publicUrl`, if there is one. */
   readonly card: AgentCard
@@ -59,6 +80,9 @@ export interface AgentServer {
 export const AgentServer: Context.Service<AgentServer, AgentServer> =
   Context.Service<AgentServer>("effect-troupe/AgentServer")
 
+/** Inside a served skill: who `authenticate` said the caller is. */
+export const principal: Effect.Effect<string | undefined> = Effect.map(Inbound, (inbound) => inbound?.principal)
+
 const drainTimeout = 10_000
 
 const toPath = (path: string): string => {
@@ -68,12 +92,23 @@ const toPath = (path: string): string => {
 }
 
 const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.fn.Return<Settings, ConnectError> {
-  const { acceptTeam, limits, path = "", publicUrl } = options
+  const { acceptTeam, allowedHosts, authenticate, legacy = true, limits, onMessage, path = "", publicUrl } = options
+  const scheme = options.securityScheme ?? { type: "bearer" }
+  if (authenticate === undefined ? options.securityScheme !== undefined : typeof authenticate !== "function") {
+    throw new TypeError("To check credentials, the server needs an authenticate function")
+  }
+  if (scheme.type !== "bearer" && (scheme.type !== "apiKey" || !/^[\w-]+$/.test(scheme.header ?? ""))) {
+    throw new TypeError('securityScheme must be { type: "bearer" } or { type: "apiKey", header: "a-header-name" }')
+  }
   return {
     path: toPath(path),
     publicUrl: publicUrl === undefined ? undefined : yield* Effect.fromResult(parseAddress(publicUrl)),
     bounds: toBounds(limits),
-    acceptTeam
+    security: authenticate && { authenticate, scheme },
+    acceptTeam,
+    allowedHosts,
+    legacy,
+    onMessage
   }
 })
 
@@ -92,13 +127,14 @@ export const make = <R>(
   Effect.gen(function* () {
     const settings = yield* toSettings(options)
     const host = (options.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
-    const addressAt = (port: number): string => `a2a://${toDialled(host)}:${port}${settings.path}`
+    const scheme = options.tls === undefined ? "a2a" : "a2as"
+    const addressAt = (port: number): string => `${scheme}://${toDialled(host)}:${port}${settings.path}`
     const wanted = options.port ?? 0
     const url = yield* Effect.fromResult(parseAddress(addressAt(wanted)))
 
     const listener = yield* Effect.acquireRelease(
       Effect.mapError(
-        listen(host, wanted, settings.bounds.stallTimeout),
+        listen(host, wanted, options.tls, settings.bounds),
         (reason) => new ConnectError({ address: addressAt(wanted), reason })
       ),
       ({ close }) => close

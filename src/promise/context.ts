@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isCredential } from "../a2a/credentials.ts"
 import type * as Wire from "../a2a/protocol.ts"
+import type { Inbound } from "../a2a/server/inbound.ts"
 import * as Call from "../call/Call.ts"
 import { emit } from "../call/frame.ts"
 import { ToolError } from "../call/ToolError.ts"
@@ -29,6 +30,8 @@ export interface Context {
   ask(question: string): Promise<string>
   /** The A2A message that started the call. */
   readonly message: Wire.Message
+  /** Who the server's `authenticate` said the caller is. */
+  readonly principal: string | undefined
 }
 
 /** A handler at work, which tools built from its context join. */
@@ -53,7 +56,11 @@ const toFailure = (tool: string, { data, text }: StreamMessage): ToolError => {
 }
 
 /** Runs a handler. It settles with the first of a `done` or `error` message, a return and a throw. */
-export const handle = (bridge: Bridge, message: Wire.Message, handler: (ctx: Context) => unknown): Promise<unknown> =>
+export const handle = (
+  bridge: Bridge,
+  { message, principal }: Inbound,
+  handler: (ctx: Context) => unknown
+): Promise<unknown> =>
   new Promise((resolve, reject) => {
     const { frame } = bridge
     const { metadata } = frame.tree
@@ -111,7 +118,8 @@ export const handle = (bridge: Bridge, message: Wire.Message, handler: (ctx: Con
       },
       stream: piece(handling.stream),
       ask: (text) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(text))),
-      message
+      message,
+      principal
     }
     // A question sent as a message cannot be answered. If the handler stops at it, it goes to the calling model.
     const finish = (value: unknown): void => {

@@ -9,12 +9,13 @@ import { hostOf, parseAddress, portOf } from "../a2a/address.ts"
 import * as AgentServer from "../a2a/AgentServer.ts"
 import * as AgentCard from "../agent/AgentCard.ts"
 import { assemble } from "../agent/definition.ts"
+import { CannotListen, ConnectError } from "../call/ConnectError.ts"
 import type { SkillDefinition } from "./defineSkill.ts"
 
 /** An agent and where to serve it. */
 export interface AgentServerConfig
   extends Omit<AgentCard.Options, "skills" | "endpoint">, Omit<AgentServer.Options, "host" | "port" | "path"> {
-  /** Where to listen, such as `a2a://localhost:50055`. Port 0 picks a free one. */
+  /** Where to listen, such as `a2a://localhost:50055`, or `a2as://` with `tls`. Port 0 picks a free one. */
   readonly address: string
   readonly skills: ReadonlyArray<SkillDefinition>
 }
@@ -42,6 +43,13 @@ export const createAgentServer = (config: AgentServerConfig): AgentServerHandle 
   const start = Effect.gen(function* () {
     if (running !== undefined) return running.server.port
     const url = yield* Effect.fromResult(parseAddress(config.address))
+    if ((url.protocol === "https:") !== (config.tls !== undefined)) {
+      const detail =
+        config.tls === undefined
+          ? "an a2as:// address needs tls: { key, cert }; behind a proxy that ends TLS, listen on a2a:// and set publicUrl"
+          : "with tls, the address must start with a2as://"
+      return yield* new ConnectError({ address: config.address, reason: new CannotListen({ detail }) })
+    }
     const scope = yield* Scope.make()
     const server = yield* AgentServer.make(agent, {
       ...config,

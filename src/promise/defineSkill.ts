@@ -78,7 +78,7 @@ export const defineSkill = <S extends SchemaSource = JsonSchema>(
       if (inbound === undefined) return yield* Effect.die(new Error("a skill runs only in createAgentServer"))
       // `withTeam` is what makes the input a `Params`.
       const params = withTeam(input, yield* teamContext) as Params<Infer<S>>
-      return yield* promiseWork((bridge) => handle(bridge, inbound.message, (ctx) => handler(params, ctx)))
+      return yield* promiseWork((bridge) => handle(bridge, inbound, (ctx) => handler(params, ctx)))
     })
   })
   return {

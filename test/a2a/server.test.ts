@@ -11,7 +11,7 @@ import { admitTeam } from "../../src/a2a/server/team.ts"
 import { assemble } from "../../src/agent/definition.ts"
 import { currentFrame } from "../../src/call/frame.ts"
 import { noUsage } from "../../src/message/usage.ts"
-import { dataOf, eventsOf, extended, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
+import { dataOf, eventsOf, extended, json, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
 
 const skill = (id: string, work: Effect.Effect<unknown, unknown>) =>
   Tool.make(id, { description: id, execute: () => work })
@@ -44,7 +44,9 @@ describe("the card", () => {
     const card: unknown = await response.json()
     const params = { agentId: "worker", skills: [{ id: "greet", inputSchema: { required: ["name"] } }] }
     expect(card).toMatchObject({
-      supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+      supportedInterfaces: ["1.0", "0.3"].flatMap((protocolVersion) =>
+        ["JSONRPC", "HTTP+JSON"].map((protocolBinding) => ({ url, protocolBinding, protocolVersion }))
+      ),
       capabilities: { extensions: [{ uri: extensionUri, params }] }
     })
     expect(await (await fetch(`${url}/.well-known/agent.json`)).json()).toEqual(card)
@@ -57,11 +59,11 @@ describe("the card", () => {
     const { server } = await serve([greet], { host: "localhost" })
     for (const url of [`http://localhost:${server.port}/`, `http://127.0.0.1:${server.port}/`]) {
       const card: unknown = await (await fetch(`${url}.well-known/agent.json`)).json()
-      expect(card).toMatchObject({ supportedInterfaces: [{ url }] })
+      expect(card).toMatchObject({ supportedInterfaces: expect.arrayContaining([expect.objectContaining({ url })]) })
     }
     const proxied = await serve([greet], { publicUrl: "https://agents.example/a" })
     expect(await (await fetch(`${proxied.url}/.well-known/agent.json`)).json()).toMatchObject({
-      supportedInterfaces: [{ url: "https://agents.example/a" }]
+      supportedInterfaces: expect.arrayContaining([expect.objectContaining({ url: "https://agents.example/a" })])
     })
   })
 })
@@ -146,7 +148,8 @@ describe("reading a message", () => {
 
   it("answers a bad request with the specification's code, and keeps serving", async () => {
     const { rpc, send, url } = await serve([greet])
-    const raw = async (body: string) => ((await (await fetch(url, { method: "POST", body })).json()) as Reply).error
+    const raw = async (body: string) =>
+      ((await (await fetch(url, { method: "POST", headers: json, body })).json()) as Reply).error
     const code = async (...args: Parameters<typeof rpc>) => (await rpc(...args)).error.code
     const { id } = await send(message("Ada"))
 
@@ -312,14 +315,16 @@ it("serves the same agent from an HttpRouter", async () => {
   const { dispose, handler } = HttpRouter.toWebHandler(routes, { disableLogger: true })
   onTestFinished(dispose)
   const card = await handler(new Request("http://app/a2a/.well-known/agent.json", { headers: { host: "app" } }))
-  expect(await card.json()).toMatchObject({ supportedInterfaces: [{ url: "http://app/a2a" }] })
+  expect(await card.json()).toMatchObject({
+    supportedInterfaces: expect.arrayContaining([expect.objectContaining({ url: "http://app/a2a" })])
+  })
   const body = JSON.stringify({
     jsonrpc: "2.0",
     id: 1,
     method: "SendStreamingMessage",
     params: { message: message("Ada") }
   })
-  const response = await handler(new Request("http://app/a2a", { method: "POST", body }))
+  const response = await handler(new Request("http://app/a2a", { method: "POST", headers: json, body }))
   expect(response.headers.get("content-type")).toBe("text/event-stream")
   expect((await eventsOf(response))[2]?.artifactUpdate?.artifact.parts).toEqual([{ text: "Hello, Ada" }])
 })

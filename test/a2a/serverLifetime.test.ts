@@ -6,7 +6,7 @@ import { Agent, Call, Tool } from "effect-troupe"
 import { TestClock } from "effect/testing"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import * as AgentServer from "../../src/a2a/AgentServer.ts"
-import { extended, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
+import { extended, json, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
 
 const skill = (work: Effect.Effect<unknown, unknown>) => [
   Tool.make("work", { description: "Works", execute: () => work })
@@ -99,7 +99,7 @@ describe("limits", () => {
     const { post, send, url } = await serve(skill(Effect.succeed("ok")), { limits: { bodyBytes: 1000 } })
     expect((await post("SendMessage", { message: message("x".repeat(500_000)) })).status).toBe(413)
     const body = new Blob(["x".repeat(5000)]).stream()
-    expect((await fetch(url, { method: "POST", body, duplex: "half" })).status).toBe(413)
+    expect((await fetch(url, { method: "POST", headers: json, body, duplex: "half" })).status).toBe(413)
     expect(textOf(await send(message({})))).toBe("ok")
   })
 
@@ -134,7 +134,7 @@ describe("limits", () => {
     const flood = Effect.forEach(Array.from({ length: 300 }), () => (sent++, Call.progress(text)), { discard: true })
     const { pass, rpc, url } = await serveOnTestClock(skill(flood))
     const body = { jsonrpc: "2.0", id: 1, method: "SendStreamingMessage", params: { message: message({}) } }
-    const stalled = request(url, { method: "POST", agent: false }).on("error", () => {})
+    const stalled = request(url, { method: "POST", headers: json, agent: false }).on("error", () => {})
     onTestFinished(() => void stalled.destroy())
     await once(stalled.end(JSON.stringify(body)), "response")
     const state = async () => (await rpc("ListTasks", {})).result.tasks[0]?.status.state

@@ -31,13 +31,20 @@ export const dataOf = (task: Wire.Task | null | undefined) => task?.artifacts?.[
 export const eventsOf = async (response: Response) =>
   (await response.text())
     .split("\n\n")
-    .filter(Boolean)
+    .filter((frame) => frame.startsWith("data: "))
     .map((frame) => (JSON.parse(frame.slice("data: ".length)) as Reply).result)
 
+export const json = { "content-type": "application/json" }
+
 /** Speaks raw JSON-RPC to `url`. */
-export const peer = (url: string) => {
+export const peer = (url: string, headers: Record<string, string> = {}) => {
   const post = (method: string, params: unknown, init: RequestInit = {}) =>
-    fetch(url, { method: "POST", body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }), ...init })
+    fetch(url, {
+      method: "POST",
+      body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
+      ...init,
+      headers: { ...json, ...headers, ...Object.fromEntries(new Headers(init.headers)) }
+    })
   const rpc = async (method: string, params: unknown, init?: RequestInit) =>
     (await (await post(method, params, init)).json()) as Reply
   return {

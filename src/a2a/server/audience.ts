@@ -39,9 +39,8 @@ export class Audience {
     if (this.subscribers.size + this.waiters === 0) this.countdown ??= this.onDeserted?.()
   }
 
-  /** A caller that polls has not vanished. */
+  /** A caller that polls has not vanished, but may do so before its next poll. */
   polled(): void {
-    if (this.countdown === undefined) return
     this.stopCountdown()
     this.left()
   }

@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto"
 import type { AgentCard } from "../../message/card.ts"
 import { toEndpoint } from "../address.ts"
+import { legacyCardFields } from "../dialect/legacyCard.ts"
 import { type CardParams, extensionUri } from "../extension.ts"
+import { securityFields, type SecurityScheme } from "./authenticate.ts"
 import { header, type HttpReply, type HttpRequest } from "./exchange.ts"
 
 /** The card of an agent that is served at `url`. */
@@ -13,18 +15,31 @@ export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
 
 const modes = ["text/plain", "application/json"]
 
-const toWireCard = ({ agentId, defaultSkill, description, name, skills, version }: AgentCard, url: string): object => {
+/** What the card says of the server, as opposed to the agent. */
+export interface Offer {
+  readonly legacy: boolean
+  readonly scheme: SecurityScheme | undefined
+}
+
+const toWireCard = (card: AgentCard, { legacy, scheme }: Offer, url: string): object => {
+  const { agentId, defaultSkill, description, name, skills, version } = card
+  const urls = { JSONRPC: url, "HTTP+JSON": url.replace(/\/$/, "") }
   const params: CardParams = {
     agentId,
     defaultSkill,
     skills: skills.map(({ inputSchema, name: id, outputSchema }) => ({ id, inputSchema, outputSchema }))
   }
   const extension = { uri: extensionUri, description: "Typed skills and call trees", required: false, params }
-  return {
+  const current = {
     name,
     description,
     version,
-    supportedInterfaces: [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
+    supportedInterfaces: Object.entries(urls).map(([protocolBinding, url]) => ({
+      url,
+      protocolBinding,
+      protocolVersion: "1.0"
+    })),
+    ...(scheme && securityFields(scheme)),
     capabilities: { streaming: true, pushNotifications: false, extensions: [extension] },
     defaultInputModes: modes,
     defaultOutputModes: modes,
@@ -35,15 +50,20 @@ const toWireCard = ({ agentId, defaultSkill, description, name, skills, version 
       tags: [skill.name]
     }))
   }
+  return legacy ? { ...current, ...legacyCardFields(current, urls) } : current
 }
 
 /** Answers requests for the card. `since` is when it last changed, and `url` is where that caller should send calls. */
-export const publishCard = (card: AgentCard, since: number): ((request: HttpRequest, url: string) => HttpReply) => {
+export const publishCard = (
+  card: AgentCard,
+  offer: Offer,
+  since: number
+): ((request: HttpRequest, url: string) => HttpReply) => {
   const modified = new Date(since).toUTCString()
   let latest: { readonly url: string; readonly body: string; readonly etag: string } | undefined
   return (request, url) => {
     if (latest?.url !== url) {
-      const body = JSON.stringify(toWireCard(card, url))
+      const body = JSON.stringify(toWireCard(card, offer, url))
       latest = { url, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
     }
     const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60" }

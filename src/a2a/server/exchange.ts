@@ -9,12 +9,15 @@ export interface Caller {
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
   readonly remoteAddress: string | undefined
+  /** Set once `authenticate` has named it. */
+  readonly principal?: string | undefined
 }
 
 export interface HttpRequest extends Caller {
   readonly method: string
   /** The path and the query. */
   readonly url: string
+  readonly isSecure?: boolean | undefined
   /** Reads the body, or gives `undefined` once it passes `maxBytes`. */
   readonly text: (maxBytes: number) => Effect.Effect<string | undefined>
 }

@@ -4,15 +4,23 @@ import * as Effect from "effect/Effect"
 import * as Tracer from "effect/Tracer"
 import type { Agent } from "../../agent/definition.ts"
 import { middlewares } from "../../call/step.ts"
+import { credentialHeader, identify, type Security } from "./authenticate.ts"
 import { publishCard, servedAt } from "./card.ts"
 import { type Handler, header, type HttpReply, type HttpRequest } from "./exchange.ts"
-import { errorReply, serveJsonRpc } from "./jsonRpc.ts"
+import { jsonRpcRefusal, serveJsonRpc } from "./jsonRpc.ts"
 import type { Bounds } from "./limits.ts"
 import { makeOperations, type Operations } from "./operations.ts"
+import type { OnMessage } from "./onMessage.ts"
+import { guardOrigin } from "./origin.ts"
+import { type Refusal, refuse } from "./refusal.ts"
+import { orRefused } from "./reply.ts"
+import { findRoute, restRefusal, type Route, serveRest } from "./rest.ts"
+import { SharedPermits } from "./sharedPermits.ts"
 import type { AcceptTeam } from "./team.ts"
 import type { Host } from "./work.ts"
 
 export const cardPaths = ["/.well-known/agent-card.json", "/.well-known/agent.json"] as const
+export const readinessPath = "/readyz"
 
 export interface Settings {
   /** Empty, or with a slash in front and none behind. */
@@ -20,6 +28,10 @@ export interface Settings {
   readonly publicUrl: URL | undefined
   readonly bounds: Bounds
   readonly acceptTeam: AcceptTeam | undefined
+  readonly legacy: boolean
+  readonly security: Security | undefined
+  readonly allowedHosts: ReadonlyArray<string> | undefined
+  readonly onMessage: OnMessage | undefined
 }
 
 /** An agent behind HTTP, with no socket of its own. */
@@ -32,20 +44,24 @@ export interface Service {
 /** The caller reached the server by its Host header, which is not true of an address such as 0.0.0.0. */
 const urlFor = (request: HttpRequest, path: string): string | undefined => {
   const host = header(request, "host") ?? ""
-  const scheme = header(request, "x-forwarded-proto") === "https" ? "https" : "http"
+  const scheme = request.isSecure || header(request, "x-forwarded-proto") === "https" ? "https" : "http"
   const url = `${scheme}://${host}${path}`
   return /^[\w.:[\]-]+$/.test(host) && URL.canParse(url) ? new URL(url).href : undefined
 }
 
-const invalid = (status: number, message: string, allow?: string): HttpReply => {
-  const reply = errorReply(null, { kind: "InvalidRequest", message }, status)
-  return allow === undefined ? reply : { ...reply, headers: { ...reply.headers, allow } }
-}
+const invalid = (status: number, message: string, allow?: string): Effect.Effect<never, Refusal> =>
+  refuse("InvalidRequest", message, { status, ...(allow && { headers: { allow } }) })
+
+const readiness = (isDraining: boolean): HttpReply => ({
+  status: isDraining ? 503 : 200,
+  headers: { "content-type": "text/plain", "cache-control": "no-store" },
+  body: isDraining ? "draining\n" : "ready\n"
+})
 
 /** `localUrl` is where the server listens, if that is known. Tasks run with the services that are in scope here. */
 export const makeService = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
-  { acceptTeam, bounds, path, publicUrl }: Settings,
+  { acceptTeam, allowedHosts, bounds, legacy, onMessage, path, publicUrl, security }: Settings,
   localUrl?: URL
 ): Effect.fn.Return<Service, never, R> {
   const context = yield* Effect.context<R>()
@@ -58,31 +74,45 @@ export const makeService = Effect.fnUntraced(function* <R>(
     card,
     bounds,
     acceptTeam,
+    onMessage,
+    credentialHeader: security && credentialHeader(security.scheme),
+    permits: new SharedPermits(),
     clock,
     executor: middlewares.read(context),
     fork: Effect.runForkWith(Context.omit(Tracer.ParentSpan)(context))
   })
-  const cardReply = publishCard(agent.card, clock.currentTimeMillisUnsafe())
+  const backend = { operations, bounds, legacy }
+  const cardReply = publishCard(agent.card, { legacy, scheme: security?.scheme }, clock.currentTimeMillisUnsafe())
   const cards = new Set(cardPaths.flatMap((cardPath) => [cardPath, path + cardPath]))
+  const guard = guardOrigin(allowedHosts, publicUrl, localUrl)
+  const hint = `the card is at ${path}${cardPaths[0]}`
+
+  const identified = (request: HttpRequest): Effect.Effect<HttpRequest, Refusal> =>
+    security === undefined ? Effect.succeed(request) : identify(security, request, bounds.requestTimeout)
+
+  const serve = (request: HttpRequest, target: string, route: Route | undefined): Effect.Effect<HttpReply, Refusal> => {
+    if (route !== undefined) return Effect.flatMap(identified(request), (known) => serveRest(backend, known, route))
+    if (target === path || target === `${path}/`) {
+      if (request.method !== "POST") return invalid(405, `POST calls here; ${hint}`, "POST")
+      return Effect.flatMap(identified(request), (known) => serveJsonRpc(backend, known))
+    }
+    if (!cards.has(target)) return invalid(404, `Nothing is here; ${hint}`)
+    if (request.method !== "GET" && request.method !== "HEAD") return invalid(405, "GET the card", "GET, HEAD")
+    const endpoint = publicUrl?.href ?? urlFor(request, path) ?? localUrl?.href
+    if (endpoint === undefined) return invalid(400, "The Host header is not valid")
+    return Effect.succeed(cardReply(request, endpoint))
+  }
 
   const handle: Handler = (request) => {
     const [target = ""] = request.url.split("?", 1)
-    if (target === path || target === `${path}/`) {
-      if (request.method !== "POST") {
-        return Effect.succeed(invalid(405, `POST calls here; the card is at ${path}${cardPaths[0]}`, "POST"))
-      }
-      return Effect.flatMap(request.text(bounds.bodyBytes), (body) =>
-        body === undefined
-          ? Effect.succeed(invalid(413, `The request is larger than the server's limit of ${bounds.bodyBytes} bytes`))
-          : serveJsonRpc(operations, request, body)
-      )
+    if (target === readinessPath || target === path + readinessPath) {
+      return Effect.sync(() => readiness(operations.isDraining()))
     }
-    return Effect.sync(() => {
-      if (!cards.has(target)) return invalid(404, `Nothing is here; the card is at ${path}${cardPaths[0]}`)
-      if (request.method !== "GET" && request.method !== "HEAD") return invalid(405, "GET the card", "GET, HEAD")
-      const endpoint = publicUrl?.href ?? urlFor(request, path) ?? localUrl?.href
-      return endpoint === undefined ? invalid(400, "The Host header is not valid") : cardReply(request, endpoint)
-    })
+    const route = target.startsWith(`${path}/`) ? findRoute(target.slice(path.length)) : undefined
+    return orRefused(
+      Effect.flatMap(guard(request), () => serve(request, target, route)),
+      (refusal) => (route === undefined ? jsonRpcRefusal(refusal) : restRefusal(refusal, request, route))
+    )
   }
   return { card, handle, drain: operations.drain }
 })

@@ -12,13 +12,15 @@ const secret =
 /** A task's metadata: the keys that the caller declared, and each other header that is neither a secret nor HTTP's own. */
 export const readMetadata = (
   caller: Caller,
-  declared: Readonly<Record<string, string>> = {}
+  declared: Readonly<Record<string, string>> = {},
+  credentialHeader?: string
 ): Record<string, string> => {
   const copies = new Set(Object.keys(declared).map((key) => key.toLowerCase()))
   const fromHeaders = Object.keys(caller.headers)
     .filter((name) => !transport.test(name) && !isCredential(name) && !secret.test(name) && !copies.has(name))
     .map((name) => [name, header(caller, name) ?? ""] as const)
-  return { ...Object.fromEntries(fromHeaders), ...declared }
+  const kept = Object.entries(declared).filter(([key]) => key.toLowerCase() !== credentialHeader)
+  return Object.fromEntries([...fromHeaders, ...kept])
 }
 
 const traceparent = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(-|$)/

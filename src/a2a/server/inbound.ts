@@ -9,6 +9,7 @@ export interface Inbound {
   readonly message: Message
   /** The members of the caller's team that the server accepted. */
   readonly team: ReadonlyArray<AgentCard>
+  readonly principal: string | undefined
 }
 
 export const Inbound = Context.Reference<Inbound | undefined>(`${callerPrefix}Inbound`, {

@@ -4,10 +4,11 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { type Agent, findSkill } from "../../agent/definition.ts"
+import { specs } from "../../agent/spec.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
 import { describeThrown } from "../../call/ToolError.ts"
 import { InvalidJson, NotFound, Protocol, type ToolReason } from "../../call/toolReasons.ts"
-import { toText } from "../../message/Message.ts"
+import { type Part, toText } from "../../message/Message.ts"
 import type { JsonSchema } from "../../schema/compile.ts"
 import type { Tool } from "../../tool/definition.ts"
 import { fromWirePart, type Message } from "../protocol.ts"
@@ -46,20 +47,40 @@ const fromText = (schema: JsonSchema, text: string): Result.Result<unknown, Tool
   return !Predicate.isObject(value) && (text.trim() === "" || takesNothing(schema)) ? Result.succeed({}) : json
 }
 
-const readInput = (schema: JsonSchema | undefined, message: Message): Result.Result<unknown, ToolReason> => {
-  const parts = message.parts.map(fromWirePart)
-  const [only, ...others] = parts.filter((part) => part.type === "data")
-  if (only !== undefined && others.length === 0 && (schema !== undefined || parts.length === 1)) {
-    return Result.succeed(only.data)
+interface Input {
+  readonly input: unknown
+  /** The parts that the input does not stand for. */
+  readonly attachments: ReadonlyArray<Part>
+}
+
+const isText = (part: Part): boolean => part.type === "text"
+
+const readTyped = (schema: JsonSchema, parts: ReadonlyArray<Part>): Result.Result<Input, ToolReason> => {
+  const data = parts.find((part) => part.type === "data")
+  if (data !== undefined)
+    return Result.succeed({ input: data.data, attachments: parts.filter((part) => part !== data) })
+  const attachments = parts.filter((part) => !isText(part))
+  return Result.map(fromText(schema, toText(parts.filter(isText))), (input) => ({ input, attachments }))
+}
+
+const isAsk = (data: unknown): boolean =>
+  Predicate.isObject(data) && Predicate.isString(data.message) && Object.keys(data).length === 1
+
+/** A model reads attachments itself. Other handlers get all the parts as the text of `message`, or the lone data part. */
+const readUntyped = (parts: ReadonlyArray<Part>, isModelDriven: boolean): Input => {
+  const [first, ...rest] = parts
+  if (first?.type === "data" && (isModelDriven ? isAsk(first.data) : rest.every(({ type }) => type === "file"))) {
+    return { input: first.data, attachments: rest }
   }
-  return schema === undefined ? Result.succeed({ message: toText(parts) }) : fromText(schema, toText(parts))
+  const message = toText(isModelDriven ? parts.filter(isText) : parts)
+  return { input: { message }, attachments: parts.filter((part) => !isText(part)) }
 }
 
 export const readCall = (
   agent: Agent,
   named: string | undefined,
   message: Message
-): Result.Result<{ readonly tool: Tool; readonly input: unknown }, ToolReason> => {
+): Result.Result<Input & { readonly tool: Tool }, ToolReason> => {
   const { defaultSkill, skills } = agent.card
   const name = named ?? defaultSkill ?? (skills.length === 1 ? skills[0]?.name : undefined)
   const tool = name === undefined ? undefined : findSkill(agent, name)
@@ -69,7 +90,10 @@ export const readCall = (
     return Result.fail(name === undefined && known.length > 0 ? new Protocol({ detail }) : new NotFound({ known }))
   }
   const schema = skills.find((skill) => skill.name === name)?.inputSchema
-  return Result.map(readInput(schema, message), (input) => ({ tool, input }))
+  const parts = message.parts.map(fromWirePart)
+  const read =
+    schema === undefined ? Result.succeed(readUntyped(parts, specs.has(agent.card))) : readTyped(schema, parts)
+  return Result.map(read, (input) => ({ tool, ...input }))
 }
 
 /** Only a bare yes grants an approval. Any other text denies it and says why. */

@@ -5,6 +5,18 @@ import { toCount, toMillis } from "../../call/limits.ts"
 export interface Limits {
   /** A larger request gets HTTP 413. Default: 16 MiB. */
   readonly bodyBytes?: number | undefined
+  /** How deeply the arrays and objects of a request may nest. Default: 256. */
+  readonly jsonDepth?: number | undefined
+  /** A larger event is trimmed, or split if it is a delta. Default: 1 MiB. */
+  readonly eventBytes?: number | undefined
+  /** A task with a larger result fails. Default: 16 MiB. */
+  readonly resultBytes?: number | undefined
+  /** How long a peer has for each of its TLS handshake, headers and body, and `authenticate` for its verdict. Default: 30 seconds. */
+  readonly requestTimeout?: Duration.Input | undefined
+  /** How long a stream may be silent before it gets a comment, which keeps proxies from closing it. Default: 15 seconds. */
+  readonly keepAlive?: Duration.Input | undefined
+  /** How long the task of a caller without our extension may work between requests for input. Default: 1 hour. */
+  readonly taskTimeout?: Duration.Input | undefined
   /** Tasks at work or awaiting input. One more gets HTTP 503, which is safe to retry. Default: 4,096. */
   readonly runningTasks?: number | undefined
   /** Finished tasks that can still be read. The oldest go first. Default: 10,000. */
@@ -13,6 +25,8 @@ export interface Limits {
   readonly storedBytes?: number | undefined
   /** How long a finished task is kept, and how long a task waits for an answer. Default: 1 hour. */
   readonly taskExpiry?: Duration.Input | undefined
+  /** The same for the tasks of durable callers, which may also work for this long. Default: 7 days. */
+  readonly durableTaskExpiry?: Duration.Input | undefined
   /** The streams on one task. Default: 32. */
   readonly subscribers?: number | undefined
   /** The events that may wait for one stream before the task waits too. Default: 256 KiB. */
@@ -28,6 +42,13 @@ export type Bounds = { readonly [K in keyof Limits]-?: number }
 
 export const toBounds = (limits: Limits = {}): Bounds => ({
   bodyBytes: toCount("limits.bodyBytes", limits.bodyBytes ?? 16 * 2 ** 20),
+  jsonDepth: toCount("limits.jsonDepth", limits.jsonDepth ?? 256),
+  eventBytes: toCount("limits.eventBytes", limits.eventBytes ?? 2 ** 20, 1024),
+  resultBytes: toCount("limits.resultBytes", limits.resultBytes ?? 16 * 2 ** 20),
+  requestTimeout: toMillis("limits.requestTimeout", limits.requestTimeout ?? "30 seconds"),
+  keepAlive: toCount("limits.keepAlive", Math.ceil(toMillis("limits.keepAlive", limits.keepAlive ?? "15 seconds"))),
+  taskTimeout: toMillis("limits.taskTimeout", limits.taskTimeout ?? "1 hour"),
+  durableTaskExpiry: toMillis("limits.durableTaskExpiry", limits.durableTaskExpiry ?? "7 days"),
   runningTasks: toCount("limits.runningTasks", limits.runningTasks ?? 4096),
   storedTasks: toCount("limits.storedTasks", limits.storedTasks ?? 10_000),
   storedBytes: toCount("limits.storedBytes", limits.storedBytes ?? 128 * 2 ** 20),

@@ -2,6 +2,8 @@
  * The sockets of a server.
  */
 import { createServer, type RequestListener, type Server } from "node:http"
+import { createServer as createSecureServer } from "node:https"
+import type { Socket } from "node:net"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -9,9 +11,20 @@ import * as Predicate from "effect/Predicate"
 import { AddressInUse, CannotListen } from "../../call/ConnectError.ts"
 import { describeThrown } from "../../call/ToolError.ts"
 import type { Handler } from "./exchange.ts"
+import type { Bounds } from "./limits.ts"
 import { exchange } from "./nodeExchange.ts"
 
 type Fault = AddressInUse | CannotListen
+
+type Pem = string | Buffer
+
+/** A server's identity, in PEM. */
+export interface Tls {
+  readonly key: Pem
+  readonly cert: Pem
+  /** The authorities that complete the certificate's chain. Clients are not asked for certificates. */
+  readonly ca?: Pem | Array<Pem> | undefined
+}
 
 export interface Listener {
   readonly port: number
@@ -30,22 +43,43 @@ const toFault = (thrown: unknown): Fault =>
     ? new AddressInUse()
     : new CannotListen({ detail: describeThrown(thrown) })
 
-const bind = (host: string, port: number, onRequest: RequestListener): Effect.Effect<Server, Fault> =>
+/** Node reads 0 as no limit, and its timers stop short of 2³¹. */
+const toNodeTimeout = (millis: number): number => Math.min(Math.max(1, Math.ceil(millis)), 2 ** 30)
+
+const create = (tls: Tls | undefined, { requestTimeout }: Bounds, onRequest: RequestListener): Server => {
+  const timeout = toNodeTimeout(requestTimeout)
+  const options = {
+    keepAliveTimeout,
+    keepAlive: true,
+    keepAliveInitialDelay: 30_000,
+    headersTimeout: timeout,
+    // The handler answers a late body itself. This ends one that goes on after it was refused.
+    requestTimeout: toNodeTimeout(3 * timeout),
+    connectionsCheckingInterval: Math.min(timeout, 1000)
+  }
+  if (tls === undefined) return createServer(options, onRequest)
+  const { ca, cert, key } = tls
+  if (!key || !cert) throw new TypeError("tls needs both a key and a cert")
+  return createSecureServer({ ...options, ca, cert, key, handshakeTimeout: timeout }, onRequest)
+}
+
+const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, Fault> =>
   Effect.callback((resume) => {
-    const server = createServer({ keepAliveTimeout, keepAlive: true, keepAliveInitialDelay: 30_000 }, onRequest)
-    // It stays attached, so that a later failure to accept one connection does not end the process.
-    server.on("error", (error) => resume(Effect.fail(toFault(error))))
     try {
+      const server = make()
+      // It stays attached, so that a later failure to accept one connection does not end the process.
+      server.on("error", (error) => resume(Effect.fail(toFault(error))))
       server.listen({ host, port }, () => resume(Effect.succeed(server)))
     } catch (thrown) {
       resume(Effect.fail(toFault(thrown)))
     }
   })
 
-const unbind = (server: Server): Effect.Effect<void> =>
+const unbind = (server: Server, sockets: Iterable<Socket> = []): Effect.Effect<void> =>
   Effect.callback((resume) => {
     server.close(() => resume(Effect.void))
     server.closeAllConnections()
+    for (const socket of sockets) socket.destroy()
   })
 
 const portOf = (server: Server): number => {
@@ -56,9 +90,9 @@ const portOf = (server: Server): number => {
 type Servers = readonly [Server, ...Array<Server>]
 
 /** Clients resolve `localhost` to either loopback address, so it takes both where the machine has both. */
-const bindLocalhost = (port: number, onRequest: RequestListener): Effect.Effect<Servers, Fault> =>
-  Effect.flatMap(bind("127.0.0.1", port, onRequest), (v4) =>
-    bind("::1", portOf(v4), onRequest).pipe(
+const bindLocalhost = (port: number, make: () => Server): Effect.Effect<Servers, Fault> =>
+  Effect.flatMap(bind("127.0.0.1", port, make), (v4) =>
+    bind("::1", portOf(v4), make).pipe(
       Effect.map((v6): Servers => [v4, v6]),
       Effect.catchTag("CannotListen", () => Effect.succeed<Servers>([v4])),
       Effect.onError(() => unbind(v4))
@@ -68,7 +102,8 @@ const bindLocalhost = (port: number, onRequest: RequestListener): Effect.Effect<
 export const listen = Effect.fnUntraced(function* (
   host: string,
   port: number,
-  stallTimeout: number
+  tls: Tls | undefined,
+  bounds: Bounds
 ): Effect.fn.Return<Listener, Fault> {
   const fork = Effect.runForkWith(yield* Effect.context())
   const handler = Deferred.makeUnsafe<Handler>()
@@ -79,7 +114,7 @@ export const listen = Effect.fnUntraced(function* (
     open++
     quiet.closeUnsafe()
     const fiber = fork(
-      Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, stallTimeout))
+      Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, bounds.stallTimeout))
     )
     response.on("close", () => {
       fiber.interruptUnsafe()
@@ -87,11 +122,18 @@ export const listen = Effect.fnUntraced(function* (
     })
   }
 
+  // `closeAllConnections` does not know of a socket that is still in its TLS handshake.
+  const sockets = new Set<Socket>()
+  const make = (): Server =>
+    create(tls, bounds, onRequest).on("connection", (socket) => {
+      sockets.add(socket.on("close", () => sockets.delete(socket)))
+    })
+
   const servers: Servers =
-    host.toLowerCase() === "localhost" ? yield* bindLocalhost(port, onRequest) : [yield* bind(host, port, onRequest)]
+    host.toLowerCase() === "localhost" ? yield* bindLocalhost(port, make) : [yield* bind(host, port, make)]
   const close = Effect.andThen(
     Effect.timeoutOption(quiet.await, flushTimeout),
-    Effect.forEach(servers, unbind, { concurrency: "unbounded", discard: true })
+    Effect.forEach(servers, (server) => unbind(server, sockets), { concurrency: "unbounded", discard: true })
   )
   return {
     port: portOf(servers[0]),

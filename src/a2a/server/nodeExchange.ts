@@ -29,7 +29,7 @@ const finish = (response: ServerResponse, text: string, stallTimeout: number): v
 const pump = Effect.fnUntraced(function* (response: ServerResponse, body: EventBody, stallTimeout: number) {
   for (;;) {
     const { events, isLast } = yield* body.subscriber.take
-    if (isLast) return finish(response, body.render(events), stallTimeout)
+    if (isLast) return finish(response, events.length === 0 ? "" : body.render(events), stallTimeout)
     if (response.write(body.render(events))) continue
     yield* Effect.timeoutOrElse(
       Effect.callback<void>((resume) => {
@@ -53,6 +53,7 @@ export const exchange = (
     url: request.url ?? "/",
     headers: request.headers,
     remoteAddress: request.socket.remoteAddress,
+    isSecure: "encrypted" in request.socket,
     text: (maxBytes) => readText(request, maxBytes)
   }).pipe(
     Effect.flatMap(({ body, headers, status }) => {

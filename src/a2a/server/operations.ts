@@ -4,19 +4,22 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Schema from "effect/Schema"
+import { attempt } from "../../call/callback.ts"
 import { Cancelled } from "../../call/toolReasons.ts"
-import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
-import * as Wire from "../protocol.ts"
+import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
+import type * as Wire from "../protocol.ts"
 import { Audience } from "./audience.ts"
 import type { Caller } from "./exchange.ts"
 import { namedSkill, readAnswer } from "./input.ts"
 import { listTasks, type Page } from "./listing.ts"
-import { decoder, type Refusal, refuse } from "./refusal.ts"
+import type { RawReply } from "./onMessage.ts"
+import { decodeAnswer, decodeCall, decodeSend, decodeTaskQuery, type Send } from "./params.ts"
+import { type Refusal, refuse } from "./refusal.ts"
 import { Store } from "./store.ts"
 import type { Subscriber } from "./subscriber.ts"
 import { Task } from "./task.ts"
-import { type Host, start } from "./work.ts"
+import { toJson } from "./updates.ts"
+import { type Host, type Order, start } from "./work.ts"
 
 export interface Request {
   readonly params: unknown
@@ -28,53 +31,19 @@ export interface Request {
 type Operation<A> = (request: Request) => Effect.Effect<A, Refusal>
 
 export interface Operations {
-  readonly sendMessage: Operation<{ readonly task: Wire.Task }>
+  readonly sendMessage: Operation<Wire.StreamEvent>
   readonly sendStreamingMessage: Operation<Subscriber>
   readonly getTask: Operation<Wire.Task>
   readonly listTasks: Operation<Page>
   readonly cancelTask: Operation<Wire.Task>
   readonly subscribeToTask: Operation<Subscriber>
+  readonly isDraining: () => boolean
   /** Refuses new tasks, gives the running ones `timeout` milliseconds and cancels the rest. */
   readonly drain: (timeout: number) => Effect.Effect<void>
 }
 
-const historyLength = Wire.optional(Schema.Natural)
-
-const Send = Schema.Struct({
-  message: Wire.Message,
-  configuration: Wire.optional(
-    Schema.Struct({
-      historyLength,
-      returnImmediately: Wire.optional(Schema.Boolean),
-      taskPushNotificationConfig: Schema.optional(Schema.Unknown)
-    })
-  ),
-  metadata: Wire.Message.fields.metadata
-})
-type Send = typeof Send.Type
-
-const decodeSend = decoder("params", Send)
-const decodeTaskQuery = decoder("params", Schema.Struct({ id: Schema.String, historyLength }))
-const decodeCall = decoder(`metadata under ${extensionUri}`, Schema.UndefinedOr(CallParams))
-const decodeAnswer = decoder(`metadata under ${extensionUri}`, Schema.UndefinedOr(AnswerParams))
-
 /** How long a cancelled handler's finalizers are waited for. */
 const finalizerTimeout = 5000
-
-const isEmpty = ({ data, raw, text, url }: Wire.Part): boolean =>
-  data === undefined && (text ?? raw ?? url ?? null) === null
-
-const checkSend = (send: Send): Effect.Effect<Send, Refusal> => {
-  const { messageId, parts, role } = send.message
-  if (messageId === "") return refuse("InvalidParams", "The message needs a messageId")
-  if (role !== "ROLE_USER") return refuse("InvalidParams", "The message's role must be ROLE_USER")
-  if (parts.length === 0 || parts.some(isEmpty)) {
-    return refuse("InvalidParams", "The message needs at least one part, and each part one of text, raw, url and data")
-  }
-  return send.configuration?.taskPushNotificationConfig
-    ? refuse("PushNotificationNotSupported", "This agent sends no push notifications; stream or poll instead")
-    : Effect.succeed(send)
-}
 
 /** A message that a task has taken. Nothing runs until `proceed`, so a stream that opens first misses no event. */
 interface Accepted {
@@ -86,8 +55,8 @@ export const makeOperations = (host: Host): Operations => {
   const store = new Store(host.bounds, host.clock)
   let isDraining = false
 
-  const find = (id: string): Effect.Effect<Task, Refusal> => {
-    const task = store.get(id)
+  const find = ({ caller }: Request, id: string): Effect.Effect<Task, Refusal> => {
+    const task = store.get(caller.principal, id)
     return task ? Effect.succeed(task) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
   }
 
@@ -101,16 +70,35 @@ export const makeOperations = (host: Host): Operations => {
     store.record(task, message.messageId, bytes)
   }
 
-  const begin = (send: Send, params: CallParams | undefined, request: Request): Effect.Effect<Accepted, Refusal> => {
-    const shortage = isDraining ? "it is shutting down" : store.shortage(request.bytes)
+  const admit = (
+    { bytes, caller }: Request,
+    { contextId }: Wire.Message
+  ): Effect.Effect<never, Refusal> | undefined => {
+    const shortage = isDraining ? "it is shutting down" : store.shortage(bytes)
     if (shortage !== undefined) return refuse("Busy", shortage)
+    if (!contextId || store.mayJoin(caller.principal, contextId)) return undefined
+    return refuse("InvalidParams", `The context "${contextId}" is not one of yours; leave it out to start a new one`)
+  }
+
+  const begin = (send: Send, params: CallParams | undefined, raw: Order["raw"], request: Request): Accepted => {
     const { message } = send
-    const task = new Task(message.contextId || randomUUID(), new Audience(host.card, host.bounds), host.clock)
-    store.add(task)
+    const { caller } = request
+    const contextId = message.contextId || randomUUID()
+    const owner = { contextId, principal: caller.principal, isDurable: params?.durable === true }
+    const task = new Task(owner, new Audience(host.card, host.bounds), host.bounds, host.clock)
+    store.add(task, !message.contextId)
     record(task, message, request.bytes)
     const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
-    const order = { message, caller: request.caller, skill, params }
-    return Effect.succeed({ task, proceed: () => start(host, task, order, () => store.retire(task)) })
+    return { task, proceed: () => start(host, task, { message, caller, skill, params, raw }, () => store.retire(task)) }
+  }
+
+  /** Offers `onMessage` a message that would start a task. */
+  const consult = (request: Request, message: Wire.Message): Effect.Effect<RawReply | undefined, Refusal> => {
+    const { bounds, onMessage } = host
+    const { principal } = request.caller
+    if (!onMessage || message.taskId || store.withMessage(principal, message.messageId)) return Effect.undefined
+    const reply = attempt(() => onMessage(message, { principal }))
+    return admit(request, message) ?? Effect.orDie(Effect.timeout(reply, bounds.requestTimeout))
   }
 
   const answer = (
@@ -128,37 +116,50 @@ export const makeOperations = (host: Host): Operations => {
     if (params !== undefined && params.requestId !== request?.id) return Effect.succeed({ task })
     if (request === undefined) return refuse("UnsupportedOperation", "The task is working and has asked for no input")
     record(task, message, bytes)
+    task.lastAnswer = message
     return Effect.succeed({ task, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
   }
 
-  const repeatOr = (
-    { messageId }: Wire.Message,
-    accept: () => Effect.Effect<Accepted, Refusal>
-  ): Effect.Effect<Accepted, Refusal> => {
-    const task = store.withMessage(messageId)
-    if (task === undefined) return accept()
-    return task.audience.isFull ? crowded : Effect.succeed({ task })
+  const accept = (request: Request, send: Send, raw: Order["raw"]): Effect.Effect<Accepted, Refusal> => {
+    const { message } = send
+    const extension = message.metadata?.[extensionUri]
+    const repeatOr = (take: () => Effect.Effect<Accepted, Refusal>): Effect.Effect<Accepted, Refusal> => {
+      const task = store.withMessage(request.caller.principal, message.messageId)
+      if (task === undefined) return take()
+      return task.audience.isFull ? crowded : Effect.succeed({ task })
+    }
+    return message.taskId
+      ? Effect.flatMap(Effect.all([find(request, message.taskId), decodeAnswer(extension)]), ([task, params]) =>
+          repeatOr(() => answer(task, message, params, request.bytes))
+        )
+      : Effect.flatMap(decodeCall(extension), (params) =>
+          repeatOr(() => admit(request, message) ?? Effect.succeed(begin(send, params, raw, request)))
+        )
   }
 
   /** `follow` runs between a task taking the message and acting on it. No interrupt can part the two. */
   const receive = Effect.fnUntraced(function* <A>(
     request: Request,
+    replied: (event: Wire.StreamEvent) => A,
     follow: (task: Task, historyLength: number | undefined, send: Send) => A
   ) {
-    const send = yield* Effect.flatMap(decodeSend(request.params), checkSend)
-    const { message } = send
-    const extension = message.metadata?.[extensionUri]
-    const { proceed, task } = yield* message.taskId
-      ? Effect.flatMap(Effect.all([find(message.taskId), decodeAnswer(extension)]), ([found, params]) =>
-          repeatOr(message, () => answer(found, message, params, request.bytes))
-        )
-      : Effect.flatMap(decodeCall(extension), (params) => repeatOr(message, () => begin(send, params, request)))
+    const send = yield* decodeSend(request.params)
+    const { configuration, message } = send
+    const raw = yield* Effect.interruptible(consult(request, message))
+    if (raw !== undefined && "reply" in raw) {
+      const contextId = message.contextId || randomUUID()
+      return replied({ message: { messageId: randomUUID(), role: "ROLE_AGENT", contextId, parts: raw.reply } })
+    }
+    const { proceed, task } = yield* accept(request, send, raw)
     try {
-      return follow(task, send.configuration?.historyLength ?? (extension === undefined ? undefined : 0), send)
+      return follow(task, configuration?.historyLength ?? (message.metadata?.[extensionUri] ? 0 : undefined), send)
     } finally {
       proceed?.()
     }
   }, Effect.uninterruptible)
+
+  const streamOf = (event: Wire.StreamEvent): Subscriber =>
+    new Audience(host.card, host.bounds).subscribe(toJson(event), true)
 
   const finalized = (wait: Effect.Effect<unknown>): Effect.Effect<void> =>
     Effect.timeoutOrElse(Effect.asVoid(wait), {
@@ -169,26 +170,28 @@ export const makeOperations = (host: Host): Operations => {
   return {
     sendMessage: (request) =>
       Effect.flatten(
-        receive(request, (task, length, { configuration }) => {
-          const wait = configuration?.returnImmediately ? Effect.void : task.audience.attend(task.settled.await)
+        receive<Effect.Effect<Wire.StreamEvent>>(request, Effect.succeed, (task, length, { configuration }) => {
+          const wait = configuration?.returnImmediately
+            ? Effect.sync(() => task.audience.polled())
+            : task.audience.attend(task.settled.await)
           return Effect.map(wait, () => ({ task: task.snapshot(length) }))
         })
       ),
 
     sendStreamingMessage: (request) =>
-      receive(request, (task, length) => task.subscribe({ historyLength: length, endIfBlocked: true })),
+      receive(request, streamOf, (task, length) => task.subscribe({ historyLength: length, endIfBlocked: true })),
 
-    getTask: Effect.fnUntraced(function* ({ params }) {
-      const query = yield* decodeTaskQuery(params)
-      const task = yield* find(query.id)
+    getTask: Effect.fnUntraced(function* (request) {
+      const query = yield* decodeTaskQuery(request.params)
+      const task = yield* find(request, query.id)
       task.audience.polled()
       return task.snapshot(query.historyLength ?? undefined)
     }),
 
-    listTasks: ({ params }) => Effect.suspend(() => listTasks(store.all(), params ?? {})),
+    listTasks: ({ caller, params }) => Effect.suspend(() => listTasks(store.all(caller.principal), params ?? {})),
 
-    cancelTask: Effect.fnUntraced(function* ({ params }) {
-      const task = yield* find((yield* decodeTaskQuery(params)).id)
+    cancelTask: Effect.fnUntraced(function* (request) {
+      const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
       if (task.isOver && task.status.state !== "TASK_STATE_CANCELED") {
         return yield* refuse("TaskNotCancelable", `The task has already ended (${task.status.state})`)
       }
@@ -197,13 +200,15 @@ export const makeOperations = (host: Host): Operations => {
       return task.snapshot()
     }),
 
-    subscribeToTask: Effect.fnUntraced(function* ({ params }) {
-      const task = yield* find((yield* decodeTaskQuery(params)).id)
+    subscribeToTask: Effect.fnUntraced(function* (request) {
+      const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
       if (task.isOver) {
         return yield* refuse("UnsupportedOperation", `The task has ended (${task.status.state}); read it with GetTask`)
       }
       return task.audience.isFull ? yield* crowded : task.subscribe({ endIfBlocked: false })
     }),
+
+    isDraining: () => isDraining,
 
     drain: Effect.fnUntraced(function* (timeout) {
       isDraining = true

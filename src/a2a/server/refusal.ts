@@ -6,10 +6,16 @@ import type { errorCodes } from "../protocol.ts"
 export interface Refusal {
   readonly kind: keyof typeof errorCodes
   readonly message: string
+  /** Set when the fault is in the HTTP request itself, whatever the binding. */
+  readonly status?: number
+  readonly headers?: Readonly<Record<string, string>>
 }
 
-export const refuse = (kind: Refusal["kind"], message: string): Effect.Effect<never, Refusal> =>
-  Effect.fail({ kind, message })
+export const refuse = (
+  kind: Refusal["kind"],
+  message: string,
+  http?: Pick<Refusal, "status" | "headers">
+): Effect.Effect<never, Refusal> => Effect.fail({ kind, message, ...http })
 
 /** Decodes part of a request, and refuses it with the path and the rule that it broke. */
 export const decoder = <A, I>(

@@ -9,7 +9,10 @@ import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Handler } from "./exchange.ts"
-import { cardPaths } from "./handler.ts"
+import { cardPaths, readinessPath } from "./handler.ts"
+
+// The router reads a single colon as the start of a parameter.
+const restPaths = ["/message::send", "/message::stream", "/tasks/*", "/extendedAgentCard"]
 
 const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<string | undefined> =>
   Effect.suspend(() => {
@@ -57,5 +60,8 @@ export const addRoutes = Effect.fnUntraced(function* (
   const router = yield* HttpRouter.HttpRouter
   const route = (request: HttpServerRequest): ReturnType<typeof respond> => respond(handle, request)
   yield* router.add("POST", `/${path.slice(1)}`, route)
-  for (const cardPath of cardPaths) yield* router.add("GET", `/${(path + cardPath).slice(1)}`, route)
+  const add = (method: "GET" | "*", below: string): Effect.Effect<void> =>
+    router.add(method, `/${(path + below).slice(1)}`, route)
+  for (const below of [...cardPaths, readinessPath]) yield* add("GET", below)
+  for (const below of restPaths) yield* Effect.andThen(add("*", below), add("*", `/v1${below}`))
 })

@@ -12,6 +12,35 @@ interface Entry {
   next: Entry | undefined
 }
 
+/** Finished tasks that are kept equally long, the oldest first. */
+class Lane {
+  oldest: Entry | undefined
+  count = 0
+  bytes = 0
+  private newest: Entry | undefined
+
+  push(entry: Entry): void {
+    if (this.newest === undefined) this.oldest = entry
+    else this.newest.next = entry
+    this.newest = entry
+    this.count++
+    this.bytes += entry.bytes
+  }
+
+  shift(): Entry | undefined {
+    const { oldest } = this
+    if (oldest === undefined) return undefined
+    this.oldest = oldest.next
+    if (oldest === this.newest) this.newest = undefined
+    this.count--
+    this.bytes -= oldest.bytes
+    return oldest
+  }
+}
+
+const messageKey = (principal: string | undefined, messageId: string): string =>
+  principal === undefined ? messageId : JSON.stringify([principal, messageId])
+
 /** A server's tasks, within its bounds. Old ones are dropped as the store is used, so it needs no timer. */
 export class Store {
   /** The tasks whose handlers have not ended. */
@@ -20,10 +49,11 @@ export class Store {
   readonly idle = Latch.makeUnsafe(true)
   private readonly entries = new Map<string, Entry>()
   private readonly byMessageId = new Map<string, Task>()
-  private oldest: Entry | undefined
-  private newest: Entry | undefined
+  /** The contexts that the server named for a principal, for as long as they have tasks. */
+  private readonly contexts = new Map<string, { readonly principal: string; tasks: number }>()
+  private readonly ordinary = new Lane()
+  private readonly durable = new Lane()
   private runningBytes = 0
-  private finishedBytes = 0
   private readonly bounds: Bounds
   private readonly clock: Clock.Clock
 
@@ -32,35 +62,56 @@ export class Store {
     this.clock = clock
   }
 
+  private dropOldest(lane: Lane): void {
+    const entry = lane.shift()
+    if (entry === undefined) return
+    const { contextId, taskId } = entry.task
+    this.entries.delete(taskId)
+    for (const key of entry.messageIds) this.byMessageId.delete(key)
+    const context = this.contexts.get(contextId)
+    if (context !== undefined && --context.tasks === 0) this.contexts.delete(contextId)
+  }
+
+  /** The fuller lane makes room, so that neither kind of caller can push the other's results out. */
   private evict(): void {
-    const { storedBytes, storedTasks } = this.bounds
+    const { bounds, durable, ordinary } = this
     const now = this.clock.currentTimeMillisUnsafe()
-    for (let oldest = this.oldest; oldest !== undefined; oldest = this.oldest) {
-      // The newest result stays whatever its size, so that its caller can fetch it.
-      const isTooBig = oldest !== this.newest && this.runningBytes + this.finishedBytes > storedBytes
-      if (!isTooBig && this.entries.size - this.running.size <= storedTasks && oldest.expiresAt > now) return
-      this.oldest = oldest.next
-      if (oldest === this.newest) this.newest = undefined
-      this.finishedBytes -= oldest.bytes
-      this.entries.delete(oldest.task.taskId)
-      for (const id of oldest.messageIds) this.byMessageId.delete(id)
+    for (const lane of [ordinary, durable]) {
+      while (lane.oldest !== undefined && lane.oldest.expiresAt <= now) this.dropOldest(lane)
+    }
+    while (ordinary.count + durable.count > bounds.storedTasks) {
+      this.dropOldest(durable.count > ordinary.count ? durable : ordinary)
+    }
+    // A lane's newest result stays whatever its size, so that its caller can fetch it.
+    const spare = (lane: Lane): number => (lane.count > 1 ? lane.bytes : 0)
+    while (this.runningBytes + ordinary.bytes + durable.bytes > bounds.storedBytes) {
+      const lane = spare(durable) > spare(ordinary) ? durable : ordinary
+      if (lane.count <= 1) return
+      this.dropOldest(lane)
     }
   }
 
-  get(taskId: string): Task | undefined {
+  /** Another principal's task is as good as absent. */
+  get(principal: string | undefined, taskId: string): Task | undefined {
     this.evict()
-    return this.entries.get(taskId)?.task
+    const task = this.entries.get(taskId)?.task
+    return task?.principal === principal ? task : undefined
   }
 
   /** The task that has already taken this message. */
-  withMessage(messageId: string): Task | undefined {
+  withMessage(principal: string | undefined, messageId: string): Task | undefined {
     this.evict()
-    return this.byMessageId.get(messageId)
+    return this.byMessageId.get(messageKey(principal, messageId))
   }
 
-  all(): Array<Task> {
+  all(principal: string | undefined): Array<Task> {
     this.evict()
-    return Array.from(this.entries.values(), ({ task }) => task)
+    return Array.from(this.entries.values(), ({ task }) => task).filter((task) => task.principal === principal)
+  }
+
+  /** A context that a caller names itself is that caller's own, whoever else uses the name. */
+  mayJoin(principal: string | undefined, contextId: string): boolean {
+    return (this.contexts.get(contextId)?.principal ?? principal) === principal
   }
 
   /** Why there is no room for a new task of this size, if there is none. */
@@ -71,7 +122,11 @@ export class Store {
     return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
   }
 
-  add(task: Task): void {
+  add(task: Task, isNewContext: boolean): void {
+    const { contextId, principal } = task
+    if (isNewContext && principal !== undefined) this.contexts.set(contextId, { principal, tasks: 0 })
+    const context = this.contexts.get(contextId)
+    if (context !== undefined) context.tasks++
     this.entries.set(task.taskId, { task, messageIds: [], bytes: 0, expiresAt: Infinity, next: undefined })
     this.running.add(task)
     this.idle.closeUnsafe()
@@ -81,10 +136,11 @@ export class Store {
   record(task: Task, messageId: string, bytes: number): void {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined) return
-    entry.messageIds.push(messageId)
+    const key = messageKey(task.principal, messageId)
+    entry.messageIds.push(key)
     entry.bytes += bytes
     this.runningBytes += bytes
-    this.byMessageId.set(messageId, task)
+    this.byMessageId.set(key, task)
   }
 
   retire(task: Task): void {
@@ -92,11 +148,9 @@ export class Store {
     if (entry === undefined || !this.running.delete(task)) return
     this.runningBytes -= entry.bytes
     entry.bytes += task.resultBytes
-    entry.expiresAt = this.clock.currentTimeMillisUnsafe() + this.bounds.taskExpiry
-    this.finishedBytes += entry.bytes
-    if (this.newest === undefined) this.oldest = entry
-    else this.newest.next = entry
-    this.newest = entry
+    entry.expiresAt = this.clock.currentTimeMillisUnsafe() + task.expiry
+    const lane = task.isDurable ? this.durable : this.ordinary
+    lane.push(entry)
     this.evict()
     if (this.running.size === 0) this.idle.openUnsafe()
   }

@@ -65,8 +65,13 @@ export class Subscriber {
     })
   }
 
-  /** Takes the whole backlog. It lets the producer run first, so that a burst of events becomes one write. */
-  readonly take: Effect.Effect<Batch> = this.filled.await.pipe(
+  /**
+   * Takes the whole backlog, which is empty if the task has been silent for `keepAlive`. It lets the producer run
+   * first, so that a burst of events becomes one write.
+   */
+  readonly take: Effect.Effect<Batch> = Effect.suspend((): Effect.Effect<unknown> =>
+    this.ended || this.events.length > 0 ? Effect.void : Effect.timeoutOption(this.filled.await, this.bounds.keepAlive)
+  ).pipe(
     Effect.flatMap(() => (this.ended ? Effect.void : Effect.yieldNow)),
     Effect.map(() => {
       const batch = { events: this.events, isLast: this.ended }

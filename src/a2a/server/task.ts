@@ -8,25 +8,39 @@ import * as Schema from "effect/Schema"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
 import { Meter } from "../../call/meter.ts"
-import { isRefusal, ToolReason } from "../../call/toolReasons.ts"
+import { Failed, isRefusal, ToolReason } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
-import type { Part } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
+import { clip } from "../../schema/json.ts"
 import { extensionUri, type UpdateParams } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import type { Audience } from "./audience.ts"
+import type { Bounds } from "./limits.ts"
+import { shrink } from "./shrink.ts"
 import type { Subscriber } from "./subscriber.ts"
-import { agentMessage, statusJson, type TaskIds, toJson } from "./updates.ts"
+import { agentMessage, statusJson, type TaskIds, toJson, type Update } from "./updates.ts"
 
 const encodeReason = Schema.encodeSync(ToolReason)
 
+/** A UTF-16 unit is at most three bytes, so most texts need no counting. */
+const exceeds = (text: string, bytes: number): boolean => 3 * text.length > bytes && Buffer.byteLength(text) > bytes
+
 const stateFor = (reason: ToolReason): Wire.TaskState =>
   reason._tag === "Cancelled" ? "TASK_STATE_CANCELED" : isRefusal(reason) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
+
+/** Whose task it is. */
+export interface Owner {
+  readonly contextId: string
+  readonly principal: string | undefined
+  readonly isDurable: boolean
+}
 
 /** One task's state, which lives apart from any stream. Once that is terminal, nothing changes it. */
 export class Task implements TaskIds {
   readonly taskId: string = randomUUID()
   readonly contextId: string
+  readonly principal: string | undefined
+  readonly isDurable: boolean
   readonly audience: Audience
   readonly meter = new Meter()
   /** Closed while the task awaits input. */
@@ -36,16 +50,27 @@ export class Task implements TaskIds {
   readonly history: Array<Wire.Message> = []
   status: Wire.TaskStatus
   resultBytes = 0
+  /** When it began, or last got an answer. */
+  workingSince: number
+  /** The message that answered the latest request. */
+  lastAnswer: Wire.Message | undefined
   /** Set until the handler and its finalizers have ended. */
   fiber: Fiber.Fiber<void> | undefined
   private question: { readonly request: InputRequest; readonly answer: Deferred.Deferred<Answer> } | undefined
-  private artifacts: ReadonlyArray<Wire.Artifact> | undefined
+  private artifacts:
+    | Map<string, { readonly artifact: Wire.Artifact; readonly parts: Array<Wire.Part>; bytes: number }>
+    | undefined
   private params: UpdateParams = {}
   private usageSent = noUsage
   private readonly clock: Clock.Clock
+  private readonly bounds: Bounds
 
-  constructor(contextId: string, audience: Audience, clock: Clock.Clock) {
+  constructor({ contextId, isDurable, principal }: Owner, audience: Audience, bounds: Bounds, clock: Clock.Clock) {
     this.contextId = contextId
+    this.principal = principal
+    this.isDurable = isDurable
+    this.bounds = bounds
+    this.workingSince = clock.currentTimeMillisUnsafe()
     this.audience = audience
     this.clock = clock
     this.status = this.statusOf("TASK_STATE_WORKING")
@@ -53,6 +78,11 @@ export class Task implements TaskIds {
 
   get isOver(): boolean {
     return Wire.isTerminal(this.status.state)
+  }
+
+  /** How long it waits for an answer, and how long it is kept once it has ended. */
+  get expiry(): number {
+    return this.isDurable ? this.bounds.durableTaskExpiry : this.bounds.taskExpiry
   }
 
   get request(): InputRequest | undefined {
@@ -76,7 +106,8 @@ export class Task implements TaskIds {
       id: this.taskId,
       contextId: this.contextId,
       status: this.status,
-      artifacts: this.artifacts,
+      artifacts:
+        this.artifacts && Array.from(this.artifacts.values(), ({ artifact, parts }) => ({ ...artifact, parts })),
       history: historyLength > 0 ? this.history.slice(-historyLength) : undefined,
       metadata: { [extensionUri]: { ...this.params, usage: this.meter.usage } }
     }
@@ -92,15 +123,19 @@ export class Task implements TaskIds {
   }
 
   /** Passes on an event of the subtree. It throws if the event is not JSON. */
-  report(event: AgentEvent, sender: AgentCard): Effect.Effect<void> {
+  report(event: AgentEvent, sender: AgentCard, isShrunk = false): Effect.Effect<void> {
     if (this.isOver) return Effect.void
     if (this.question !== undefined && !this.audience.canKeep) {
-      return Effect.flatMap(this.unblocked.await, () => this.report(event, sender))
+      return Effect.flatMap(this.unblocked.await, () => this.report(event, sender, isShrunk))
     }
     const { usage } = this.meter
     const isProgress = event._tag === "Progress"
     const status = this.statusOf("TASK_STATE_WORKING", isProgress ? event.text : undefined)
     const json = statusJson(this, status, { event, usage: usage === this.usageSent ? undefined : usage })
+    if (!isShrunk && exceeds(json, this.bounds.eventBytes)) {
+      const pieces = shrink(event, this.bounds.eventBytes)
+      return Effect.forEach(pieces, (piece) => this.report(piece, sender, true), { discard: true })
+    }
     const update = { json, sender: isProgress ? sender : undefined }
     this.usageSent = usage
     if (this.question !== undefined) {
@@ -135,6 +170,7 @@ export class Task implements TaskIds {
     if (question === undefined) return () => {}
     this.question = undefined
     this.settled.closeUnsafe()
+    this.workingSince = this.clock.currentTimeMillisUnsafe()
     this.moveTo("TASK_STATE_WORKING", undefined, {})
     return () => {
       this.audience.catchUp()
@@ -150,23 +186,42 @@ export class Task implements TaskIds {
     this.settled.openUnsafe()
   }
 
-  complete(parts: ReadonlyArray<Part>): void {
-    if (this.isOver) return
-    if (parts.length > 0) {
-      const { contextId, taskId } = this
-      const artifact = { artifactId: "result", parts: parts.map(Wire.toWirePart) }
-      const json = toJson({ artifactUpdate: { taskId, contextId, artifact, append: false, lastChunk: true } })
-      this.artifacts = [artifact]
-      this.resultBytes = json.length
-      this.audience.send({ json })
+  /** Adds or replaces an artifact, or appends to one. It fails the task if the result grows past its limit. */
+  addArtifact(artifact: Wire.Artifact, chunk: Pick<Wire.ArtifactUpdate, "append" | "lastChunk">): Update | undefined {
+    if (this.isOver) return undefined
+    const { bounds, contextId, taskId } = this
+    const earlier = this.artifacts?.get(artifact.artifactId)
+    const kept = chunk.append && earlier ? earlier : { artifact, parts: [], bytes: 0 }
+    const append = kept === earlier
+    const json = toJson({ artifactUpdate: { taskId, contextId, artifact, append, lastChunk: chunk.lastChunk ?? true } })
+    const bytes = Buffer.byteLength(json)
+    const total = this.resultBytes + bytes - (append ? 0 : (earlier?.bytes ?? 0))
+    if (total > bounds.resultBytes) {
+      const detail = `it ran, but its result of ${total} bytes is past the server's limit of ${bounds.resultBytes}`
+      this.stop(new Failed({ detail, code: "ResultTooLarge" }))
+      return undefined
     }
-    this.end("TASK_STATE_COMPLETED", undefined, {})
+    for (const part of artifact.parts) kept.parts.push(part)
+    kept.bytes += bytes
+    this.artifacts = (this.artifacts ?? new Map()).set(artifact.artifactId, kept)
+    this.resultBytes = total
+    return { json }
+  }
+
+  /** `parts` become the artifact `result`, and `text` the message of the last status. */
+  complete(parts: ReadonlyArray<Wire.Part>, text?: string): void {
+    const update = parts.length > 0 ? this.addArtifact({ artifactId: "result", parts }, {}) : undefined
+    if (update !== undefined) this.audience.send(update)
+    if (!this.isOver) this.end("TASK_STATE_COMPLETED", text, {})
   }
 
   fail(reason: ToolReason, state = stateFor(reason)): void {
     if (this.isOver) return
-    this.resultBytes = 2 * reason.message.length
-    this.end(state, reason.message, { error: encodeReason(reason) })
+    const room = Math.floor(this.bounds.eventBytes / 4)
+    const said =
+      reason.message.length > room ? new Failed({ detail: clip(reason.message, room), code: reason._tag }) : reason
+    this.resultBytes += 2 * said.message.length
+    this.end(state, said.message, { error: encodeReason(said) })
   }
 
   /** Ends the task now and interrupts its handler. */

@@ -32,8 +32,10 @@ export const admitTeam = Effect.fnUntraced(function* (
   accept: AcceptTeam | undefined
 ): Effect.fn.Return<ReadonlyArray<AgentCard>> {
   if (members.length === 0) return []
-  if (accept === undefined && !isLocal(caller)) {
-    yield* Effect.logWarning("Dropped the team of a caller that is not on this machine; set acceptTeam to admit it")
+  if (accept === undefined && caller.principal === undefined && !isLocal(caller)) {
+    yield* Effect.logWarning(
+      "Dropped the team of a caller that is not on this machine; set authenticate or acceptTeam to admit it"
+    )
     return []
   }
   const verdicts = yield* Effect.forEach(members, (raw) => Effect.result(judge(raw, accept)))

@@ -11,20 +11,21 @@ import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import type { Agent } from "../../agent/definition.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
-import { type Frame, rootFrame, type Sink, type Tree } from "../../call/frame.ts"
+import { type Frame, rootFrame, type Sink, type Tree, withTree } from "../../call/frame.ts"
 import { Meter } from "../../call/meter.ts"
-import { describeThrown, type ToolError } from "../../call/ToolError.ts"
+import { describeThrown, ToolError, withCause } from "../../call/ToolError.ts"
 import { Cancelled, Failed, TimedOut } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
-import type { Part } from "../../message/Message.ts"
 import { invoke } from "../../tool/pipeline.ts"
-import type { CallParams } from "../extension.ts"
-import type { Message } from "../protocol.ts"
-import type { Caller } from "./exchange.ts"
+import { type CallParams, extensionUri } from "../extension.ts"
+import { type Message, toWirePart } from "../protocol.ts"
+import { type Caller, header } from "./exchange.ts"
 import { readMetadata, readParentSpan } from "./headers.ts"
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { Bounds } from "./limits.ts"
+import { type OnMessage, type RawReply, type Run, runRaw } from "./onMessage.ts"
+import type { SharedPermits } from "./sharedPermits.ts"
 import type { Task } from "./task.ts"
 import { type AcceptTeam, admitTeam } from "./team.ts"
 
@@ -36,6 +37,10 @@ export interface Host {
   readonly card: AgentCard
   readonly bounds: Bounds
   readonly acceptTeam: AcceptTeam | undefined
+  readonly onMessage: OnMessage | undefined
+  /** In lower case. It never becomes metadata. */
+  readonly credentialHeader: string | undefined
+  readonly permits: SharedPermits
   readonly executor: Tree["executor"]
   readonly clock: Clock.Clock
   readonly fork: (effect: Effect.Effect<void>) => Fiber.Fiber<void>
@@ -48,6 +53,8 @@ export interface Order {
   readonly skill: string | undefined
   /** Set when the caller speaks the extension. */
   readonly params: CallParams | undefined
+  /** What `onMessage` decided, if it took the message. */
+  readonly raw: Exclude<RawReply, { readonly reply: unknown }> | undefined
 }
 
 const withoutPayload = (event: AgentEvent): AgentEvent => {
@@ -55,15 +62,27 @@ const withoutPayload = (event: AgentEvent): AgentEvent => {
   return event._tag === "Progress" ? { ...event, data: undefined } : event
 }
 
-/** The caller emits the start and end of its own call, and `InputRequested` when it sees input-required. */
+/** An agent's conversation is its own, and may be far larger than its answer. */
+const withoutMessages = (event: AgentEvent): AgentEvent =>
+  event._tag === "AgentFinished" ? { ...event, result: { ...event.result, messages: [] } } : event
+
+const speaksExtension = ({ caller, params }: Order): boolean =>
+  params !== undefined ||
+  ["a2a-extensions", "x-a2a-extensions"].some((name) => header(caller, name)?.includes(extensionUri))
+
+/**
+ * The caller emits the start and end of its own call, and `InputRequested` when it sees input-required.
+ * One that does not speak the extension would see any event but progress as an empty update.
+ */
 const sinkFor =
-  ({ agent, card }: Host, task: Task, key: string): Sink =>
+  ({ agent, card }: Host, task: Task, key: string, wantsAll: boolean): Sink =>
   (event, sender) => {
+    if (!wantsAll && event._tag !== "Progress") return Effect.void
     const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
     if (isOwn || event._tag === "InputRequested") return Effect.void
     const from = sender === undefined || sender === agent.card ? card : sender
     return Effect.catchDefect(
-      Effect.suspend(() => task.report(event, from)),
+      Effect.suspend(() => task.report(withoutMessages(event), from)),
       (defect) =>
         Effect.andThen(
           Effect.logWarning(
@@ -74,14 +93,15 @@ const sinkFor =
     )
   }
 
-const onInputFor = ({ bounds }: Host, task: Task): Tree["onInput"] => {
+const onInputFor = (task: Task): NonNullable<Tree["onInput"]> => {
   const turn = Semaphore.makeUnsafe(1)
   const expire = Effect.sync(() => task.stop(new Cancelled({ detail: "its request for input expired unanswered" })))
-  const expiry = Effect.andThen(Effect.delay(expire, bounds.taskExpiry), Effect.never)
+  const expiry = Effect.andThen(Effect.delay(expire, task.expiry), Effect.never)
   return (request) => turn.withPermits(1)(Effect.raceFirst(task.ask(request), expiry))
 }
 
-const frameFor = (host: Host, task: Task, { caller, params = {} }: Order, key: string): Frame => {
+const frameFor = (host: Host, task: Task, order: Order, key: string): Frame => {
+  const { caller, params = {} } = order
   const root = rootFrame()
   return {
     ...root,
@@ -92,38 +112,72 @@ const frameFor = (host: Host, task: Task, { caller, params = {} }: Order, key: s
       runId: params.runId ?? root.tree.runId,
       deadline: host.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
       maxDepth: params.maxDepth ?? root.tree.maxDepth,
-      metadata: readMetadata(caller, params.metadata),
+      metadata: readMetadata(caller, params.metadata, host.credentialHeader),
       meter: new Meter(task.meter, params.tokensLeft),
       executor: host.executor,
-      sink: sinkFor(host, task, key),
-      onInput: onInputFor(host, task)
+      sink: sinkFor(host, task, key, speaksExtension(order)),
+      onInput: onInputFor(task)
     }
   }
 }
 
 const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
   const { caller, message, params, skill } = order
-  if (task.isOver) return
   const read = readCall(host.agent, skill, message)
   if (Result.isFailure(read)) return task.fail(read.failure, "TASK_STATE_REJECTED")
-  const { input, tool } = read.success
-
-  const millis = params?.timeLeftMs
-  if (millis !== undefined) {
-    const expire = (): void => task.stop(new TimedOut({ limit: "deadline", millis: Math.max(0, millis) }))
-    if (millis <= 0) return expire()
-    yield* Effect.forkChild(Effect.delay(Effect.map(task.unblocked.await, expire), millis), { startImmediately: true })
-  }
+  const { attachments, input, tool } = read.success
 
   const key = params?.key || "0"
   const frame = frameFor(host, task, order, key)
   const team = yield* admitTeam(params?.team ?? [], caller, host.acceptTeam)
   // A caller that speaks the extension enforces the call's timeout itself.
   const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout: Infinity } : tool
-  const outcome: Effect.Effect<ReadonlyArray<Part>, ToolError> = invoke(frame, timed, { name: tool.id, input, key })
+  const { principal } = caller
+  const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (semaphore) =>
+    invoke(withTree(frame, { limits: [semaphore] }), timed, { name: tool.id, input, key, attachments })
+  )
   const parent = readParentSpan(caller)
   const traced = parent === undefined ? outcome : Effect.withParentSpan(outcome, parent, { captureStackTrace: false })
-  return task.complete(yield* Effect.provideService(traced, Inbound, { message, team }))
+  const parts = yield* Effect.provideService(traced, Inbound, { message, team, principal })
+  return task.complete(parts.map(toWirePart))
+})
+
+const callRaw = ({ agent }: Host, task: Task, run: Run): Effect.Effect<void, ToolError> => {
+  const onInput = onInputFor(task)
+  let asked = 0
+  return Effect.mapError(
+    runRaw(task, run, (question) => onInput({ kind: "question", id: String(asked++), path: [agent.id], question })),
+    (thrown) =>
+      withCause(new ToolError({ tool: "onMessage", reason: new Failed({ detail: describeThrown(thrown) }) }), thrown)
+  )
+}
+
+/** Stops a task that has worked for `millis` on end. */
+const limitWork = Effect.fnUntraced(function* ({ clock }: Host, task: Task, millis: number) {
+  for (let left = millis; left > 0; left = task.workingSince + millis - clock.currentTimeMillisUnsafe()) {
+    yield* Effect.sleep(left)
+    yield* task.unblocked.await
+  }
+  task.stop(new TimedOut({ limit: "deadline", millis }))
+})
+
+const perform = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
+  const { params, raw } = order
+  if (task.isOver) return
+  const millis = params?.timeLeftMs
+  if (millis !== undefined) {
+    const expire = (): void => task.stop(new TimedOut({ limit: "deadline", millis: Math.max(0, millis) }))
+    if (millis <= 0) return expire()
+    yield* Effect.forkChild(Effect.delay(Effect.map(task.unblocked.await, expire), millis), { startImmediately: true })
+  }
+  // Any other task ends when its caller vanishes.
+  if (params === undefined || task.isDurable) {
+    const limit = task.isDurable ? host.bounds.durableTaskExpiry : host.bounds.taskTimeout
+    yield* Effect.forkChild(limitWork(host, task, limit), { startImmediately: true })
+  }
+  if (raw === undefined) return yield* call(host, task, order)
+  if ("run" in raw) return yield* callRaw(host, task, raw.run)
+  return task.fail(new Failed({ detail: raw.reject }), "TASK_STATE_REJECTED")
 })
 
 const settle = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
@@ -142,13 +196,13 @@ const settle = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> 
 
 /** Starts the work. `onEnd` runs once the task is terminal and the handler's finalizers have run. */
 export const start = (host: Host, task: Task, order: Order, onEnd: () => void): void => {
-  if (order.params !== undefined && order.params.durable !== true) {
+  if (order.params !== undefined && !task.isDurable) {
     const abandon = Effect.sync(() => {
       if (task.request === undefined) task.stop(new Cancelled({ detail: "its caller vanished" }))
     })
     task.audience.onDeserted = () => host.fork(Effect.delay(abandon, host.bounds.orphanTimeout))
   }
-  const work = Effect.onExit(call(host, task, order), (exit) =>
+  const work = Effect.onExit(perform(host, task, order), (exit) =>
     Exit.isSuccess(exit) ? Effect.void : settle(task, exit.cause)
   )
   const fiber = (task.fiber = host.fork(Effect.ignoreCause(work)))
