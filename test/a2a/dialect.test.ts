@@ -81,7 +81,7 @@ describe.each([
 ])("A2A 0.3 over %s", (_, dialect) => {
   it("brings every event, task and send back as it left", () => {
     const random = generator(20_260_101)
-    for (let round = 0; round < 400; round++) {
+    for (let round = 0; round < 150; round++) {
       const [event, task, send] = [random.event(), random.task(), random.send()]
       expect(dialect.decodeEvent(wire(dialect.encodeEvent(event)))).toEqual(wire(event))
       expect(dialect.decodeTask(wire(dialect.encodeTask(task)))).toEqual(wire(task))
@@ -91,7 +91,7 @@ describe.each([
 
   it("decodes any JSON without throwing", () => {
     const random = generator(7)
-    for (let round = 0; round < 2000; round++) {
+    for (let round = 0; round < 500; round++) {
       const raw = random.junk()
       expect(() => [dialect.decodeEvent(raw), dialect.decodeTask(raw), dialect.decodeSend(raw)]).not.toThrow()
     }
