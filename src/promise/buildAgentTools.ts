@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { addressOf } from "../a2a/address.ts"
 import type * as AgentClient from "../a2a/AgentClient.ts"
-import { toBounds } from "../a2a/client/limits.ts"
+import { checkLink } from "../a2a/client/link.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import { readCard } from "../a2a/readCard.ts"
 import { type Sink } from "../call/frame.ts"
@@ -118,9 +118,9 @@ export const buildAgentTools = (
   options: BuildAgentToolsOptions = {}
 ): AgentTools => {
   if (!Array.isArray(agentCards)) throw new TypeError("buildAgentTools takes an array of agent cards")
-  const { excludeAgentIds = [], headers, shareTeam = true, tls } = options
+  const { excludeAgentIds = [], headers, limits, shareTeam = true, tls } = options
   checkTree(options)
-  const limits = toBounds(options.limits)
+  checkLink(options)
   const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
   const read = readCards(agentCards)
   const skipped = read.skipped.filter(({ agentId }) => !excludeAgentIds.includes(agentId))

@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import type * as AgentClient from "../a2a/AgentClient.ts"
 import { fetchCard } from "../a2a/client/discover.ts"
 import { makePool } from "../a2a/client/http.ts"
-import { toBounds } from "../a2a/client/limits.ts"
+import { checkLink } from "../a2a/client/link.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
 import { callSkill } from "../agent/skill.ts"
@@ -106,7 +106,7 @@ const readable = (
 /** Makes a client for the agent at `address`. */
 export const createAgentClient = (config: AgentClientConfig): AgentClientHandle => {
   if (config.timeout !== undefined) toMillis("timeout", config.timeout)
-  toBounds(config.limits)
+  checkLink(config)
   const running = new Set<Promise<unknown>>()
   let closing = new AbortController()
   let link = { ...config, pool: makePool(), freeForm: true }

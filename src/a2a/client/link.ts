@@ -9,7 +9,7 @@ import { Unauthorized } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { isCredential } from "../credentials.ts"
 import type { Certificates, Headers, Pool } from "./http.ts"
-import type { Limits } from "./limits.ts"
+import { type Limits, toBounds } from "./limits.ts"
 
 /** Headers that may hold secrets. One whose value is `undefined` is left out. */
 export type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
@@ -59,15 +59,28 @@ export const credentialsOf = ({ headers }: Link): Effect.Effect<Headers, Unautho
         Effect.mapError((thrown) => new Unauthorized({ detail: `its headers failed: ${describeThrown(thrown)}` }))
       )
 
-const toPem = (given: string | Uint8Array | Redacted.Redacted): string =>
-  Redacted.isRedacted(given) ? Redacted.value(given) : Buffer.from(given).toString()
+// Node ignores an authority that is not PEM, and the handshake's error would then blame the server.
+const toPem = (option: keyof Tls, given: string | Uint8Array | Redacted.Redacted): string => {
+  const pem = Redacted.isRedacted(given) ? Redacted.value(given) : Buffer.from(given).toString()
+  if (pem.includes("-----BEGIN ")) return pem
+  throw new TypeError(`tls.${option} must be PEM text or its bytes; if it is a path, read the file first`)
+}
 
 /** `isTrusted` says that the request goes to the origin which the credentials were given for. */
-export const certificatesOf = ({ tls }: Link, isTrusted: boolean): Certificates | undefined =>
-  tls && {
-    ca: tls.ca === undefined ? undefined : [tls.ca].flat().map(toPem),
-    ...(isTrusted && { cert: tls.cert && toPem(tls.cert), key: tls.key && toPem(tls.key) })
-  }
+export const certificatesOf = ({ tls }: Pick<Link, "tls">, isTrusted: boolean): Certificates | undefined => {
+  if (tls === undefined) return undefined
+  const { cert, key } = tls
+  if ((cert === undefined) !== (key === undefined)) throw new TypeError("tls.cert and tls.key must be given together")
+  const ca = tls.ca === undefined ? undefined : [tls.ca].flat().map((authority) => toPem("ca", authority))
+  if (!isTrusted || cert === undefined || key === undefined) return { ca }
+  return { ca, cert: toPem("cert", cert), key: toPem("key", key) }
+}
+
+/** Throws at a setting that no request could use. */
+export const checkLink = (link: Pick<Link, "tls" | "limits">): void => {
+  toBounds(link.limits)
+  certificatesOf(link, true)
+}
 
 const transportHeader =
   /^(host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|range|origin|via|forwarded|traceparent|tracestate|accept|x-real-ip|(accept|content|if|proxy|sec|a2a|x-a2a|x-forwarded|x-http|x-method|x-original)-.*)$/
