@@ -47,7 +47,10 @@ export interface RouteOptions {
   readonly allowedHosts?: ReadonlyArray<string> | undefined
   /** Also speaks A2A 0.3, and puts that version's fields on the card. Default: true. */
   readonly legacy?: boolean | undefined
-  /** Sees each message that would start a task, and may answer it in A2A's own terms. If it returns nothing, a skill does. */
+  /**
+   * Sees each message that would start a task, and may answer it in A2A's own terms. If it returns nothing, a skill does.
+   * A message that it answers is answered again if it is sent again.
+   */
   readonly onMessage?: OnMessage | undefined
   readonly limits?: Limits | undefined
 }

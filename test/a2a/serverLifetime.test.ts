@@ -1,32 +1,22 @@
 import { request } from "node:http"
 import { connect } from "node:net"
 import { once } from "node:events"
-import { Clock, Deferred, Effect, Scope } from "effect"
-import { Agent, Call, Tool } from "effect-troupe"
-import { TestClock } from "effect/testing"
+import { Effect } from "effect"
+import { Agent, Call } from "effect-troupe"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import * as AgentServer from "../../src/a2a/AgentServer.ts"
-import { extended, json, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
-
-const skill = (work: Effect.Effect<unknown, unknown>) => [
-  Tool.make("work", { description: "Works", execute: () => work })
-]
-
-/** A skill that works until it is released. */
-const gated = () => {
-  const gate = Deferred.makeUnsafe<string>()
-  const seen = { started: 0, interrupted: 0 }
-  const work = Effect.suspend(() => (seen.started++, Deferred.await(gate))).pipe(
-    Effect.onInterrupt(() => Effect.sync(() => seen.interrupted++))
-  )
-  return { seen, tools: skill(work), release: () => Deferred.doneUnsafe(gate, Effect.succeed("done")) }
-}
-
-const serveOnTestClock = async (tools: ReadonlyArray<Tool.Tool>, options?: AgentServer.Options) => {
-  const clock = await Effect.runPromise(Scope.provide(TestClock.make({ warningDelay: "1 hour" }), Scope.makeUnsafe()))
-  const served = await serve(tools, options, (effect) => Effect.provideService(effect, Clock.Clock, clock))
-  return { ...served, pass: (millis: number) => Effect.runPromise(clock.adjust(millis)) }
-}
+import {
+  extended,
+  gated,
+  json,
+  message,
+  paramsOf,
+  type Reply,
+  serve,
+  serveOnTestClock,
+  skill,
+  textOf
+} from "./serverPeer.ts"
 
 describe("a task", () => {
   it("runs once however often its message is sent", async () => {
@@ -68,7 +58,7 @@ describe("a task", () => {
   })
 
   it("ends at its deadline; only a plain caller's gets the default timeout", async () => {
-    const { begin, get, pass } = await serveOnTestClock(gated().tools)
+    const { begin, get, pass } = await serveOnTestClock(gated().tools, { limits: { orphanTimeout: "1 hour" } })
     const plain = await begin(message({}))
     const tree = await begin(message({}, extended({ timeLeftMs: 200_000 })))
     await pass(150_000)

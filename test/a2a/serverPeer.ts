@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto"
-import { Effect, Exit, Scope } from "effect"
-import { Agent, type Tool } from "effect-troupe"
+import { Clock, Deferred, Effect, Exit, Scope } from "effect"
+import { TestClock } from "effect/testing"
+import { Agent, Tool } from "effect-troupe"
 import { onTestFinished } from "vitest"
 import * as AgentServer from "../../src/a2a/AgentServer.ts"
 import { extensionUri, type UpdateParams } from "../../src/a2a/extension.ts"
@@ -72,4 +73,24 @@ export const serve = async (
     Effect.runPromise(Effect.andThen(server.shutdown({ timeout: 0 }), Scope.close(scope, Exit.void)))
   )
   return { server, ...peer(server.address.replace("a2a", "http")) }
+}
+
+export const skill = (work: Effect.Effect<unknown, unknown>) => [
+  Tool.make("work", { description: "Works", execute: () => work })
+]
+
+/** A skill that works until it is released. */
+export const gated = () => {
+  const gate = Deferred.makeUnsafe<string>()
+  const seen = { started: 0, interrupted: 0 }
+  const work = Effect.suspend(() => (seen.started++, Deferred.await(gate))).pipe(
+    Effect.onInterrupt(() => Effect.sync(() => seen.interrupted++))
+  )
+  return { seen, tools: skill(work), release: () => Deferred.doneUnsafe(gate, Effect.succeed("done")) }
+}
+
+export const serveOnTestClock = async (tools: ReadonlyArray<Tool.Tool>, options?: AgentServer.Options) => {
+  const clock = await Effect.runPromise(Scope.provide(TestClock.make({ warningDelay: "1 hour" }), Scope.makeUnsafe()))
+  const served = await serve(tools, options, (effect) => Effect.provideService(effect, Clock.Clock, clock))
+  return { ...served, pass: (millis: number) => Effect.runPromise(clock.adjust(millis)) }
 }

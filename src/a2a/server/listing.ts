@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Wire from "../protocol.ts"
+import { withCamelCase } from "./params.ts"
 import { decoder, type Refusal, refuse } from "./refusal.ts"
 import type { Task } from "./task.ts"
 
@@ -32,7 +33,7 @@ export const listTasks = Effect.fnUntraced(function* (
   all: ReadonlyArray<Task>,
   params: unknown
 ): Effect.fn.Return<Page, Refusal> {
-  const query = yield* decodeQuery(params)
+  const query = yield* decodeQuery(withCamelCase(params))
   const cursor = Buffer.from(query.pageToken ?? "", "base64url").toString()
   if (query.pageToken && !/^\S+Z [\da-f-]{36}$/.test(cursor)) {
     return yield* refuse("InvalidParams", "The pageToken is not one that this server gave out")

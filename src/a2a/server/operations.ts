@@ -84,7 +84,12 @@ export const makeOperations = (host: Host): Operations => {
     const { message } = send
     const { caller } = request
     const contextId = message.contextId || randomUUID()
-    const owner = { contextId, principal: caller.principal, isDurable: params?.durable === true }
+    const owner = {
+      contextId,
+      principal: caller.principal,
+      isDurable: params?.durable === true,
+      isRaw: raw !== undefined
+    }
     const task = new Task(owner, new Audience(host.card, host.bounds), host.bounds, host.clock)
     store.add(task, !message.contextId)
     record(task, message, request.bytes)

@@ -2,12 +2,22 @@
  * The params of the operations, decoded and checked.
  */
 import * as Effect from "effect/Effect"
+import { flow } from "effect/Function"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import { decoder, type Refusal, refuse } from "./refusal.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
+
+export const toCamelCase = (key: string): string =>
+  key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase())
+
+/** Protobuf's JSON allows a field's name in snake_case too. */
+export const withCamelCase = (params: unknown): unknown =>
+  Predicate.isObject(params) ? Record.mapKeys(params, toCamelCase) : params
 
 const historyLength = Wire.optional(Schema.Natural)
 
@@ -45,6 +55,6 @@ const decodeUnchecked = decoder("params", Send)
 const underExtension = `metadata under ${extensionUri}`
 
 export const decodeSend: Decode<Send> = (input) => Effect.flatMap(decodeUnchecked(input), checkSend)
-export const decodeTaskQuery: Decode<typeof TaskQuery.Type> = decoder("params", TaskQuery)
+export const decodeTaskQuery: Decode<typeof TaskQuery.Type> = flow(withCamelCase, decoder("params", TaskQuery))
 export const decodeCall: Decode<CallParams | undefined> = decoder(underExtension, Schema.UndefinedOr(CallParams))
 export const decodeAnswer: Decode<AnswerParams | undefined> = decoder(underExtension, Schema.UndefinedOr(AnswerParams))

@@ -7,6 +7,7 @@ import { errorCodes } from "../protocol.ts"
 import { readBody } from "./body.ts"
 import { type Backend, dispatch, versionOf } from "./dispatch.ts"
 import { header, type HttpReply, type HttpRequest } from "./exchange.ts"
+import { toCamelCase } from "./params.ts"
 import { type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { activated, refusalHeaders, streamReply } from "./reply.ts"
 import { Subscriber } from "./subscriber.ts"
@@ -91,7 +92,7 @@ const typed = (name: string, value: string): unknown => {
 const readQuery = ({ url }: HttpRequest): Record<string, unknown> =>
   Object.fromEntries(
     Array.from(new URLSearchParams(/\?.*/.exec(url)?.[0]), ([key, value]) => {
-      const name = key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase())
+      const name = toCamelCase(key)
       return [name, typed(name, value)]
     })
   )

@@ -136,10 +136,11 @@ export class Store {
   record(task: Task, messageId: string, bytes: number): void {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined) return
-    const key = messageKey(task.principal, messageId)
-    entry.messageIds.push(key)
     entry.bytes += bytes
     this.runningBytes += bytes
+    if (task.isRaw) return
+    const key = messageKey(task.principal, messageId)
+    entry.messageIds.push(key)
     this.byMessageId.set(key, task)
   }
 

@@ -33,6 +33,8 @@ export interface Owner {
   readonly contextId: string
   readonly principal: string | undefined
   readonly isDurable: boolean
+  /** `onMessage` took it, and tells repeated messages apart itself. */
+  readonly isRaw: boolean
 }
 
 /** One task's state, which lives apart from any stream. Once that is terminal, nothing changes it. */
@@ -41,6 +43,7 @@ export class Task implements TaskIds {
   readonly contextId: string
   readonly principal: string | undefined
   readonly isDurable: boolean
+  readonly isRaw: boolean
   readonly audience: Audience
   readonly meter = new Meter()
   /** Closed while the task awaits input. */
@@ -65,10 +68,16 @@ export class Task implements TaskIds {
   private readonly clock: Clock.Clock
   private readonly bounds: Bounds
 
-  constructor({ contextId, isDurable, principal }: Owner, audience: Audience, bounds: Bounds, clock: Clock.Clock) {
+  constructor(
+    { contextId, isDurable, isRaw, principal }: Owner,
+    audience: Audience,
+    bounds: Bounds,
+    clock: Clock.Clock
+  ) {
     this.contextId = contextId
     this.principal = principal
     this.isDurable = isDurable
+    this.isRaw = isRaw
     this.bounds = bounds
     this.workingSince = clock.currentTimeMillisUnsafe()
     this.audience = audience
