@@ -1,4 +1,4 @@
-import { Effect } from "effect"
+import { Effect, Logger } from "effect"
 import { Agent, AgentServer, Call } from "effect-troupe"
 import { HttpRouter } from "effect/http"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
@@ -87,6 +87,15 @@ describe("onMessage", () => {
   it("leaves a message to the skills by returning nothing", async () => {
     const { send } = await serve(skill(Effect.succeed("skill")), { onMessage: () => undefined })
     expect(textOf(await send(message({})))).toBe("skill")
+  })
+
+  it("keeps the stack of what it throws from the caller", async () => {
+    const fail = () => Promise.reject(new Error("boom"))
+    const quiet = <A, E>(effect: Effect.Effect<A, E>) => Effect.provide(effect, Logger.layer([]))
+    const early = await (await serve(agent, { onMessage: fail }, quiet)).rpc("SendMessage", { message: message({}) })
+    const late = await (await serve(agent, { onMessage: () => ({ run: fail }) }, quiet)).send(message({}))
+    expect([early.error.code, late.status.state, textOf(late)]).toEqual([-32603, "TASK_STATE_FAILED", "boom"])
+    expect(JSON.stringify([early, late])).not.toContain("serverBindings")
   })
 
   it("has its work aborted by a cancel", async () => {
