@@ -36,6 +36,8 @@ export const CallParams = Schema.Struct({
   maxDepth: Schema.optional(Schema.Natural),
   /** Until the run's deadline. It is relative, so the two clocks need not agree. */
   timeLeftMs: Schema.optional(Schema.Finite),
+  /** The timeout of this call, which stands still while it waits for a person. */
+  timeoutMs: Schema.optional(Schema.Finite),
   tokensLeft: Schema.optional(Schema.Natural),
   metadata: Schema.optional(Schema.Record(Schema.String, Schema.String)),
   /** The cards of the caller's team. */

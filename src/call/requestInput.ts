@@ -7,7 +7,7 @@ import { runStep } from "./step.ts"
 import { paused } from "./stopwatch.ts"
 
 /** Puts a request to whoever answers for the tree. Meanwhile no call timeout runs and the permit is given up. */
-export const requestInput = (frame: Frame, request: InputRequest): Effect.Effect<Answer> => {
+export const requestInput = (frame: Frame, request: InputRequest, asker = frame): Effect.Effect<Answer> => {
   const { executor, onInput } = frame.tree
   const answer = runStep(
     executor,
@@ -24,7 +24,7 @@ export const requestInput = (frame: Frame, request: InputRequest): Effect.Effect
     Effect.suspend(() => onInput?.(request) ?? Effect.succeed(null))
   )
   return Effect.andThen(
-    emit(frame, { _tag: "InputRequested", request }),
+    emit(asker, { _tag: "InputRequested", request }),
     yielding(frame.permit, paused(frame.watch, answer))
   )
 }

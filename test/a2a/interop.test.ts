@@ -217,7 +217,11 @@ it.each([
   async (securityScheme, read) => {
     const { url } = await serve([], { authenticate: () => "ada", securityScheme })
     const raw: unknown = await (await fetch(`${url}/.well-known/agent-card.json`)).json()
-    for (const card of [parseLegacyAgentCard(raw), AgentCard.fromJSON(raw)]) {
+    for (const card of [
+      parseLegacyAgentCard(raw),
+      AgentCard.fromJSON(raw),
+      await new DefaultAgentCardResolver().resolve(url)
+    ]) {
       expect(AgentCard.toJSON(card)).toMatchObject({
         securitySchemes: { [securityScheme.type]: read },
         securityRequirements: [{ schemes: { [securityScheme.type]: {} } }]

@@ -220,8 +220,7 @@ it("each span but the root has its parent in one of the three processes", async 
   expect(spans.filter(({ parentId }) => !known.has(parentId))).toEqual([a.all("span")[0]])
 })
 
-// A known fault: the event has the key and path of A's call to B. Only its `request` says who asked.
-it.fails("an InputRequested from C has the place of the call that asked, as it has in one process", async () => {
+it("an InputRequested from C has the place of the call that asked, as it has in one process", async () => {
   const { a, run } = await chainOf(effects)
   await run({ route: "b c question", answer: "blue" })
   const asker = a.all("event").find((event) => event._tag === "ToolStarted" && event.name === "question")
@@ -229,4 +228,14 @@ it.fails("an InputRequested from C has the place of the call that asked, as it h
   expect(a.all("event").filter(({ _tag }) => _tag === "InputRequested")).toMatchObject([
     { key: asker?.key, path: ["a", "b", "c"] }
   ])
+})
+
+it("the deadline stops C's handler even when A has frozen with its sockets open", async () => {
+  const { a, c, start } = await chainOf(effects)
+  start({ route: "b c wait", timeout: 1500 })
+  await c.heard("started")
+  a.signal("SIGSTOP")
+  onTestFinished(() => a.kill())
+
+  expect(await c.heard("stopped")).toBe("wait")
 })

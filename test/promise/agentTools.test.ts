@@ -76,6 +76,25 @@ describe("buildAgentTools", () => {
     await stopped
   })
 
+  it("tells the agent its timeout, which stops the handler if the caller never does", async () => {
+    const { handler, stopped } = waiter()
+    const sent = gate<Context["message"]>()
+    const first = await handling((_, { message }) => sent.open(message), { timeout: 300 })
+    await first.execute(hi)
+    const { port } = await serve("a", [defineSkill("go", handler)], { limits: { orphanTimeout: 1 } })
+    const body = JSON.stringify({
+      jsonrpc: "2.0",
+      id: 1,
+      method: "SendMessage",
+      params: { message: await sent.opened }
+    })
+    const headers = { "content-type": "application/json", "a2a-version": "1.0" }
+    const reply = await fetch(`http://localhost:${port}`, { method: "POST", headers, body })
+
+    expect(await reply.text()).toContain("timed out after 301ms")
+    await stopped
+  })
+
   it("stops the handler on abort, refuses later calls and leaves no listener", async () => {
     const { handler, started, stopped } = waiter()
     const controller = new AbortController()

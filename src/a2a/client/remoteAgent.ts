@@ -11,6 +11,7 @@ import { Protocol, SchemaMismatch, type ToolReason, Unauthorized } from "../../c
 import type * as Card from "../../message/card.ts"
 import { compile } from "../../schema/compile.ts"
 import { isRecord } from "../../schema/json.ts"
+import { defaultTimeout } from "../../tool/execution.ts"
 import { Content, toJson } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
 import { transportOf } from "./bindings.ts"
@@ -112,6 +113,7 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
       team: link.team,
       extension: protocol.extension,
       bounds,
+      timeout: timeout ?? defaultTimeout,
       connect
     })
     if (isTrusted || link.headers === undefined) return yield* parts

@@ -36,6 +36,8 @@ export interface RemoteCall {
   readonly team: ReadonlyArray<AgentCard> | undefined
   readonly extension: boolean
   readonly bounds: Bounds
+  /** In milliseconds. */
+  readonly timeout: number
   /** Evaluates the credentials, which may expire while a person thinks. */
   readonly connect: Effect.Effect<Transport, ToolReason>
 }
@@ -47,7 +49,11 @@ const carrying = (params: CallParams | AnswerParams): Pick<A2a.Message, "extensi
 
 const finite = (limit: number): number | undefined => (limit === Infinity ? undefined : Math.max(0, limit))
 
-const opening = ({ extension, frame, input, skill, team }: RemoteCall, key: string, now: number): A2a.Message => {
+const opening = (
+  { extension, frame, input, skill, team, timeout }: RemoteCall,
+  key: string,
+  now: number
+): A2a.Message => {
   const { deadline, maxDepth, metadata, meter, runId } = frame.tree
   const parts = [input, ...frame.attachments.map(A2a.toWirePart)]
   const message = { messageId: digest([runId, key, skill, ...parts]), role: "ROLE_USER", parts }
@@ -58,6 +64,7 @@ const opening = ({ extension, frame, input, skill, team }: RemoteCall, key: stri
   const limits = {
     maxDepth: finite(maxDepth),
     timeLeftMs: finite(deadline - now),
+    timeoutMs: finite(timeout),
     tokensLeft: finite(meter.tokensLeft())
   }
   return { ...message, ...carrying({ skill, runId, key, path: frame.path.slice(0, -1), metadata, team, ...limits }) }
@@ -104,6 +111,14 @@ const toContinue = (question: string, thread: Thread): Part => ({
   }
 })
 
+/** The call that made a request, whose key starts the request's id. `key` is this call's, as the remote agent knows it. */
+const askerOf = (frame: Frame, key: string, { id, path }: InputRequest): Frame => {
+  const asker = id.replace(/(:approval|\/[^/]*)$/, "")
+  if (!asker.startsWith(`${key}/`)) return frame
+  const parentKey = asker.slice(0, asker.lastIndexOf("/"))
+  return { ...frame, key: asker, parentKey: parentKey === key ? frame.key : parentKey, path }
+}
+
 /** However it ends, it leaves no remote task at work, except one whose `thread` it returns. */
 export const remoteCall = Effect.fnUntraced(function* (
   call: RemoteCall
@@ -135,7 +150,7 @@ export const remoteCall = Effect.fnUntraced(function* (
       const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
       const request: InputRequest = given ?? { kind: "question", id: `${key}/${turn}`, path: frame.path, question }
       const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: digest(status) }
-      const answer = yield* requestInput(frame, request)
+      const answer = yield* requestInput(frame, request, askerOf(frame, key, request))
       // An approval is never left to the calling model.
       if (answer === null && call.takesThread && request.kind === "question") return [toContinue(question, waiting)]
       if (answer === null && given === undefined) return yield* new Unanswered({ question })

@@ -60,13 +60,17 @@ export const publishCard = (
   since: number
 ): ((request: HttpRequest, url: string) => HttpReply) => {
   const modified = new Date(since).toUTCString()
-  let latest: { readonly url: string; readonly body: string; readonly etag: string } | undefined
+  let latest:
+    | { readonly url: string; readonly legacy: boolean; readonly body: string; readonly etag: string }
+    | undefined
   return (request, url) => {
-    if (latest?.url !== url) {
-      const body = JSON.stringify(toWireCard(card, offer, url))
-      latest = { url, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
+    // The 0.3 form of a security scheme would hide the 1.0 form from the official SDK's resolver.
+    const legacy = offer.legacy && !(offer.scheme && header(request, "a2a-version")?.startsWith("1."))
+    if (latest?.url !== url || latest.legacy !== legacy) {
+      const body = JSON.stringify(toWireCard(card, { ...offer, legacy }, url))
+      latest = { url, legacy, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
     }
-    const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60" }
+    const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60", vary: "a2a-version" }
     const isFresh =
       header(request, "if-none-match")?.includes(latest.etag) ?? header(request, "if-modified-since") === modified
     return isFresh

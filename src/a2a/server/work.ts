@@ -130,8 +130,9 @@ const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) 
   const key = params?.key || "0"
   const frame = frameFor(host, task, order, key)
   const team = yield* admitTeam(params?.team ?? [], caller, host.acceptTeam)
-  // A caller that speaks the extension enforces the call's timeout itself.
-  const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout: Infinity } : tool
+  // A caller that speaks the extension enforces the call's timeout. This is for one that freezes with its socket open.
+  const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + host.bounds.orphanTimeout
+  const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout } : tool
   const { principal } = caller
   const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (semaphore) =>
     invoke(withTree(frame, { limits: [semaphore] }), timed, { name: tool.id, input, key, attachments })
