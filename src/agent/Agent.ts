@@ -17,7 +17,9 @@ import { callSkill } from "./skill.ts"
 
 export type { Agent } from "./definition.ts"
 export { make, type ModelAgent } from "./make.ts"
-export { run, type RunOptions, type RunResult, stream } from "./run.ts"
+export type { RunOptions, RunResult } from "./run.ts"
+export { stream } from "./stream.ts"
+export { resume, type ResumeOptions, run } from "./suspension.ts"
 
 /** Makes an agent with no model, whose skills are `tools`, or their `modelTools`. It throws a `CatalogError` at faults in them. */
 export const fromTools = <T extends Tool<unknown> = never>(

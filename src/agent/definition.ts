@@ -7,7 +7,7 @@ export interface Agent<R = never> extends Module<R> {
 }
 
 type Work<R> = Omit<Tool<R>, "id" | "description" | "skill"> & {
-  readonly skill?: Pick<SkillOf, "composite" | "resumable"> | undefined
+  readonly skill?: Omit<SkillOf, "card" | "name"> | undefined
 }
 
 /** Makes an agent from its card and the work behind each skill. */

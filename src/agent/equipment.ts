@@ -3,6 +3,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import { CatalogError, catalogError } from "../call/CatalogError.ts"
 import type { Frame } from "../call/frame.ts"
 import { runStep } from "../call/step.ts"
@@ -19,6 +20,8 @@ interface Prepared {
   /** Most runs of an agent are offered the same list. */
   last?: { readonly selection: string; readonly offer: Offer }
 }
+
+const ToolList = Schema.Struct({ ...Selection.fields, names: Schema.Array(Schema.String) })
 
 const prepared = new WeakMap<Registry, WeakMap<Spec, Prepared>>()
 
@@ -50,20 +53,39 @@ export const equip = Effect.fnUntraced(function* (spec: Spec, frame: Frame): Eff
   if (faults.length > 0) return yield* catalogError(faults)
   const planned = yield* Effect.fromResult(entry.plan)
 
-  const selected = yield* runStep(
+  const { names, ...selected } = yield* runStep(
     frame.tree.executor,
     {
       key: `${frame.key}/${frame.restart}:tools`,
       kind: "decision",
       agentId: spec.id,
       name: "tools",
-      input: planned.names,
+      input: null,
       idempotent: true,
-      success: Selection,
+      misfit: ({ names }) => {
+        const gone = names.filter((name) => !planned.tools.has(name))
+        return gone.length === 0 ? undefined : `offered tools that are gone: ${gone.join(", ")}`
+      },
+      success: ToolList,
       error: CatalogError
     },
-    Effect.suspend(() => Effect.fromResult(select(planned, frame.tree.context, spec.toolSearch)))
+    Effect.suspend(() =>
+      Effect.fromResult(
+        Result.map(select(planned, frame.tree.context, spec.toolSearch), (chosen) => ({
+          ...chosen,
+          names: planned.names
+        }))
+      )
+    )
   )
+  if (names !== planned.names) {
+    // A replay offers the list that the run began with, whatever has been added since.
+    const known = new Set(names)
+    return offer(planned, {
+      ...selected,
+      inactive: [...selected.inactive, ...planned.names.filter((name) => !known.has(name))]
+    })
+  }
   const selection = JSON.stringify(selected)
   if (entry.last?.selection !== selection) entry.last = { selection, offer: offer(planned, selected) }
   return entry.last.offer

@@ -1,11 +1,6 @@
-import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
-import type { AgentEvent } from "../call/AgentEvent.ts"
 import { CatalogError } from "../call/CatalogError.ts"
-import { attempt } from "../call/callback.ts"
 import type { Frame } from "../call/frame.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
 import { type ToolError, withCause } from "../call/ToolError.ts"
@@ -23,7 +18,12 @@ import { Transcript } from "./transcript.ts"
 import { toContent, work } from "./work.ts"
 
 /** What holds for a run and everything below it. */
-export interface RunOptions extends Options {
+export interface RunOptions extends Omit<Options, "onInput"> {
+  /**
+   * Answers questions and approvals from any depth. With `"suspend"`, a run that needs a person fails with the reason
+   * `Suspended` instead, for `Agent.resume`. Default: approvals are denied, and a question goes to the calling model.
+   */
+  readonly onInput?: Options["onInput"] | "suspend"
   /** The history to go on from and add to. Default: a new one. */
   readonly conversation?: Conversation.Conversation | undefined
 }
@@ -87,14 +87,11 @@ const ask = (
   )
 }
 
-/**
- * Runs an agent until it answers. Inside a tool, the run joins that tool's call tree. Interrupting it interrupts every
- * descendant and waits for them. With `[]` for input it goes on from the end of `conversation`.
- */
-export const run = Effect.fnUntraced(function* <I, O, R>(
+/** Runs an agent in the caller's tree, or as the root of a new one. */
+export const runToEnd = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
   input: NoInfer<I>,
-  options: RunOptions = {}
+  options: Options & Pick<RunOptions, "conversation">
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
   const spec = specs.get(agent?.card)
   const [skill] = spec ? agent.tools : []
@@ -127,22 +124,3 @@ export const run = Effect.fnUntraced(function* <I, O, R>(
     stopReason
   }
 })
-
-/** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
-export const stream = <I, O, R>(
-  agent: ModelAgent<I, O, R>,
-  input: NoInfer<I>,
-  options: RunOptions = {}
-): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
-  Stream.unwrap(
-    Effect.gen(function* () {
-      const events = yield* Queue.bounded<AgentEvent, RunError | CatalogError | Cause.Done>(16)
-      const onEvent = (event: AgentEvent): Effect.Effect<unknown, unknown> =>
-        Effect.andThen(
-          Queue.offer(events, event),
-          attempt(() => options.onEvent?.(event))
-        )
-      yield* Effect.forkScoped(Queue.into(run(agent, input, { ...options, onEvent }), events))
-      return Stream.fromQueue(events)
-    })
-  )

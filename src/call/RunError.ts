@@ -1,9 +1,10 @@
 import * as Schema from "effect/Schema"
 import { Message } from "../message/Message.ts"
 import { Usage } from "../message/usage.ts"
+import { InputRequest } from "./inputRequest.ts"
 import { ModelError } from "./ModelError.ts"
 import { ToolError } from "./ToolError.ts"
-import { Cycle, SchemaMismatch, TimedOut, TooDeep } from "./toolReasons.ts"
+import { Cancelled, Cycle, SchemaMismatch, TimedOut, TooDeep } from "./toolReasons.ts"
 
 export class MaxSteps extends Schema.TaggedError<MaxSteps>()("MaxSteps", { maxSteps: Schema.Finite }) {
   override get message(): string {
@@ -35,8 +36,26 @@ export class ConversationBusy extends Schema.TaggedError<ConversationBusy>()("Co
   override readonly message = "another run is using its conversation; wait for that one, or interrupt it"
 }
 
+export class Suspended extends Schema.TaggedError<Suspended>()("Suspended", {
+  /** What it waits for. */
+  pending: Schema.Array(InputRequest),
+  /** Versioned JSON to store and to give to `Agent.resume`. It holds the conversation, and no credentials. */
+  state: Schema.Json
+}) {
+  override get message(): string {
+    return `it is suspended until a person answers: ${this.pending.map(({ question }) => question).join("; ")}`
+  }
+}
+
+export class CannotResume extends Schema.TaggedError<CannotResume>()("CannotResume", { detail: Schema.String }) {
+  override get message(): string {
+    return `it cannot be resumed: ${this.detail}`
+  }
+}
+
 export const RunReason = Schema.Union([
   TimedOut,
+  Cancelled,
   MaxSteps,
   BudgetSpent,
   ModelError,
@@ -46,7 +65,9 @@ export const RunReason = Schema.Union([
   SchemaMismatch,
   Cycle,
   TooDeep,
-  ConversationBusy
+  ConversationBusy,
+  Suspended,
+  CannotResume
 ])
 export type RunReason = typeof RunReason.Type
 

@@ -114,6 +114,13 @@ export class Cancelled extends Schema.TaggedError<Cancelled>()("Cancelled", {
   }
 }
 
+/** The process stopped while the call was at work, and it is not `idempotent`. */
+export class OutcomeUnknown extends Schema.TaggedError<OutcomeUnknown>()("OutcomeUnknown", {}) {
+  readonly isRetryable = false
+  override readonly message =
+    "it was cut off by a restart, so its outcome is unknown; check whether it acted before you call it again"
+}
+
 /** The tool's own code failed. In the process where that happened, what it threw is the error's `cause`. */
 export class Failed extends Schema.TaggedError<Failed>()("Failed", {
   detail: Schema.String,
@@ -180,6 +187,7 @@ export const ToolReason = Schema.Union([
   TimedOut,
   Aborted,
   Cancelled,
+  OutcomeUnknown,
   Failed,
   Unreachable,
   Busy,

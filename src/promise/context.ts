@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { isCredential } from "../a2a/credentials.ts"
+import { isCredential } from "../call/credentials.ts"
 import type * as Wire from "../a2a/protocol.ts"
 import type { Inbound } from "../a2a/server/inbound.ts"
 import * as Call from "../call/Call.ts"

@@ -52,6 +52,8 @@ export interface SkillOf {
   readonly name: string
   /** Whether its work is wholly made of steps. */
   readonly composite?: boolean | undefined
+  /** Whether its work goes on in another process, where it can be found again. */
+  readonly reattaches?: boolean | undefined
   /** Whether a restart goes on from where it failed, and so repeats nothing. */
   readonly resumable?: boolean | undefined
 }

@@ -88,6 +88,7 @@ const stages = Effect.fnUntraced(function* (call: Pending, { supervise }: Reques
       input: call.input,
       idempotent: tool.idempotent === true,
       composite: tool.skill?.composite,
+      reattaches: tool.skill?.reattaches,
       success: Parts,
       error: ToolError
     }

@@ -7,7 +7,7 @@ import { attempt, type Returned } from "../../call/callback.ts"
 import { describeThrown } from "../../call/ToolError.ts"
 import { Unauthorized } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { isCredential } from "../credentials.ts"
+import { isCredential } from "../../call/credentials.ts"
 import type { Certificates, Headers, Pool } from "./http.ts"
 import { type Limits, toBounds } from "./limits.ts"
 

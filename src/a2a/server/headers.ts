@@ -1,5 +1,5 @@
 import * as Tracer from "effect/Tracer"
-import { isCredential } from "../credentials.ts"
+import { isCredential } from "../../call/credentials.ts"
 import { type Caller, header } from "./exchange.ts"
 
 const transport =

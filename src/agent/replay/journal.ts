@@ -1,0 +1,47 @@
+import { createHash } from "node:crypto"
+import type * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import type { AgentEvent } from "../../call/AgentEvent.ts"
+import type { Answer, InputRequest } from "../../call/inputRequest.ts"
+import { Usage } from "../../message/usage.ts"
+
+/** A finished step. It is stored, so its form never changes without a new format version. */
+export const Entry = Schema.Struct({
+  /** A digest of what the step was. */
+  of: Schema.String,
+  ok: Schema.Boolean,
+  /** Its result or its error, encoded by the step's codec. */
+  value: Schema.Json,
+  /** What was spent inside it. */
+  usage: Schema.optionalKey(Usage)
+})
+export type Entry = typeof Entry.Type
+
+/** Where one run's progress is kept. An operation returns only when its effect is safe there, so none fails. */
+export interface Journal {
+  /** The entry under `name`. If there is none, `work` runs in the caller's fiber and gives it. */
+  readonly once: (name: string, work: Effect.Effect<Entry>) => Effect.Effect<Entry>
+  /** Small notes on steps that have not finished. */
+  readonly get: (name: string) => Effect.Effect<Schema.Json | undefined>
+  readonly set: (name: string, value: Schema.Json) => Effect.Effect<void>
+  /** The answer, if it has been given. */
+  readonly answerTo: (request: InputRequest) => Effect.Effect<Answer | undefined>
+  /** Makes a request known, and gives the wait for an answer that comes while other branches still work. */
+  readonly awaitAnswer: (request: InputRequest) => Effect.Effect<Effect.Effect<Answer>>
+  /** Keeps an event unless one with this id has been kept, and says whether it was new. One with no id always is. */
+  readonly record: (event: AgentEvent, id: string | undefined) => Effect.Effect<boolean>
+  /** Whether it is known to hold nothing, so that there is nothing to replay. */
+  readonly isEmpty: boolean
+  /** Whether the run is replayed only to cancel the remote tasks that it left. Nothing else runs. */
+  readonly isEnding: boolean
+  /** Whether an interrupt from outside means that the run will go on elsewhere, rather than that it is cancelled. */
+  readonly outlivesInterrupts: boolean
+}
+
+const sorted = (_: string, value: unknown): unknown =>
+  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
+
+/** A short digest of JSON that does not depend on the order of keys, which some databases change. */
+export const digest = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64url").slice(0, 16)

@@ -1,0 +1,91 @@
+/**
+ * One attempt at a run over its journal. Suspended and durable runs both go through here, and through the one loop.
+ */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import { callerFrame, inFrame, withTree } from "../../call/frame.ts"
+import type { InputRequest } from "../../call/inputRequest.ts"
+import { middlewares } from "../../call/step.ts"
+import { onceOnly } from "./events.ts"
+import type { Journal } from "./journal.ts"
+import { replaySteps } from "./steps.ts"
+import { Traffic } from "./traffic.ts"
+
+/** Why an attempt stopped short of the run's end. */
+export type Halt =
+  | { readonly _tag: "Waiting"; readonly pending: ReadonlyArray<InputRequest> }
+  | { readonly _tag: "Misfit"; readonly detail: string }
+
+export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | Halt
+
+const Recorder = middlewares.newKey()
+
+/**
+ * Runs `body` in the caller's tree, under the journal's run id, until it ends or every branch waits for a person.
+ * To leave interrupts the branches, but cancels no remote task and emits nothing.
+ */
+export const replay = Effect.fnUntraced(function* <A, E, R>(
+  journal: Journal,
+  runId: string,
+  body: Effect.Effect<A, E, R>
+): Effect.fn.Return<Attempt<A>, E, R> {
+  const traffic = new Traffic()
+  const replayed = Latch.makeUnsafe(journal.isEmpty && !journal.isEnding)
+  const asked = Latch.makeUnsafe(false)
+  const halt = Deferred.makeUnsafe<Halt>()
+  const requests = new Set<InputRequest>()
+  let isLeaving = false
+  const leave = (why: Halt): void => {
+    isLeaving = true
+    replayed.closeUnsafe()
+    Deferred.doneUnsafe(halt, Effect.succeed(why))
+  }
+
+  const recorder = replaySteps({
+    journal,
+    traffic,
+    replayed: replayed.await,
+    isLeaving: () => isLeaving,
+    misfit: (detail) => Effect.suspend(() => (leave({ _tag: "Misfit", detail }), Effect.never)),
+    pending: (request, wait) =>
+      Effect.acquireUseRelease(
+        Effect.sync(() => (requests.add(request), asked.openUnsafe())),
+        () => wait,
+        () => Effect.sync(() => requests.delete(request))
+      )
+  })
+
+  const watch = Effect.gen(function* () {
+    yield* traffic.standstill()
+    if (isLeaving) return
+    if (journal.isEnding) return leave({ _tag: "Waiting", pending: [] })
+    yield* replayed.open
+    do {
+      yield* asked.await
+      yield* traffic.standstill()
+      asked.closeUnsafe()
+    } while (requests.size === 0)
+    leave({ _tag: "Waiting", pending: [...requests] })
+  })
+
+  const caller = yield* callerFrame
+  const once = onceOnly(journal, caller.tree.sink)
+  const frame = withTree(caller, {
+    runId,
+    sink: (event, sender) => (isLeaving ? Effect.void : traffic.working(undefined, () => once(event, sender)))
+  })
+  // Every attempt numbers its calls from the same place, wherever it is started.
+  const root = { ...frame, key: "", children: { count: 0 } }
+  const running = yield* Effect.forkChild(Effect.provideService(inFrame(root, body), Recorder, recorder), {
+    startImmediately: true
+  })
+  const watching = yield* Effect.forkChild(watch)
+
+  const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))
+  return yield* Effect.raceFirst(ended, Deferred.await(halt)).pipe(
+    Effect.onInterrupt(() => Effect.sync(() => (isLeaving ||= journal.outlivesInterrupts))),
+    Effect.ensuring(Fiber.interruptAll([watching, running]))
+  )
+})

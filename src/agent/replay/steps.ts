@@ -1,0 +1,176 @@
+/**
+ * The middleware that records steps in a journal and reads them back.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { CurrentCheckpoint } from "../../call/checkpoint.ts"
+import { currentFrame, inFrame, withTree } from "../../call/frame.ts"
+import { InputRequest } from "../../call/inputRequest.ts"
+import { Meter } from "../../call/meter.ts"
+import { callerPrefix } from "../../call/stack.ts"
+import type { Middleware, Step } from "../../call/step.ts"
+import { ToolError } from "../../call/ToolError.ts"
+import { OutcomeUnknown } from "../../call/toolReasons.ts"
+import { noUsage } from "../../message/usage.ts"
+import { toJson } from "../../tool/result.ts"
+import { digest, type Entry, type Journal } from "./journal.ts"
+import type { Branch, Traffic } from "./traffic.ts"
+
+/** What the steps of one attempt at a run share. */
+export interface Session {
+  readonly journal: Journal
+  readonly traffic: Traffic
+  /** Holds new work back until the journal has been replayed and found to fit. */
+  readonly replayed: Effect.Effect<void>
+  readonly misfit: (detail: string) => Effect.Effect<never>
+  /** Lists a request as pending while `wait` runs. */
+  readonly pending: <A>(request: InputRequest, wait: Effect.Effect<A>) => Effect.Effect<A>
+  readonly isLeaving: () => boolean
+}
+
+/** The hand-written or remote call that a step runs inside. */
+interface Outer {
+  readonly branch: Branch
+  /** The notes that say of it, and of the calls around it, that they may be acting. */
+  readonly claims: ReadonlyArray<string>
+}
+
+const Inside = Context.Reference<Outer | undefined>(`${callerPrefix}Inside`, { defaultValue: () => undefined })
+
+const isCall = ({ kind }: Step<unknown, unknown>): boolean => kind === "tool" || kind === "agent"
+
+/** New instructions, models and tools fit an old journal. Another call at the same position does not. */
+const signature = (step: Step<unknown, unknown>): string =>
+  digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, isCall(step) ? step.input : null])
+
+const toRequest = Schema.decodeUnknownSync(InputRequest)
+
+export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, traffic }: Session): Middleware => {
+  /** The calls that `authorize` has let through in this attempt. */
+  const authorized = new Set<string>()
+  const noteDone = (key: string): Effect.Effect<void> => {
+    const call = key.replace(/!\d+$/, "")
+    return authorized.delete(call) ? journal.set(`done ${call}`, true) : Effect.void
+  }
+
+  const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
+    const refuse = (why: string): Effect.Effect<never> => misfit(`the step ${step.key} of "${step.agentId}" ${why}`)
+    if (entry.of !== signature(step)) return refuse(`was not the ${step.kind} "${step.name}" that it is now`)
+    const unreadable = (): Effect.Effect<never> => refuse("has a stored result that cannot be read")
+    if (!entry.ok)
+      return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.error)(entry.value), unreadable), Effect.fail)
+    return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.success)(entry.value), unreadable), (value) => {
+      const fault = step.misfit?.(value)
+      return fault === undefined ? Effect.succeed(value) : refuse(fault)
+    })
+  }
+
+  /** Runs a call, unless it may have acted already and can neither be repeated nor found again. */
+  const guarded = Effect.fnUntraced(function* <A, E>(
+    step: Step<A, E>,
+    name: string,
+    run: Effect.Effect<A, E>,
+    here: Outer
+  ) {
+    if (step.idempotent && !step.reattaches) return yield* Effect.provideService(run, Inside, here)
+    const claim = `claim ${name}`
+    const claimed = yield* journal.get(claim)
+    if (claimed === true && !step.reattaches) {
+      const { tool = step.name } = yield* currentFrame
+      // Only calls come here, and a call's error is a `ToolError`.
+      return yield* Effect.fail(new ToolError({ tool, reason: new OutcomeUnknown() }) as E)
+    }
+    yield* journal.set(claim, true)
+    const inside = Effect.provideService(run, Inside, { ...here, claims: [...here.claims, claim] })
+    if (!step.reattaches) return yield* inside
+    const isRerun = claimed !== undefined
+    return yield* Effect.provideService(inside, CurrentCheckpoint, {
+      isRerun,
+      saved: isRerun ? yield* journal.get(`saved ${name}`) : undefined,
+      save: (value) => journal.set(`saved ${name}`, value),
+      isEnding: journal.isEnding,
+      isLeaving
+    })
+  })
+
+  const recorded = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
+    const frame = yield* currentFrame
+    const of = signature(step)
+    // Hand-written code may do something else when it runs again, so a step inside it is known by what it is too.
+    const name = here.branch.parent
+      ? `${step.key} ${digest([of, step.kind === "model" ? step.input : null])}`
+      : step.key
+    let live: Result.Result<A, E> | undefined
+
+    const work = Effect.gen(function* () {
+      const cancels = journal.isEnding && step.reattaches && (yield* journal.get(`saved ${name}`)) !== undefined
+      yield* traffic.waiting(here.branch, cancels ? Effect.void : replayed)
+      const meter = new Meter(frame.tree.meter)
+      const call = (): Effect.Effect<A, E> => inFrame(withTree(frame, { meter }), guarded(step, name, run, here))
+      const outcome = (live = yield* Effect.result(isCall(step) ? call() : run))
+      yield* noteDone(step.key)
+      const ok = Result.isSuccess(outcome)
+      const value = ok
+        ? Schema.encodeSync(step.success)(outcome.success)
+        : Schema.encodeSync(step.error)(outcome.failure)
+      return { of, ok, value: toJson(value), ...(meter.usage !== noUsage && { usage: meter.usage }) }
+    })
+    const entry = yield* journal.once(name, work)
+    if (live !== undefined) return yield* Effect.fromResult(live)
+    if (entry.usage) frame.tree.meter.record(entry.usage)
+    return yield* read(step, entry)
+  })
+
+  /** Leave to run a call holds for good only once the call has ended. Until then each attempt asks again. */
+  const authorize = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
+    const call = step.key.replace(/:authorize$/, "")
+    if (yield* journal.get(`done ${call}`)) return yield* Effect.orDie(Schema.decodeEffect(step.success)(true))
+    if (yield* journal.get(`refused ${call}`)) return yield* recorded(step, run, here)
+    const verdict = yield* Effect.result(run)
+    if (Result.isSuccess(verdict) && verdict.success === true) return (authorized.add(call), verdict.success)
+    yield* traffic.waiting(here.branch, replayed)
+    yield* journal.set(`refused ${call}`, true)
+    return yield* recorded(step, Effect.fromResult(verdict), here)
+  })
+
+  /** The calls around a question are known to be waiting and not acting, so they may run again to get its answer. */
+  const ask = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, { branch, claims }: Outer) {
+    const request = toRequest(step.input)
+    const claim = (acting: boolean): Effect.Effect<void> =>
+      Effect.forEach(claims, (name) => journal.set(name, acting), { discard: true })
+    const [note, what] = [
+      `asked ${request.id}`,
+      digest(request.kind === "approval" ? [request.tool, request.input] : null)
+    ]
+    const before = yield* journal.get(note)
+    if (before !== undefined && before !== what)
+      return yield* misfit(`the request ${request.id} was to approve another call`)
+    let answer = yield* journal.answerTo(request)
+    if (answer === undefined) {
+      yield* traffic.waiting(branch, replayed)
+      yield* journal.set(note, what)
+      yield* claim(false)
+      answer = yield* pending(request, traffic.waiting(branch, yield* journal.awaitAnswer(request)))
+      yield* claim(true)
+    }
+    return yield* Effect.orDie(Schema.decodeEffect(step.success)(answer))
+  })
+
+  return (step, run) => {
+    if (step.composite)
+      return Effect.flatMap(Effect.result(run), (outcome) =>
+        Effect.andThen(noteDone(step.key), Effect.fromResult(outcome))
+      )
+    return Inside.use((outer) =>
+      traffic.working(outer?.branch, (branch) => {
+        const here = { branch, claims: outer?.claims ?? [] }
+        if (step.kind === "input") return ask(step, here)
+        return step.kind === "decision" && step.name === "authorize"
+          ? authorize(step, run, here)
+          : recorded(step, run, here)
+      })
+    )
+  }
+}

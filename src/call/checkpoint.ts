@@ -1,0 +1,21 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import { callerPrefix } from "./stack.ts"
+
+/** What a step in a replayable run has, to find its work again after the run has been away. */
+export interface Checkpoint {
+  /** Whether the step had begun before, and so may have acted. */
+  readonly isRerun: boolean
+  readonly saved: Schema.Json | undefined
+  readonly save: (value: Schema.Json) => Effect.Effect<void>
+  /** Whether the step runs again only to cancel the work that it saved. */
+  readonly isEnding: boolean
+  /** Whether an interrupt only means that the run is going away for now, so that work elsewhere must go on. */
+  readonly isLeaving: () => boolean
+}
+
+/** Set in steps that `reattach`. */
+export const CurrentCheckpoint = Context.Reference<Checkpoint | undefined>(`${callerPrefix}Checkpoint`, {
+  defaultValue: () => undefined
+})
