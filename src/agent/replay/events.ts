@@ -21,7 +21,7 @@ export const onceOnly = (journal: Journal, sink: Sink | undefined): Sink => {
       const identity = digest(identityOf(event))
       const occurrence = occurrences.get(identity) ?? 0
       occurrences.set(identity, occurrence + 1)
-      return void (yield* pass(`${identity}.${occurrence}`, event, sender))
+      return yield* Effect.asVoid(pass(`${identity}.${occurrence}`, event, sender))
     }
     // A model that is asked again says something else. If its first delta is not new, what it said before is voided.
     if (!streaming.has(event.key)) {

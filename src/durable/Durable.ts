@@ -1,0 +1,251 @@
+/**
+ * Runs that outlive their process. They go through the same loop as any other, with each step recorded in a database.
+ * A finished step never runs again. One that a crash cut off does only if it is a model call or `idempotent`.
+ */
+import { randomUUID } from "node:crypto"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { SqlClient } from "effect/sql/SqlClient"
+import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import * as Stream from "effect/Stream"
+import type { Agent } from "../agent/definition.ts"
+import type { ModelAgent } from "../agent/make.ts"
+import { readOutput } from "../agent/output.ts"
+import { limitsOf } from "../agent/replay/state.ts"
+import type { RunOptions, RunResult } from "../agent/run.ts"
+import { specs } from "../agent/spec.ts"
+import { AgentEvent } from "../call/AgentEvent.ts"
+import type { CatalogError } from "../call/CatalogError.ts"
+import type { Answer, InputRequest } from "../call/inputRequest.ts"
+import { toCount, toMillis } from "../call/limits.ts"
+import { NoOutput, RunError } from "../call/RunError.ts"
+import { describeThrown } from "../call/ToolError.ts"
+import { enter } from "../call/tree.ts"
+import { toJson } from "../tool/result.ts"
+import type { Requirements } from "../tool/Toolbox.ts"
+import { type DurableError, refusal } from "./DurableError.ts"
+import { clustered, embedded, type Engine } from "./engines.ts"
+import { hasEnded, type Order, readJson, type Row } from "./records.ts"
+import { Runner } from "./runner.ts"
+import { Store } from "./store.ts"
+import { unavailable } from "./tables.ts"
+
+/** The store of runs and the runner on it. */
+export interface Durable {
+  readonly "~effect-troupe/Durable": true
+}
+
+const Durable = Context.Service<Durable, Runner>("effect-troupe/Durable")
+
+type AnyAgent = ModelAgent<never, unknown, unknown>
+
+/** What every runner is given. */
+export interface LayerOptions<A extends AnyAgent = AnyAgent> {
+  /** The agents that runs start from. They run with the services, catalog and executor layers of this layer. */
+  readonly agents: ReadonlyArray<A>
+  /** How long steps at work may take to finish when the runner stops. Default: 10 seconds. */
+  readonly drainTimeout?: Duration.Input | undefined
+}
+
+const layerOn = <A extends AnyAgent, R>(
+  engine: (drainTimeout: number) => Layer.Layer<Engine | SqlClient, DurableError, R>,
+  pollInterval: Duration.Input,
+  options: LayerOptions<A>
+): Layer.Layer<Durable, DurableError, R | Requirements<A>> => {
+  const drainTimeout = toMillis("drainTimeout", options.drainTimeout ?? "10 seconds")
+  // What the agents require is in the layer's type, and their input is validated.
+  const agents = new Map(
+    options.agents.map((agent) => [agent.id, agent as Agent<unknown> as ModelAgent<unknown, unknown>])
+  )
+  if (agents.size < options.agents.length || !options.agents.every(({ card }) => specs.has(card))) {
+    throw new TypeError("A durable layer takes agents from Agent.make, each with an id of its own")
+  }
+  return Layer.unwrap(
+    Effect.map(Effect.context<never>(), (services) => {
+      const start = SqlClient.use((sql) =>
+        Runner.start({ store: new Store(sql.withoutTransforms(), pollInterval), agents, services })
+      )
+      return Layer.provide(Layer.effect(Durable, Effect.catchTag(start, "SqlError", unavailable)), engine(drainTimeout))
+    })
+  )
+}
+
+/** Keeps runs in a SQLite file, which one process at a time may use. It needs the package `@effect/sql-libsql`. */
+export const layerSqlite = <A extends AnyAgent>(
+  options: LayerOptions<A> & { readonly filename: string }
+): Layer.Layer<Durable, DurableError, Requirements<A>> =>
+  layerOn((drainTimeout) => embedded(options.filename, drainTimeout), Infinity, options)
+
+/**
+ * Makes this process one of many runners that share the runs in a PostgreSQL database. The others reach it at `host` and
+ * `port`, with no authentication, so keep that address on a private network. Every runner needs the same agents.
+ */
+export const layerCluster = <A extends AnyAgent>(
+  options: LayerOptions<A> & { readonly host: string; readonly port: number }
+): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> =>
+  layerOn(
+    (drainTimeout) =>
+      Layer.merge(clustered(options.host, options.port, drainTimeout), Layer.effect(SqlClient, SqlClient)),
+    "250 millis",
+    options
+  )
+
+const withRunner = <A, E>(
+  use: (runner: Runner) => Effect.Effect<A, E | SqlError>
+): Effect.Effect<A, E | DurableError, Durable> =>
+  Durable.use((runner) => Effect.mapError(use(runner), (error) => (isSqlError(error) ? unavailable(error) : error)))
+
+/** What a durable run is started with. All of it is stored, so `context` must be JSON and hold no secrets. */
+export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
+  /** To start again with the same id joins that run. Default: a new one. */
+  readonly runId?: string | undefined
+}
+
+const isJson = Schema.is(Schema.Json)
+
+/** Starts a run and gives its id. The run belongs to no caller's tree, and `conversation` is only read. */
+export const start = <I>(
+  agent: ModelAgent<I, unknown, unknown>,
+  input: NoInfer<I>,
+  options: Options = {}
+): Effect.Effect<string, DurableError, Durable> =>
+  withRunner(
+    Effect.fnUntraced(function* (runner) {
+      const { context, conversation, runId = randomUUID(), timeout = Infinity } = options
+      const invalid = (what: string): DurableError => refusal("InvalidInput", `A durable run cannot start: ${what}`)
+      if (typeof runId !== "string" || !/^[^\0]{1,255}$/.test(runId))
+        return yield* invalid("its runId must be 1 to 255 characters")
+      if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
+      yield* Effect.catchDefect(enter(options), (defect) => invalid(describeThrown(defect)))
+      const deadline = (yield* Clock.currentTimeMillis) + toMillis("timeout", timeout)
+      const order: Order = {
+        input: yield* Effect.try({
+          try: () => toJson(input, "its input"),
+          catch: (thrown) => invalid(describeThrown(thrown))
+        }),
+        history: conversation?.messages ?? [],
+        limits: limitsOf(options),
+        ...(context !== undefined && { context }),
+        ...(deadline < Infinity && { deadline })
+      }
+      return yield* Effect.as(runner.submit(runId, agent.id, order), runId)
+    })
+  )
+
+/** Starts or joins a run and waits for its end, through any waits for people. To interrupt this only stops the waiting. */
+export const run = Effect.fnUntraced(function* <I, O>(
+  agent: ModelAgent<I, O, unknown>,
+  input: NoInfer<I>,
+  options?: Options
+): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
+  const runId = yield* start(agent, input, options)
+  const { store } = yield* Durable
+  const settled = Effect.flatMap(store.row(runId), ({ state }) =>
+    state === "running" ? Effect.succeed(undefined) : store.outcome(runId)
+  )
+  const outcome = yield* store.until("state", runId, settled)
+  if ("error" in outcome) return yield* outcome.error
+
+  const { result } = outcome
+  const schema = specs.get(agent.card)?.outputSchema
+  const { value } = yield* Effect.mapError(
+    schema ? readOutput(schema, result.text) : Effect.succeed({ json: result.text, value: result.text }),
+    (detail) => new RunError({ ...result, agentId: agent.id, reason: new NoOutput({ detail }) })
+  )
+  // `O` is what the output schema decodes to, or text if there is none.
+  return { ...result, output: value as O }
+})
+
+/** Where a run stands. */
+export interface Status {
+  readonly runId: string
+  readonly agentId: string
+  /** `"waiting"` has pending requests, and `"blocked"` no longer fits its agent. It is open to additions. */
+  readonly status: "running" | "waiting" | "blocked" | "completed" | "failed" | "cancelled"
+  readonly pending: ReadonlyArray<InputRequest>
+  /** Milliseconds since the epoch. */
+  readonly createdAt: number
+  /** Once it has completed. */
+  readonly result?: Omit<RunResult, "output"> | undefined
+  /** Why it failed, was cancelled or is blocked. */
+  readonly error?: RunError | CatalogError | undefined
+}
+
+const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, createdAt, runId, state }: Row) {
+  const pending = hasEnded(state) ? [] : yield* store.pending(runId)
+  const status: Status["status"] = state === "running" && pending.length > 0 ? "waiting" : state
+  return { runId, agentId, status, pending, createdAt }
+})
+
+/** Where a run stands, with its result or error if it has one. */
+export const status = (runId: string): Effect.Effect<Status, DurableError, Durable> =>
+  withRunner(
+    Effect.fnUntraced(function* ({ store }) {
+      const row = yield* store.row(runId)
+      return { ...(yield* statusOf(store, row)), ...(row.state !== "running" && (yield* store.outcome(runId))) }
+    })
+  )
+
+/** The runs in the store, newest first and without their results. `limit` defaults to 100. */
+export const list = (
+  options: {
+    readonly status?: Status["status"] | undefined
+    readonly limit?: number | undefined
+    readonly offset?: number | undefined
+  } = {}
+): Effect.Effect<Array<Omit<Status, "result" | "error">>, DurableError, Durable> =>
+  withRunner(({ store }) => {
+    const { sql } = store
+    const limit = Math.min(toCount("limit", options.limit ?? 100), 2 ** 31 - 1)
+    const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.answer is null)`
+    const where =
+      options.status === undefined
+        ? sql`1 = 1`
+        : sql`(case when state = 'running' and ${asks} then 'waiting' else state end) = ${options.status}`
+    const page = sql`${where} order by created_at desc, run_id limit ${limit} offset ${toCount("offset", options.offset ?? 0, 0)}`
+    return Effect.flatMap(
+      store.rows(page),
+      Effect.forEach((row) => statusOf(store, row))
+    )
+  })
+
+/** A run's events from `offset` (default: 0) until it ends, or with `follow: false` until now. Each has its own offset. */
+export const events = (
+  runId: string,
+  options: { readonly offset?: number | undefined; readonly follow?: boolean | undefined } = {}
+): Stream.Stream<AgentEvent & { readonly offset: number }, DurableError, Durable> =>
+  Stream.paginate(
+    toCount("offset", options.offset ?? 0, 0),
+    Effect.fnUntraced(function* (from) {
+      const { store } = yield* Durable
+      const look = Effect.gen(function* () {
+        // The state is read first, so that no event can come between the last read and the end.
+        const { state } = yield* store.row(runId)
+        const rows = yield* store.sql<{ event: string }>`
+          select event from troupe_events where run_id = ${runId} and position >= ${from} order by position limit 256`
+        return rows.length > 0 || state !== "running" || options.follow === false ? rows : undefined
+      })
+      const rows = yield* store.until("events", runId, look)
+      const page = yield* Effect.forEach(rows, ({ event }, at) =>
+        Effect.map(readJson(AgentEvent, runId, event), (read) => ({ ...read, offset: from + at }))
+      )
+      return [page, page.length > 0 ? Option.some(from + page.length) : Option.none()] as const
+    })
+  )
+
+/** Answers a pending request, from any process on the store. Only the first answer counts. */
+export const answer = (runId: string, requestId: string, given: Answer): Effect.Effect<void, DurableError, Durable> =>
+  withRunner((runner) => runner.answer(runId, requestId, given))
+
+/** Cancels a run with its remote tasks, and waits until it has stopped. One that has ended stays as it is. */
+export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable> =>
+  withRunner((runner) => runner.cancel(runId))
+
+/** Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again. */
+export const prune = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, DurableError, Durable> =>
+  withRunner((runner) => runner.prune(toMillis("olderThan", options.olderThan)))

@@ -1,0 +1,129 @@
+/**
+ * The two ways to run workflows: alone on a SQLite file, or as one of many runners on a shared database.
+ */
+import { mkdirSync, realpathSync, existsSync } from "node:fs"
+import { basename, dirname, join, resolve } from "node:path"
+import { pathToFileURL } from "node:url"
+import * as NodeCrypto from "@effect/platform-node-shared/NodeCrypto"
+import * as ClusterWorkflowEngine from "effect/cluster/ClusterWorkflowEngine"
+import type { MessageStorage } from "effect/cluster/MessageStorage"
+import * as RunnerAddress from "effect/cluster/RunnerAddress"
+import * as RunnerHealth from "effect/cluster/RunnerHealth"
+import * as Runners from "effect/cluster/Runners"
+import * as RunnerStorage from "effect/cluster/RunnerStorage"
+import * as Sharding from "effect/cluster/Sharding"
+import * as ShardingConfig from "effect/cluster/ShardingConfig"
+import * as SocketRunner from "effect/cluster/SocketRunner"
+import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
+import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
+import * as Deferred from "effect/Deferred"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Reactivity from "effect/reactivity/Reactivity"
+import * as RpcSerialization from "effect/rpc/RpcSerialization"
+import { SqlClient } from "effect/sql/SqlClient"
+import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
+import { describeThrown } from "../call/ToolError.ts"
+import { requirePeer } from "../providers/peer.ts"
+import { type DurableError, refusal } from "./DurableError.ts"
+import { prepareTables, unavailable } from "./tables.ts"
+
+export type Engine = WorkflowEngine | Sharding.Sharding | MessageStorage
+
+const messages = SqlMessageStorage.layer.pipe(
+  Layer.provide([NodeCrypto.layerDigest, Layer.effectDiscard(prepareTables)])
+)
+
+const cannotOpen = (filename: string, thrown: unknown): DurableError =>
+  refusal("Unavailable", `The database "${filename}" cannot be opened: ${describeThrown(thrown)}`)
+
+/** Opens a file that no other process may use meanwhile. The system lets go of the lock however this process ends. */
+const openAlone = Effect.fnUntraced(function* (filename: string) {
+  const { LibsqlClient, path } = yield* Effect.try({
+    try: () => {
+      const { LibsqlClient } = requirePeer<typeof import("@effect/sql-libsql")>("@effect/sql-libsql")
+      const folder = dirname(resolve(filename))
+      mkdirSync(folder, { recursive: true })
+      return {
+        LibsqlClient,
+        path: existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
+      }
+    },
+    catch: (thrown) => cannotOpen(filename, thrown)
+  })
+  const open = (file: string) =>
+    Effect.catchDefect(LibsqlClient.make({ url: pathToFileURL(file) }), (defect) => cannotOpen(filename, defect))
+
+  const lock = yield* open(`${path}-lock`)
+  const held = Deferred.makeUnsafe<void, DurableError>()
+  const inUse = refusal(
+    "FileInUse",
+    `The database "${filename}" is in use by another runner; stop it, or use Durable.layerCluster`
+  )
+  yield* lock.withTransaction(Effect.andThen(Deferred.succeed(held, undefined), Effect.never)).pipe(
+    Effect.catchCause(() => Deferred.fail(held, inUse)),
+    Effect.forkScoped
+  )
+  yield* Deferred.await(held)
+
+  const sql = yield* open(path)
+  yield* Effect.provideService(prepareTables, SqlClient, sql)
+  yield* Effect.mapError(sql`pragma journal_mode = wal`, unavailable)
+  return sql
+})
+
+export const embedded = (
+  filename: string,
+  drainTimeout: Duration.Input
+): Layer.Layer<Engine | SqlClient, DurableError> =>
+  ClusterWorkflowEngine.layer.pipe(
+    Layer.provideMerge(Sharding.layer),
+    Layer.provide(Runners.layerNoop),
+    Layer.provideMerge(messages),
+    Layer.provide([RunnerStorage.layerMemory, RunnerHealth.layerNoop]),
+    Layer.provide(
+      ShardingConfig.layer({ entityTerminationTimeout: drainTimeout, entityMessagePollInterval: "1 second" })
+    ),
+    Layer.provideMerge(Layer.provide(Layer.effect(SqlClient, openAlone(filename)), Reactivity.layer)),
+    Layer.fresh
+  )
+
+export const clustered = (
+  host: string,
+  port: number,
+  drainTimeout: Duration.Input
+): Layer.Layer<Engine, DurableError, SqlClient> =>
+  Layer.unwrap(
+    Effect.map(
+      Effect.promise(() => import("@effect/platform-node-shared/NodeClusterSocket")),
+      (sockets) =>
+        ClusterWorkflowEngine.layer.pipe(
+          Layer.provideMerge(SocketRunner.layer),
+          Layer.provide([sockets.layerSocketServer, Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)]),
+          Layer.provide([sockets.layerClientProtocol, SqlRunnerStorage.layer]),
+          Layer.provideMerge(messages),
+          Layer.provide([
+            RpcSerialization.layerNdjson,
+            ShardingConfig.layer({
+              runnerAddress: Option.some(RunnerAddress.make(host, port)),
+              entityTerminationTimeout: drainTimeout,
+              // Effect's defaults take over from a dead runner several times more slowly.
+              shardLockExpiration: "10 seconds",
+              shardLockRefreshInterval: "2 seconds",
+              refreshAssignmentsInterval: "500 millis",
+              runnerHealthCheckInterval: "2 seconds",
+              entityMessagePollInterval: "500 millis"
+            })
+          ]),
+          Layer.catchTag("SqlError", (error) => Layer.effectContext<Engine, DurableError, never>(unavailable(error))),
+          Layer.catchTag("SocketServerError", ({ reason }) =>
+            Layer.effectContext<Engine, DurableError, never>(
+              refusal("Unavailable", `The runner cannot listen on ${host}:${port}: ${describeThrown(reason.cause)}`)
+            )
+          ),
+          Layer.fresh
+        )
+    )
+  )

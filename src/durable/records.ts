@@ -1,0 +1,63 @@
+/**
+ * What is stored of a run, and how it is read back.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Limits } from "../agent/replay/state.ts"
+import { CatalogError } from "../call/CatalogError.ts"
+import { RunError } from "../call/RunError.ts"
+import { Message, Usage } from "../message/Message.ts"
+import { type DurableError, refusal } from "./DurableError.ts"
+
+/** What a run was started with. */
+export const Order = Schema.Struct({
+  input: Schema.Json,
+  history: Schema.Array(Message),
+  limits: Limits,
+  context: Schema.optionalKey(Schema.Json),
+  /** Milliseconds since the epoch. */
+  deadline: Schema.optionalKey(Schema.Finite)
+})
+export type Order = typeof Order.Type
+
+export const Outcome = Schema.Union([
+  Schema.Struct({
+    result: Schema.Struct({
+      text: Schema.String,
+      messages: Schema.Array(Message),
+      usage: Usage,
+      stopReason: Schema.String
+    })
+  }),
+  Schema.Struct({ error: Schema.Union([RunError, CatalogError]) })
+])
+export type Outcome = typeof Outcome.Type
+
+/** A blocked run cannot go on with the agents as they are now. It is tried again when a runner starts. */
+export type State = "running" | "blocked" | "completed" | "failed" | "cancelled"
+
+export const hasEnded = (state: string): boolean => state !== "running" && state !== "blocked"
+
+export interface Row {
+  readonly runId: string
+  /** Keys the workflow, so that a pruned run's id can be used again. */
+  readonly execution: string
+  readonly agentId: string
+  readonly state: State
+  /** Counts the replays. Only the latest may write, and its number names the signal that wakes the run. */
+  readonly attempt: number
+  /** Whether something has been stored for the run that no attempt has seen. */
+  readonly due: number
+  readonly cancelling: number
+  readonly createdAt: number
+  readonly updatedAt: number
+}
+
+export const readJson = <A>(
+  schema: Schema.Codec<A, unknown>,
+  runId: string,
+  text: string | null
+): Effect.Effect<A, DurableError> =>
+  Effect.mapError(Schema.decodeUnknownEffect(Schema.fromJsonString(schema))(text), ({ message }) =>
+    refusal("Damaged", `What is stored of the run "${runId}" is damaged: ${message}`)
+  )
