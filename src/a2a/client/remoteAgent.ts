@@ -127,6 +127,7 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
     inputSchema: compile(skill.inputSchema ?? (link.freeForm ? anySchema : messageSchema)),
     outputSchema: skill.outputSchema && compile(skill.outputSchema),
     timeout,
+    skill: { reattaches: true },
     execute: (input: unknown) =>
       Effect.flatMap(currentFrame, (frame) =>
         Effect.mapBoth(call(frame, skill, input), {

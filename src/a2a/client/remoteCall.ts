@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import { CurrentCheckpoint } from "../../call/checkpoint.ts"
 import type { Frame } from "../../call/frame.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
 import { requestInput } from "../../call/requestInput.ts"
@@ -15,12 +16,15 @@ import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
 import { isRecord } from "../../schema/json.ts"
 import { isCredential } from "../../call/credentials.ts"
+import { stepKey } from "../../tool/execution.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
 import * as A2a from "../protocol.ts"
+import { Inbound } from "../server/inbound.ts"
 import type { Bounds } from "./limits.ts"
+import { reattach } from "./reattach.ts"
 import { Relay } from "./relay.ts"
-import { abandon, type RemoteTask, send } from "./remoteTask.ts"
-import { digest, partsOf, TaskView } from "./taskView.ts"
+import { abandon, detach, type RemoteTask, send } from "./remoteTask.ts"
+import { digest, paramsIn, partsOf, TaskView } from "./taskView.ts"
 import { encodeThread, type Thread } from "./thread.ts"
 import type { Transport } from "./transport.ts"
 
@@ -52,7 +56,8 @@ const finite = (limit: number): number | undefined => (limit === Infinity ? unde
 const opening = (
   { extension, frame, input, skill, team, timeout }: RemoteCall,
   key: string,
-  now: number
+  now: number,
+  durable: true | undefined
 ): A2a.Message => {
   const { deadline, maxDepth, metadata, meter, runId } = frame.tree
   const parts = [input, ...frame.attachments.map(A2a.toWirePart)]
@@ -67,7 +72,10 @@ const opening = (
     timeoutMs: finite(timeout),
     tokensLeft: finite(meter.tokensLeft())
   }
-  return { ...message, ...carrying({ skill, runId, key, path: frame.path.slice(0, -1), metadata, team, ...limits }) }
+  return {
+    ...message,
+    ...carrying({ skill, runId, key, path: frame.path.slice(0, -1), metadata, team, durable, ...limits })
+  }
 }
 
 const answering = ({ contextId, requestId, taskId }: Thread, answer: Answer, seed: unknown): A2a.Message => ({
@@ -119,28 +127,37 @@ const askerOf = (frame: Frame, key: string, { id, path }: InputRequest): Frame =
   return { ...frame, key: asker, parentKey: parentKey === key ? frame.key : parentKey, path }
 }
 
-/** However it ends, it leaves no remote task at work, except one whose `thread` it returns. */
+/** However it ends, it leaves no remote task at work, except one whose `thread` it returns or whose run will be back. */
 export const remoteCall = Effect.fnUntraced(function* (
   call: RemoteCall
 ): Effect.fn.Return<ReadonlyArray<Part>, ToolReason> {
   const { card, extension, frame, thread } = call
   // Attempts share the counter. Each has its own key, or servers at any depth would take it for a repeat of the last.
   const attempt = frame.children.count++
-  const key = attempt === 0 ? frame.key : `${frame.key}~${attempt}`
+  const key = attempt === 0 ? stepKey(frame) : `${stepKey(frame)}~${attempt}`
+  const checkpoint = yield* CurrentCheckpoint
+  // A question from below a durable caller must be able to wait as long as that caller can.
+  const isDurable = checkpoint !== undefined || paramsIn((yield* Inbound)?.message.metadata)?.durable === true
   const seed = [frame.tree.runId, key]
   const view = new TaskView(!extension)
   const task: RemoteTask = {
     transport: yield* call.connect,
     view,
     bounds: call.bounds,
-    relay: new Relay(frame, card, key, thread !== undefined)
+    relay: new Relay(frame, card, key, thread !== undefined),
+    onNamed: checkpoint && ((taskId) => checkpoint.save({ taskId }))
   }
   const now = yield* Clock.currentTimeMillis
 
   const converse = Effect.gen(function* () {
-    if (thread === undefined) {
-      yield* send(task, opening(call, key, now), extension ? undefined : { skillId: call.skill })
-    } else {
+    const isAttached = yield* reattach(task, checkpoint, extension)
+    if (!isAttached && thread === undefined) {
+      yield* send(
+        task,
+        opening(call, key, now, isDurable || undefined),
+        extension ? undefined : { skillId: call.skill }
+      )
+    } else if (!isAttached && thread) {
       view.resume(thread.asked)
       const answer = answering(thread, call.input.text ?? "", seed)
       yield* send(task, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
@@ -148,7 +165,9 @@ export const remoteCall = Effect.fnUntraced(function* (
     for (let turn = 0; view.status.state === "TASK_STATE_INPUT_REQUIRED"; turn++) {
       const { contextId, id: taskId = "", request: given, status } = view
       const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
-      const request: InputRequest = given ?? { kind: "question", id: `${key}/${turn}`, path: frame.path, question }
+      // A replay counts turns from where it finds the task, so there a question is known by its message.
+      const id = `${key}/${checkpoint ? digest([status.message?.messageId, question]).slice(0, 8) : turn}`
+      const request: InputRequest = given ?? { kind: "question", id, path: frame.path, question }
       const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: digest(status) }
       const answer = yield* requestInput(frame, request, askerOf(frame, key, request))
       // An approval is never left to the calling model.
@@ -156,13 +175,13 @@ export const remoteCall = Effect.fnUntraced(function* (
       if (answer === null && given === undefined) return yield* new Unanswered({ question })
       task.transport = yield* call.connect
       view.resume(waiting.asked)
-      yield* send(task, answering(waiting, answer, [seed, turn]))
+      yield* send(task, answering(waiting, answer, [seed, request.id, turn]))
     }
     return view.status.state === "TASK_STATE_COMPLETED" ? view.result : yield* failureOf(view)
   })
 
   return yield* converse.pipe(
-    Effect.onError(() => abandon(task)),
+    Effect.onError(() => (checkpoint?.isLeaving() ? detach(task) : abandon(task))),
     Effect.ensuring(
       Effect.sync(() => {
         const hasWorked = view.id !== undefined || view.isSettled

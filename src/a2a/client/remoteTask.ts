@@ -22,6 +22,8 @@ export interface RemoteTask {
   readonly view: TaskView
   readonly relay: Relay
   readonly bounds: Bounds
+  /** Hears the task's id as soon as the agent has given it. */
+  readonly onNamed?: ((taskId: string) => Effect.Effect<void>) | undefined
 }
 
 /** Reads the replies to a request until the task settles or they end. */
@@ -33,7 +35,9 @@ const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Repli
   for (let isFirst = isSend; !view.isSettled; isFirst = false) {
     const event = yield* replies.next
     if (event === null) break
+    const known = view.id
     const isNews = view.fold(event, isFirst)
+    if (task.onNamed && view.id !== undefined && known === undefined) yield* task.onNamed(view.id)
     yield* relay.pass(event, isNews && !view.isSettled)
     if (view.size > task.bounds.resultBytes) return yield* tooLarge("the agent's result", "resultBytes", task.bounds)
     // A task that still waits for an answer which was lost would leave a subscriber waiting too.
@@ -83,6 +87,10 @@ const poll = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
   }
 })
 
+/** Follows a task that exists, with no open request for it, until it ends or waits for its caller. */
+export const follow = (task: RemoteTask, id: string, cause?: Mishap): Effect.Effect<void, Failure> =>
+  task.transport.streaming ? recover(task, id, cause) : poll(task, id)
+
 const unnamed = ({ address, streaming }: Transport): Failure =>
   streaming
     ? new Disconnected({ address, detail: "the stream ended before it named a task" })
@@ -100,7 +108,7 @@ export const send = Effect.fnUntraced(function* (
   if (view.id === undefined) return yield* failure ?? unnamed(transport)
   if (failure?.isRetryable) return yield* lost(task, failure)
   if (failure && failure._tag !== "Disconnected") return yield* failure
-  return yield* transport.streaming ? recover(task, view.id, failure) : poll(task, view.id)
+  return yield* follow(task, view.id, failure)
 })
 
 const cancel = Effect.fnUntraced(function* (task: RemoteTask) {
@@ -129,3 +137,6 @@ export const abandon = (task: RemoteTask): Effect.Effect<void> =>
       })
     )
   })
+
+/** Stops listening, and leaves the task at work. */
+export const detach = (task: RemoteTask): Effect.Effect<void> => Effect.sync(() => task.open?.exchange.destroy())
