@@ -15,6 +15,8 @@ import { paramsIn, partsOf } from "./taskView.ts"
 const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
 const decodeUsage = Schema.decodeUnknownOption(Usage)
 
+const totalOf = ({ inputTokens, outputTokens }: Tokens): number => inputTokens + outputTokens
+
 const tokensSince = (before: Tokens, now: Tokens): Tokens => {
   const since = (kind: keyof Tokens): number => Math.max(0, now[kind] - before[kind])
   return {
@@ -70,6 +72,7 @@ export class Relay {
     if (!task) this.frame.watch?.heard()
     if (this.frame.tree.sink !== undefined && statusUpdate && params?.event !== undefined) {
       if (params.sender !== undefined) this.sender = Result.getOrElse(readCard(params.sender), () => this.card)
+      this.lastSaid = statusUpdate.status.message ?? this.lastSaid
       const event = decodeEvent(params.event)
       return Option.isSome(event) ? forward(this.frame, this.placed(event.value), this.sender) : Effect.void
     }
@@ -80,6 +83,8 @@ export class Relay {
   private record(reported: unknown): void {
     const usage = decodeUsage(reported)
     if (Option.isNone(usage)) return
+    // The events that a stream missed come after a snapshot that has counted them already.
+    if (this.spent && totalOf(usage.value) < totalOf(this.spent)) return
     if (this.spent) this.frame.tree.meter.record(usageSince(this.spent, usage.value))
     this.spent = usage.value
   }

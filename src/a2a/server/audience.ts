@@ -9,17 +9,20 @@ import type { Update } from "./updates.ts"
 export class Audience {
   /** Starts the countdown for a task whose last follower vanished. Unset, the task just goes on. */
   onDeserted: (() => Fiber.Fiber<void>) | undefined
+  /** Its caller speaks the extension, and resubscribes for the events that it missed. */
+  readonly expectsReturn: boolean
+  keptBytes = 0
   private readonly subscribers = new Set<Subscriber>()
   private waiters = 0
   private countdown: Fiber.Fiber<void> | undefined
   private kept: Array<Update> = []
-  private keptBytes = 0
   private readonly card: AgentCard
   private readonly bounds: Bounds
 
-  constructor(card: AgentCard, bounds: Bounds) {
+  constructor(card: AgentCard, bounds: Bounds, expectsReturn: boolean) {
     this.card = card
     this.bounds = bounds
+    this.expectsReturn = expectsReturn
   }
 
   get isFull(): boolean {
@@ -30,13 +33,21 @@ export class Audience {
     return this.keptBytes < this.bounds.backlogBytes
   }
 
+  get hasKept(): boolean {
+    return this.kept.length > 0
+  }
+
+  private get isDeserted(): boolean {
+    return this.subscribers.size + this.waiters === 0
+  }
+
   private stopCountdown(): void {
     this.countdown?.interruptUnsafe()
     this.countdown = undefined
   }
 
   private left(): void {
-    if (this.subscribers.size + this.waiters === 0) this.countdown ??= this.onDeserted?.()
+    if (this.isDeserted) this.countdown ??= this.onDeserted?.()
   }
 
   /** A caller that polls has not vanished, but may do so before its next poll. */
@@ -80,8 +91,12 @@ export class Audience {
 
   /** Hands what was kept to the streams that are open now, if there are any. */
   catchUp(): void {
-    if (this.kept.length === 0 || this.subscribers.size === 0) return
+    if (!this.hasKept || this.subscribers.size === 0) return
     for (const update of this.kept) this.send(update)
+    this.forget()
+  }
+
+  forget(): void {
     this.kept = []
     this.keptBytes = 0
   }
@@ -92,7 +107,7 @@ export class Audience {
 
   /** Sends an event and waits for slow readers. While a vanished caller may still come back, it keeps what it can. */
   publish(update: Update): Effect.Effect<void> {
-    if (this.countdown !== undefined && this.canKeep) this.keep(update)
+    if (this.expectsReturn && this.isDeserted && this.canKeep) this.keep(update)
     this.send(update)
     const slow = [...this.subscribers].filter((subscriber) => subscriber.isFull)
     if (slow.length === 0) return Effect.void
@@ -107,10 +122,10 @@ export class Audience {
     for (const subscriber of all) subscriber.end()
   }
 
-  /** Ends every stream for good. */
+  /** Ends every stream. What was kept stays for a caller that may come back. */
   close(): void {
     this.onDeserted = undefined
-    this.kept = []
+    if (!this.expectsReturn) this.forget()
     this.dismiss()
   }
 }

@@ -1,5 +1,6 @@
 import * as Tracer from "effect/Tracer"
 import { isCredential } from "../../call/credentials.ts"
+import { extensionUri } from "../extension.ts"
 import { type Caller, header } from "./exchange.ts"
 
 const transport =
@@ -22,6 +23,9 @@ export const readMetadata = (
   const kept = Object.entries(declared).filter(([key]) => key.toLowerCase() !== credentialHeader)
   return Object.fromEntries([...fromHeaders, ...kept])
 }
+
+export const asksForExtension = (caller: Caller): boolean =>
+  ["a2a-extensions", "x-a2a-extensions"].some((name) => header(caller, name)?.includes(extensionUri))
 
 const traceparent = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(-|$)/
 

@@ -19,7 +19,7 @@ export interface Limits {
   readonly taskTimeout?: Duration.Input | undefined
   /** Tasks at work or awaiting input. One more gets HTTP 503, which is safe to retry. Default: 4,096. */
   readonly runningTasks?: number | undefined
-  /** Finished tasks that can still be read. The oldest go first. Default: 10,000. */
+  /** Finished tasks that can still be read. The oldest go first, and durable callers' last. Default: 10,000. */
   readonly storedTasks?: number | undefined
   /** The messages and results of all tasks. Finished ones make room; running ones cause HTTP 503. Default: 128 MiB. */
   readonly storedBytes?: number | undefined
@@ -29,7 +29,7 @@ export interface Limits {
   readonly durableTaskExpiry?: Duration.Input | undefined
   /** The streams on one task. Default: 32. */
   readonly subscribers?: number | undefined
-  /** The events that may wait for one stream before the task waits too. Default: 256 KiB. */
+  /** The events that may wait for one stream before the task waits too, or for a caller that is away. Default: 256 KiB. */
   readonly backlogBytes?: number | undefined
   /** How long a reader may hold its task up before it is disconnected. Default: 30 seconds. */
   readonly stallTimeout?: Duration.Input | undefined

@@ -10,6 +10,7 @@ import { type AnswerParams, type CallParams, extensionUri } from "../extension.t
 import type * as Wire from "../protocol.ts"
 import { Audience } from "./audience.ts"
 import type { Caller } from "./exchange.ts"
+import { asksForExtension } from "./headers.ts"
 import { namedSkill, readAnswer } from "./input.ts"
 import { listTasks, type Page } from "./listing.ts"
 import type { RawReply } from "./onMessage.ts"
@@ -90,7 +91,7 @@ export const makeOperations = (host: Host): Operations => {
       isDurable: params?.durable === true,
       isRaw: raw !== undefined
     }
-    const task = new Task(owner, new Audience(host.card, host.bounds), host.bounds, host.clock)
+    const task = new Task(owner, new Audience(host.card, host.bounds, params !== undefined), host.bounds, host.clock)
     store.add(task, !message.contextId)
     record(task, message, request.bytes)
     const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
@@ -164,7 +165,7 @@ export const makeOperations = (host: Host): Operations => {
   }, Effect.uninterruptible)
 
   const streamOf = (event: Wire.StreamEvent): Subscriber =>
-    new Audience(host.card, host.bounds).subscribe(toJson(event), true)
+    new Audience(host.card, host.bounds, false).subscribe(toJson(event), true)
 
   const finalized = (wait: Effect.Effect<unknown>): Effect.Effect<void> =>
     Effect.timeoutOrElse(Effect.asVoid(wait), {
@@ -207,7 +208,7 @@ export const makeOperations = (host: Host): Operations => {
 
     subscribeToTask: Effect.fnUntraced(function* (request) {
       const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      if (task.isOver) {
+      if (task.isOver && !(task.audience.hasKept && asksForExtension(request.caller))) {
         return yield* refuse("UnsupportedOperation", `The task has ended (${task.status.state}); read it with GetTask`)
       }
       return task.audience.isFull ? yield* crowded : task.subscribe({ endIfBlocked: false })

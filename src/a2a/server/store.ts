@@ -72,7 +72,16 @@ export class Store {
     if (context !== undefined && --context.tasks === 0) this.contexts.delete(contextId)
   }
 
-  /** The fuller lane makes room, so that neither kind of caller can push the other's results out. */
+  /**
+   * The tasks of durable callers go last. The others keep a tenth of the room, or a week of durable results would leave
+   * a caller that polls nothing to fetch.
+   */
+  private firstToGo(held: "count" | "bytes", limit: number): Lane {
+    const { durable, ordinary } = this
+    const canSpare = ordinary.count > 1 && ordinary[held] > limit / 10
+    return canSpare || durable.count <= 1 ? ordinary : durable
+  }
+
   private evict(): void {
     const { bounds, durable, ordinary } = this
     const now = this.clock.currentTimeMillisUnsafe()
@@ -80,12 +89,11 @@ export class Store {
       while (lane.oldest !== undefined && lane.oldest.expiresAt <= now) this.dropOldest(lane)
     }
     while (ordinary.count + durable.count > bounds.storedTasks) {
-      this.dropOldest(durable.count > ordinary.count ? durable : ordinary)
+      this.dropOldest(this.firstToGo("count", bounds.storedTasks))
     }
-    // A lane's newest result stays whatever its size, so that its caller can fetch it.
-    const spare = (lane: Lane): number => (lane.count > 1 ? lane.bytes : 0)
     while (this.runningBytes + ordinary.bytes + durable.bytes > bounds.storedBytes) {
-      const lane = spare(durable) > spare(ordinary) ? durable : ordinary
+      const lane = this.firstToGo("bytes", bounds.storedBytes)
+      // A lane's newest result stays whatever its size, so that its caller can fetch it.
       if (lane.count <= 1) return
       this.dropOldest(lane)
     }
@@ -148,7 +156,7 @@ export class Store {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined || !this.running.delete(task)) return
     this.runningBytes -= entry.bytes
-    entry.bytes += task.resultBytes
+    entry.bytes += task.resultBytes + task.audience.keptBytes
     entry.expiresAt = this.clock.currentTimeMillisUnsafe() + task.expiry
     const lane = task.isDurable ? this.durable : this.ordinary
     lane.push(entry)

@@ -106,7 +106,11 @@ export class Task implements TaskIds {
   private moveTo(state: Wire.TaskState, text: string | undefined, params: UpdateParams): void {
     this.status = this.statusOf(state, text)
     this.params = params
-    this.audience.send({ json: statusJson(this, this.status, { ...params, usage: this.meter.usage }) })
+    this.announce()
+  }
+
+  private announce(): void {
+    this.audience.send({ json: statusJson(this, this.status, { ...this.params, usage: this.meter.usage }) })
   }
 
   /** `historyLength` keeps only that many of the latest messages. */
@@ -124,10 +128,18 @@ export class Task implements TaskIds {
 
   /** A stream of the task as it is now and then of its updates. With `endIfBlocked`, a request for input is all of it. */
   subscribe(options: { readonly historyLength?: number | undefined; readonly endIfBlocked: boolean }): Subscriber {
-    const isBlocked = this.question !== undefined
-    const first = toJson({ task: this.snapshot(options.historyLength) })
-    const subscriber = this.audience.subscribe(first, this.isOver || (isBlocked && options.endIfBlocked))
-    if (!isBlocked) this.audience.catchUp()
+    const { audience } = this
+    const task = this.snapshot(options.historyLength)
+    if (this.question !== undefined) return audience.subscribe(toJson({ task }), options.endIfBlocked)
+    if (this.isOver && !audience.hasKept) return audience.subscribe(toJson({ task }), true)
+    // A caller that comes back has had the latest progress or is about to, and it stops reading at a terminal state.
+    const status = audience.expectsReturn ? this.statusOf("TASK_STATE_WORKING") : task.status
+    const subscriber = audience.subscribe(toJson({ task: { ...task, status } }), false)
+    audience.catchUp()
+    if (this.isOver) {
+      this.announce()
+      audience.dismiss()
+    }
     return subscriber
   }
 
@@ -191,6 +203,7 @@ export class Task implements TaskIds {
   private end(state: Wire.TaskState, text: string | undefined, params: UpdateParams): void {
     this.question = undefined
     this.moveTo(state, text, params)
+    if (state === "TASK_STATE_CANCELED" && !this.isDurable) this.audience.forget()
     this.audience.close()
     this.settled.openUnsafe()
   }

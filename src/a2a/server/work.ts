@@ -17,10 +17,10 @@ import { describeThrown, ToolError, withCause } from "../../call/ToolError.ts"
 import { Cancelled, Failed, TimedOut } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { invoke } from "../../tool/pipeline.ts"
-import { type CallParams, extensionUri } from "../extension.ts"
+import type { CallParams } from "../extension.ts"
 import { type Message, toWirePart } from "../protocol.ts"
-import { type Caller, header } from "./exchange.ts"
-import { readMetadata, readParentSpan } from "./headers.ts"
+import type { Caller } from "./exchange.ts"
+import { asksForExtension, readMetadata, readParentSpan } from "./headers.ts"
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { Bounds } from "./limits.ts"
@@ -66,9 +66,7 @@ const withoutPayload = (event: AgentEvent): AgentEvent => {
 const withoutMessages = (event: AgentEvent): AgentEvent =>
   event._tag === "AgentFinished" ? { ...event, result: { ...event.result, messages: [] } } : event
 
-const speaksExtension = ({ caller, params }: Order): boolean =>
-  params !== undefined ||
-  ["a2a-extensions", "x-a2a-extensions"].some((name) => header(caller, name)?.includes(extensionUri))
+const speaksExtension = ({ caller, params }: Order): boolean => params !== undefined || asksForExtension(caller)
 
 /**
  * The caller emits the start and end of its own call, and `InputRequested` when it sees input-required.
