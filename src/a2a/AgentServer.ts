@@ -18,6 +18,7 @@ import { Inbound } from "./server/inbound.ts"
 import { type Limits, toBounds } from "./server/limits.ts"
 import { listen, type Tls } from "./server/listener.ts"
 import type { OnMessage } from "./server/onMessage.ts"
+import { toBound, toDialled } from "./server/port.ts"
 import type { AcceptTeam } from "./server/team.ts"
 
 export type { Limits } from "./server/limits.ts"
@@ -115,13 +116,6 @@ const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.f
   }
 })
 
-/** A host as it is written in an address. One that means "every interface" is reached through loopback. */
-const toDialled = (host: string): string => {
-  if (host === "0.0.0.0") return "127.0.0.1"
-  if (host === "::") return "[::1]"
-  return host.includes(":") ? `[${host}]` : host
-}
-
 /** Serves an agent until the scope closes. Its skills run with the services and `Executor` layers in scope here. */
 export const make = <R>(
   agent: Agent<R>,
@@ -129,7 +123,7 @@ export const make = <R>(
 ): Effect.Effect<AgentServer, ConnectError, R | Scope.Scope> =>
   Effect.gen(function* () {
     const settings = yield* toSettings(options)
-    const host = (options.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
+    const host = toBound(options.host)
     const scheme = options.tls === undefined ? "a2a" : "a2as"
     const addressAt = (port: number): string => `${scheme}://${toDialled(host)}:${port}${settings.path}`
     const wanted = options.port ?? 0

@@ -7,14 +7,10 @@ import type { Socket } from "node:net"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as Predicate from "effect/Predicate"
-import { AddressInUse, CannotListen } from "../../call/ConnectError.ts"
-import { describeThrown } from "../../call/ToolError.ts"
 import type { Handler } from "./exchange.ts"
 import type { Bounds } from "./limits.ts"
 import { exchange } from "./nodeExchange.ts"
-
-type Fault = AddressInUse | CannotListen
+import { bind, type Fault, portOf, unbind } from "./port.ts"
 
 type Pem = string | Buffer
 
@@ -38,11 +34,6 @@ export interface Listener {
 const keepAliveTimeout = 65_000
 const flushTimeout = 1000
 
-const toFault = (thrown: unknown): Fault =>
-  Predicate.hasProperty(thrown, "code") && thrown.code === "EADDRINUSE"
-    ? new AddressInUse()
-    : new CannotListen({ detail: describeThrown(thrown) })
-
 /** Node reads 0 as no limit, and its timers stop short of 2³¹. */
 const toNodeTimeout = (millis: number): number => Math.min(Math.max(1, Math.ceil(millis)), 2 ** 30)
 
@@ -61,30 +52,6 @@ const create = (tls: Tls | undefined, { requestTimeout }: Bounds, onRequest: Req
   const { ca, cert, key } = tls
   if (!key || !cert) throw new TypeError("tls needs both a key and a cert")
   return createSecureServer({ ...options, ca, cert, key, handshakeTimeout: timeout }, onRequest)
-}
-
-const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, Fault> =>
-  Effect.callback((resume) => {
-    try {
-      const server = make()
-      // It stays attached, so that a later failure to accept one connection does not end the process.
-      server.on("error", (error) => resume(Effect.fail(toFault(error))))
-      server.listen({ host, port }, () => resume(Effect.succeed(server)))
-    } catch (thrown) {
-      resume(Effect.fail(toFault(thrown)))
-    }
-  })
-
-const unbind = (server: Server, sockets: Iterable<Socket> = []): Effect.Effect<void> =>
-  Effect.callback((resume) => {
-    server.close(() => resume(Effect.void))
-    server.closeAllConnections()
-    for (const socket of sockets) socket.destroy()
-  })
-
-const portOf = (server: Server): number => {
-  const address = server.address()
-  return typeof address === "object" && address !== null ? address.port : 0
 }
 
 type Servers = readonly [Server, ...Array<Server>]

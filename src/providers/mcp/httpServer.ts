@@ -8,10 +8,9 @@ import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
-import { AddressInUse, CannotListen, ConnectError } from "../../call/ConnectError.ts"
-import { describeThrown } from "../../call/ToolError.ts"
+import { bind, portOf, toBound, toDialled, unbind } from "../../a2a/server/port.ts"
+import { ConnectError } from "../../call/ConnectError.ts"
 import type { Toolbox } from "../../tool/Toolbox.ts"
 import type { HttpServer, ServeHttpOptions } from "./options.ts"
 import { protocols, registrations } from "./server.ts"
@@ -46,37 +45,12 @@ const exchange = async (handle: Handler, request: IncomingMessage, response: Ser
   await pipeline(reply.body ?? [], response)
 }
 
-const listen = (server: Server, host: string, port: number): Effect.Effect<number, unknown> =>
-  Effect.callback((resume) => {
-    // It stays attached, so that a later failure to accept one connection does not end the process.
-    server.on("error", (error) => resume(Effect.fail(error)))
-    try {
-      server.listen({ host, port }, () => {
-        const address = server.address()
-        resume(Effect.succeed(Predicate.hasProperty(address, "port") ? address.port : port))
-      })
-    } catch (thrown) {
-      resume(Effect.fail(thrown))
-    }
-  })
-
-const close = (server: Server): Effect.Effect<void> =>
-  Effect.callback((resume) => {
-    server.close(() => resume(Effect.void))
-    server.closeAllConnections()
-  })
-
-const urlOf = (host: string, port: number): string => {
-  const dialled = host === "0.0.0.0" ? "127.0.0.1" : host === "::" ? "::1" : host
-  return `http://${dialled.includes(":") ? `[${dialled}]` : dialled}:${port}${path}`
-}
-
 export const serve = Effect.fnUntraced(function* (
   toolbox: Toolbox,
   { name, port: wanted = 0, version, ...options }: ServeHttpOptions
 ): Effect.fn.Return<HttpServer, ConnectError, Scope.Scope> {
-  // Node reads an empty host as every interface.
-  const host = options.host?.replace(/^\[(.*)\]$/, "$1") || "127.0.0.1"
+  const host = toBound(options.host)
+  const urlAt = (port: number): string => `http://${toDialled(host)}:${port}${path}`
   const routes = McpServer.layerHttp({
     name,
     version,
@@ -88,15 +62,14 @@ export const serve = Effect.fnUntraced(function* (
   // Fresh, or two servers built in one layer would share their tools.
   const app = yield* Effect.orDie(HttpRouter.toHttpEffect(Layer.fresh(routes)))
   const handle = HttpEffect.toWebHandlerWith<never, Effect.Services<typeof app>>(yield* Effect.context<never>())(app)
-  const server = createServer((request, response) => {
-    exchange(handle, request, response).catch(() => response.destroy())
-  })
-  const port = yield* Effect.acquireRelease(listen(server, host, wanted), () => close(server)).pipe(
-    Effect.mapError((thrown) => {
-      const inUse = Predicate.hasProperty(thrown, "code") && thrown.code === "EADDRINUSE"
-      const reason = inUse ? new AddressInUse() : new CannotListen({ detail: describeThrown(thrown) })
-      return new ConnectError({ address: urlOf(host, wanted), reason })
+  const make = (): Server =>
+    createServer((request, response) => {
+      exchange(handle, request, response).catch(() => response.destroy())
     })
+  const server = yield* Effect.mapError(
+    Effect.acquireRelease(bind(host, wanted, make), (bound) => unbind(bound)),
+    (reason) => new ConnectError({ address: urlAt(wanted), reason })
   )
-  return { port, url: urlOf(host, port) }
+  const port = portOf(server)
+  return { port, url: urlAt(port) }
 })

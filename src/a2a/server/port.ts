@@ -1,0 +1,50 @@
+/**
+ * Takes and frees a port for a `node:http` server.
+ */
+import type { Server } from "node:http"
+import type { Socket } from "node:net"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { AddressInUse, CannotListen } from "../../call/ConnectError.ts"
+import { describeThrown } from "../../call/ToolError.ts"
+
+export type Fault = AddressInUse | CannotListen
+
+const toFault = (thrown: unknown): Fault =>
+  Predicate.hasProperty(thrown, "code") && thrown.code === "EADDRINUSE"
+    ? new AddressInUse()
+    : new CannotListen({ detail: describeThrown(thrown) })
+
+/** A host as sockets take it. Node would read an empty one as every interface. */
+export const toBound = (host: string | undefined): string => host?.replace(/^\[(.*)\]$/, "$1") || "127.0.0.1"
+
+/** A host as it is written in an address. One that means "every interface" is reached through loopback. */
+export const toDialled = (host: string): string => {
+  if (host === "0.0.0.0") return "127.0.0.1"
+  if (host === "::") return "[::1]"
+  return host.includes(":") ? `[${host}]` : host
+}
+
+export const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, Fault> =>
+  Effect.callback((resume) => {
+    try {
+      const server = make()
+      // It stays attached, so that a later failure to accept one connection does not end the process.
+      server.on("error", (error) => resume(Effect.fail(toFault(error))))
+      server.listen({ host, port }, () => resume(Effect.succeed(server)))
+    } catch (thrown) {
+      resume(Effect.fail(toFault(thrown)))
+    }
+  })
+
+export const unbind = (server: Server, sockets: Iterable<Socket> = []): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    server.close(() => resume(Effect.void))
+    server.closeAllConnections()
+    for (const socket of sockets) socket.destroy()
+  })
+
+export const portOf = (server: Server): number => {
+  const address = server.address()
+  return typeof address === "object" && address !== null ? address.port : 0
+}
