@@ -1,3 +1,4 @@
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -63,19 +64,22 @@ export interface AgentTools {
 const labelOf = (raw: unknown, index: number): string =>
   (Predicate.isObject(raw) ? [raw.agentId, raw.name] : []).find(Predicate.isString) ?? `card ${index}`
 
-const identityOf = (card: AgentCard): string =>
+const placeOf = (card: AgentCard): string =>
   JSON.stringify([card.agentId, addressOf(card.endpoint), card.protocol?.tenant])
+
+/** Tells cards apart by id and address, so that names outlast a change of wording, or else by all that they say. */
+const identityAmong = (cards: ReadonlyArray<AgentCard>): ((card: AgentCard) => string) => {
+  const byPlace = Arr.groupBy(cards, placeOf)
+  return (card) => (byPlace[placeOf(card)]?.length === 1 ? placeOf(card) : JSON.stringify(card))
+}
 
 const readCards = (raws: ReadonlyArray<unknown>): { cards: Array<AgentCard>; skipped: AgentTools["skipped"] } => {
   const cards = new Map<string, AgentCard>()
   const skipped: AgentTools["skipped"] = []
   raws.forEach((raw, index) => {
     const card = readCard(raw)
-    if (Result.isFailure(card)) return skipped.push({ agentId: labelOf(raw, index), reason: card.failure })
-    const known = cards.get(identityOf(card.success))
-    if (known === undefined) return cards.set(identityOf(card.success), card.success)
-    if (JSON.stringify(known) === JSON.stringify(card.success)) return undefined
-    return skipped.push({ agentId: known.agentId, reason: "an earlier card has the same id and address" })
+    if (Result.isSuccess(card)) cards.set(JSON.stringify(card.success), card.success)
+    else skipped.push({ agentId: labelOf(raw, index), reason: card.failure })
   })
   return { cards: [...cards.values()], skipped }
 }
@@ -137,6 +141,7 @@ export const buildAgentTools = (
         headers: headers && (async () => (await headers(card)) ?? {})
       }).tools.map((tool) => ({ card, tool, skillName: tool.skill?.name ?? tool.id }))
     )
+  const identityOf = identityAmong(read.cards)
   const names = legalNames(skills.map(({ card, tool }) => ({ name: tool.id, identity: identityOf(card) + tool.id })))
 
   const toolInfoMap = new Map<string, ToolInfo>()
