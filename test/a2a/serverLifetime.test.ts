@@ -110,6 +110,24 @@ describe("limits", () => {
     expect(new Set((await rpc("ListTasks", {})).result.tasks.map(({ id }) => id))).toEqual(new Set(ids.slice(2)))
   })
 
+  it("pass on answers that there is no room to store", async () => {
+    const lengths = Effect.forEach([1, 2, 3], () => Effect.map(Call.ask("more?"), (answer) => answer.length))
+    const { get, send } = await serve(skill(lengths), { limits: { storedBytes: 10_000 } })
+    const { id } = await send(message({}))
+    for (let i = 0; i < 3; i++) await send(message("x".repeat(6000), { taskId: id }))
+    const task = await get(id)
+    expect(task.artifacts?.[0]?.parts[0]?.data).toEqual([6000, 6000, 6000])
+    expect(JSON.stringify(task.history).length).toBeLessThan(10_000)
+  })
+
+  it("keep a refusal short, however much of the request it quotes", async () => {
+    const { rpc } = await serve([])
+    const long = "x".repeat(100_000)
+    for (const { error } of [await rpc("GetTask", { id: long }), await rpc(long, {})]) {
+      expect(error.message.length).toBeLessThan(1100)
+    }
+  })
+
   it("deliver a long burst of events whole and in order", async () => {
     const texts = Array.from({ length: 3000 }, (_, i) => String(i))
     const burst = Effect.forEach(texts, (text) => Call.progress(text), { discard: true })

@@ -121,8 +121,10 @@ export const makeOperations = (host: Host): Operations => {
     // An answer to a request that was withdrawn must not settle the next one.
     if (params !== undefined && params.requestId !== request?.id) return Effect.succeed({ task })
     if (request === undefined) return refuse("UnsupportedOperation", "The task is working and has asked for no input")
-    record(task, message, bytes)
-    task.lastAnswer = message
+    // Refusing it would keep a full server's tasks from ever ending.
+    if (store.hasRoom(bytes)) record(task, message, bytes)
+    else store.record(task, message.messageId, message.messageId.length)
+    if (task.isRaw) task.lastAnswer = message
     return Effect.succeed({ task, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
   }
 

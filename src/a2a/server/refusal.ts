@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { clip } from "../../schema/json.ts"
 import type { errorCodes } from "../protocol.ts"
 
 /** An A2A error, which each binding writes in its own way. */
@@ -11,11 +12,12 @@ export interface Refusal {
   readonly headers?: Readonly<Record<string, string>>
 }
 
+/** `message` may quote the request, so it is cut short. */
 export const refuse = (
   kind: Refusal["kind"],
   message: string,
   http?: Pick<Refusal, "status" | "headers">
-): Effect.Effect<never, Refusal> => Effect.fail({ kind, message, ...http })
+): Effect.Effect<never, Refusal> => Effect.fail({ kind, message: clip(message, 1000), ...http })
 
 /** Decodes part of a request, and refuses it with the path and the rule that it broke. */
 export const decoder = <A, I>(

@@ -122,11 +122,15 @@ export class Store {
     return (this.contexts.get(contextId)?.principal ?? principal) === principal
   }
 
+  hasRoom(bytes: number): boolean {
+    return this.runningBytes + bytes <= this.bounds.storedBytes
+  }
+
   /** Why there is no room for a new task of this size, if there is none. */
   shortage(bytes: number): string | undefined {
     const { runningTasks, storedBytes } = this.bounds
     if (this.running.size >= runningTasks) return `it is at its limit of ${runningTasks} running tasks`
-    const isTooBig = this.running.size > 0 && this.runningBytes + bytes > storedBytes
+    const isTooBig = this.running.size > 0 && !this.hasRoom(bytes)
     return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
   }
 

@@ -55,7 +55,7 @@ export class Task implements TaskIds {
   resultBytes = 0
   /** When it began, or last got an answer. */
   workingSince: number
-  /** The message that answered the latest request. */
+  /** For `onMessage`: the message that answered the latest request. */
   lastAnswer: Wire.Message | undefined
   /** Set until the handler and its finalizers have ended. */
   fiber: Fiber.Fiber<void> | undefined
