@@ -43,6 +43,20 @@ it("approval refunds only the order that the person approved", async () => {
   ])
 })
 
+it("durable finishes in a second process the run that the first left waiting, and repeats no call", async () => {
+  const { ended } = await launch("examples/durable.ts")
+
+  expectScripted(await ended, [
+    "The first process starts the run.",
+    "  [billing] looks up A-1",
+    "It exits while the run waits.",
+    "The second process approves the request of support > billing.",
+    "  [billing] refunds A-1",
+    "Answer: Your 30 euros are on their way.",
+    "Calls on record: lookup, refund, billing_ask"
+  ])
+})
+
 it("pool restarts only the worker that failed, and loses no ticket", async () => {
   const { code, stderr, stdout } = await runExample("pool")
   const [notice, ...lines] = stdout.trimEnd().split("\n")
