@@ -1,9 +1,11 @@
-import { defineConfig } from "vitest/config"
+import { defaultExclude, defineConfig } from "vitest/config"
 
 export default defineConfig({
   resolve: { tsconfigPaths: true },
   test: {
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
+    // These need a server: npm run test:cluster
+    exclude: [...defaultExclude, "test/cluster/**"],
     // Importing Effect and the SDKs anew for each file would take most of the run.
     isolate: false,
     maxWorkers: 2,

@@ -29,7 +29,7 @@ import { enter } from "../call/tree.ts"
 import { toJson } from "../tool/result.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import { type DurableError, refusal } from "./DurableError.ts"
-import { clustered, embedded, type Engine } from "./engines.ts"
+import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
 import { hasEnded, type Order, readJson, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
 import { Store } from "./store.ts"
@@ -83,17 +83,19 @@ export const layerSqlite = <A extends AnyAgent>(
 
 /**
  * Makes this process one of many runners that share the runs in a PostgreSQL database. The others reach it at `host` and
- * `port`, with no authentication, so keep that address on a private network. Every runner needs the same agents.
+ * `port`, with no authentication, so keep that address on a private network. Every runner needs the same agents, and an
+ * address of its own.
  */
 export const layerCluster = <A extends AnyAgent>(
   options: LayerOptions<A> & { readonly host: string; readonly port: number }
-): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> =>
-  layerOn(
-    (drainTimeout) =>
-      Layer.merge(clustered(options.host, options.port, drainTimeout), Layer.effect(SqlClient, SqlClient)),
+): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> => {
+  const address = runnerAddress(options.host, options.port)
+  return layerOn(
+    (drainTimeout) => Layer.merge(clustered(address, drainTimeout), Layer.effect(SqlClient, SqlClient)),
     "250 millis",
     options
   )
+}
 
 const withRunner = <A, E>(
   use: (runner: Runner) => Effect.Effect<A, E | SqlError>

@@ -19,6 +19,7 @@ import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Reactivity from "effect/reactivity/Reactivity"
@@ -90,9 +91,19 @@ export const embedded = (
     Layer.fresh
   )
 
+/** An address is also the runner's name in the database, so it must mean the same to every runner. */
+export const runnerAddress = (host: string, port: number): RunnerAddress.RunnerAddress => {
+  if (typeof host !== "string" || /^[0.:]*$/.test(host)) {
+    throw new RangeError(`host must be one at which the other runners reach this one, not ${Formatter.format(host)}`)
+  }
+  if (!Number.isInteger(port) || port < 1 || port > 65_535) {
+    throw new RangeError(`port must be a whole number from 1 to 65535, not ${Formatter.format(port)}`)
+  }
+  return RunnerAddress.make(host, port)
+}
+
 export const clustered = (
-  host: string,
-  port: number,
+  address: RunnerAddress.RunnerAddress,
   drainTimeout: Duration.Input
 ): Layer.Layer<Engine, DurableError, SqlClient> =>
   Layer.unwrap(
@@ -107,11 +118,14 @@ export const clustered = (
           Layer.provide([
             RpcSerialization.layerNdjson,
             ShardingConfig.layer({
-              runnerAddress: Option.some(RunnerAddress.make(host, port)),
+              runnerAddress: Option.some(address),
               entityTerminationTimeout: drainTimeout,
+              // Shards are released one by one within the refresh interval, which hundreds overrun on a busy machine.
+              // Stored runs name their shard, so this number is part of the format.
+              shardsPerGroup: 64,
               // Effect's defaults take over from a dead runner several times more slowly.
               shardLockExpiration: "10 seconds",
-              shardLockRefreshInterval: "2 seconds",
+              shardLockRefreshInterval: "3 seconds",
               refreshAssignmentsInterval: "500 millis",
               runnerHealthCheckInterval: "2 seconds",
               entityMessagePollInterval: "500 millis"
@@ -120,7 +134,10 @@ export const clustered = (
           Layer.catchTag("SqlError", (error) => Layer.effectContext<Engine, DurableError, never>(unavailable(error))),
           Layer.catchTag("SocketServerError", ({ reason }) =>
             Layer.effectContext<Engine, DurableError, never>(
-              refusal("Unavailable", `The runner cannot listen on ${host}:${port}: ${describeThrown(reason.cause)}`)
+              refusal(
+                "Unavailable",
+                `The runner cannot listen on ${address.host}:${address.port}: ${describeThrown(reason.cause)}`
+              )
             )
           ),
           Layer.fresh

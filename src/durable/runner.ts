@@ -45,15 +45,25 @@ export class Runner {
     const runner = new Runner(host, Context.pick(WorkflowEngine, Sharding, MessageStorage)(engine))
     yield* store.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked'`
     yield* (yield* WorkflowEngine).register(Run, (payload) => perform(host, payload))
-    for (const row of yield* store.rows(store.sql`due = 1 and state = 'running'`)) yield* runner.wake(row)
+    yield* runner.wakeDue()
+    yield* runner.wakeDue().pipe(Effect.ignore, Effect.delay("5 seconds"), Effect.forever, Effect.forkScoped)
     return runner
   })
+
+  /** Whoever stored a run, an answer or a cancel may have died, or lost the database, before waking the run. */
+  private wakeDue(): Action<void> {
+    const { store } = this
+    return Effect.flatMap(
+      store.rows(store.sql`due = 1 and state in ('running', 'blocked')`),
+      Effect.forEach((row) => this.wake(row), { discard: true })
+    )
+  }
 
   private wake(row: Row): Action<void> {
     return Effect.catchDefect(Effect.provideContext(wake(row), this.engine), (defect) =>
       refusal(
         "Unavailable",
-        `The run "${row.runId}" is stored but could not be woken (${describeThrown(defect)}); join it by its id`
+        `The run "${row.runId}" is stored but could not be woken (${describeThrown(defect)}); it goes on when the database is back`
       )
     )
   }

@@ -41,8 +41,10 @@ export const prepareTables: Effect.Effect<void, DurableError, SqlClient> = Effec
     })
     for (const table of tables) yield* sql.unsafe(`create table if not exists ${table}`)
     const [found] = yield* sql<{ version: number }>`select version from troupe_format order by version desc`
-    if (found === undefined) yield* sql`insert into troupe_format (version) values (${format})`
-    else if (found.version > format) {
+    if (found === undefined) {
+      yield* sql`create index troupe_runs_due on troupe_runs (state) where due = 1`
+      yield* sql`insert into troupe_format (version) values (${format})`
+    } else if (found.version > format) {
       const advice = `this release reads up to ${format}; upgrade effect-troupe`
       yield* refusal("NewerFormat", `The database of durable runs has format ${found.version}, and ${advice}`)
     }

@@ -3,13 +3,15 @@ import assert from "node:assert/strict"
 import { createRequire } from "node:module"
 import * as Troupe from "effect-troupe"
 import * as Agent from "effect-troupe/Agent"
+import { Durable } from "effect-troupe/durable"
 import { EffectAi } from "effect-troupe/effect-ai"
 import { defineModelTools } from "effect-troupe/support"
 import * as Tool from "effect-troupe/Tool"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 
-for (const sdk of ["openai", "@anthropic-ai/sdk", "@langchain/core"]) {
+for (const sdk of ["openai", "@anthropic-ai/sdk", "@langchain/core", "@effect/sql-libsql", "@effect/sql-pg"]) {
   await assert.rejects(import(sdk), { code: "ERR_MODULE_NOT_FOUND" }, `${sdk} must not be installed`)
 }
 
@@ -55,6 +57,9 @@ assert.equal(await Effect.runPromise(Agent.call(local, "multiply", { a: 6, b: 7 
 
 const toolbox = await Effect.runPromise(Troupe.Toolbox.make([multiply]))
 assert.deepEqual(Object.keys(EffectAi.toToolkit(toolbox).tools), ["multiply"])
+
+const embedded = Layer.build(Durable.layerSqlite({ filename: "runs.db", agents: [] }))
+await assert.rejects(Effect.runPromise(Effect.scoped(embedded)), /npm install @effect\/sql-libsql/)
 
 // @ts-expect-error The published types infer a handler's input from its schema.
 Troupe.defineSkill("typo", ({ c }) => c, { inputSchema })
