@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto"
 import type * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import type { SqlError } from "effect/sql/SqlError"
@@ -22,6 +23,8 @@ export interface SqlJournal extends Journal {
    * that found out only stands still, since the loop would take any failure of it for a result.
    */
   readonly lost: Effect.Effect<never, DurableError>
+  /** Writes, in order, what cancelled calls have left, since they do not wait for the database. Each event does so too. */
+  readonly flush: Effect.Effect<void>
 }
 
 export const sqlJournal = Effect.fnUntraced(function* (
@@ -54,6 +57,13 @@ export const sqlJournal = Effect.fnUntraced(function* (
       )
     )
 
+  const unwritten = new Set<Effect.Effect<unknown>>()
+  const flush = turn.withPermit(
+    Effect.suspend(() =>
+      Effect.forEach([...unwritten], (next) => Effect.map(next, () => unwritten.delete(next)), { discard: true })
+    )
+  )
+
   const answerOf = ({ id }: InputRequest): Effect.Effect<Answer | undefined, DurableError | SqlError> =>
     Effect.flatMap(
       sql<{
@@ -79,7 +89,10 @@ export const sqlJournal = Effect.fnUntraced(function* (
         }).pipe(
           Effect.provideService(WorkflowEngine, engine),
           Effect.provideService(WorkflowInstance, instance),
-          Effect.withTracerEnabled(false)
+          Effect.withTracerEnabled(false),
+          // The engine hands a run over by interrupting the fiber that asks, which only another fiber can catch.
+          Effect.forkChild({ startImmediately: true }),
+          Effect.flatMap(Fiber.join)
         )
         const perform = Deferred.await(wanted).pipe(
           Effect.andThen(work),
@@ -115,17 +128,26 @@ export const sqlJournal = Effect.fnUntraced(function* (
         Effect.as(orLost(store.until("state", runId, answerOf(request))))
       ),
 
-    // An insert that is repeated after a lost acknowledgement lands on the same position.
+    withdraw: ({ id }) =>
+      Effect.sync(() => {
+        const open = sql`run_id = ${runId} and id = ${id} and answer is null`
+        unwritten.add(orLost(persistently(sql`delete from troupe_requests where ${open} and ${isOwner}`)))
+      }),
+
+    hasRecorded: (id) => seen.has(id),
+    flush,
+
     record: (event, id = randomUUID()) =>
-      turn.withPermit(
-        Effect.suspend(() => {
-          if (seen.has(id)) return Effect.succeed(false)
-          const insert = sql`
-            insert into troupe_events (run_id, position, id, event)
-            select ${runId}, cast(${seen.size} as integer), ${id}, ${JSON.stringify(event)} where ${isOwner}
-            on conflict (run_id, position) do update set id = excluded.id, event = excluded.event returning id`
-          return Effect.andThen(write(insert), () => (seen.add(id), Effect.as(store.changed("events", runId), true)))
-        })
-      )
+      Effect.suspend(() => {
+        if (seen.has(id)) return Effect.succeed(false)
+        // An insert that is repeated after a lost acknowledgement lands on the same position.
+        const insert = sql`
+          insert into troupe_events (run_id, position, id, event)
+          select ${runId}, cast(${seen.size} as integer), ${id}, ${JSON.stringify(event)} where ${isOwner}
+          on conflict (run_id, position) do update set id = excluded.id, event = excluded.event returning id`
+        unwritten.add(Effect.andThen(write(insert), store.changed("events", runId)))
+        seen.add(id)
+        return Effect.as(flush, true)
+      })
   }
 })

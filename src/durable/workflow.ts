@@ -103,6 +103,7 @@ const attemptOnce = Effect.fnUntraced(function* (
   const replayed = yield* Effect.flatMap(enter({ ...limits, context }), (frame) =>
     inFrame(frame, replay(journal, row.execution, body))
   ).pipe(
+    Effect.tap(journal.flush),
     Effect.provideService(CurrentFrame, undefined),
     Effect.provideContext(services),
     Effect.raceFirst(journal.lost)

@@ -14,7 +14,11 @@ export const Entry = Schema.Struct({
   /** Its result or its error, encoded by the step's codec. */
   value: Schema.Json,
   /** What was spent inside it. */
-  usage: Schema.optionalKey(Usage)
+  usage: Schema.optionalKey(Usage),
+  /** How many calls and questions had been numbered under its call. A restart numbers on from there. */
+  children: Schema.optionalKey(Schema.Natural),
+  /** Its place among the run's steps, by when they finished. */
+  order: Schema.optionalKey(Schema.Natural)
 })
 export type Entry = typeof Entry.Type
 
@@ -29,8 +33,11 @@ export interface Journal {
   readonly answerTo: (request: InputRequest) => Effect.Effect<Answer | undefined>
   /** Makes a request known, and gives the wait for an answer that comes while other branches still work. */
   readonly awaitAnswer: (request: InputRequest) => Effect.Effect<Effect.Effect<Answer>>
+  /** Takes back a request whose call has been cancelled. This alone does not wait. */
+  readonly withdraw: (request: InputRequest) => Effect.Effect<void>
   /** Keeps an event unless one with this id has been kept, and says whether it was new. One with no id always is. */
   readonly record: (event: AgentEvent, id: string | undefined) => Effect.Effect<boolean>
+  readonly hasRecorded: (id: string) => boolean
   /** Whether it is known to hold nothing, so that there is nothing to replay. */
   readonly isEmpty: boolean
   /** Whether the run is replayed only to cancel the remote tasks that it left. Nothing else runs. */

@@ -12,6 +12,7 @@ import { onceOnly } from "./events.ts"
 import type { Journal } from "./journal.ts"
 import { replaySteps } from "./steps.ts"
 import { Traffic } from "./traffic.ts"
+import { Turns } from "./turns.ts"
 
 /** Why an attempt stopped short of the run's end. */
 export type Halt =
@@ -32,10 +33,12 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   body: Effect.Effect<A, E, R>
 ): Effect.fn.Return<Attempt<A>, E, R> {
   const traffic = new Traffic()
+  const turns = new Turns(traffic)
   const replayed = Latch.makeUnsafe(journal.isEmpty && !journal.isEnding)
   const asked = Latch.makeUnsafe(false)
   const halt = Deferred.makeUnsafe<Halt>()
-  const requests = new Set<InputRequest>()
+  const requests = new Map<InputRequest, Effect.Effect<void>>()
+  let releases: ReadonlyArray<Effect.Effect<void>> = []
   let isLeaving = false
   const leave = (why: Halt): void => {
     isLeaving = true
@@ -46,19 +49,20 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   const recorder = replaySteps({
     journal,
     traffic,
+    turns,
     replayed: replayed.await,
     isLeaving: () => isLeaving,
     misfit: (detail) => Effect.suspend(() => (leave({ _tag: "Misfit", detail }), Effect.never)),
-    pending: (request, wait) =>
+    pending: (request, release, wait) =>
       Effect.acquireUseRelease(
-        Effect.sync(() => (requests.add(request), asked.openUnsafe())),
+        Effect.sync(() => (requests.set(request, release), asked.openUnsafe())),
         () => wait,
         () => Effect.sync(() => requests.delete(request))
       )
   })
 
   const watch = Effect.gen(function* () {
-    yield* traffic.standstill()
+    yield* turns.giveAll()
     if (isLeaving) return
     if (journal.isEnding) return leave({ _tag: "Waiting", pending: [] })
     yield* replayed.open
@@ -67,13 +71,16 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
       yield* traffic.standstill()
       asked.closeUnsafe()
     } while (requests.size === 0)
-    leave({ _tag: "Waiting", pending: [...requests] })
+    // An answer to one of a call's questions has claimed it again, though it still waits for another.
+    releases = [...requests.values()]
+    leave({ _tag: "Waiting", pending: [...requests.keys()] })
   })
 
   const caller = yield* callerFrame
   const once = onceOnly(journal, caller.tree.sink)
   const frame = withTree(caller, {
     runId,
+    onInput: undefined,
     sink: (event, sender) => (isLeaving ? Effect.void : traffic.working(undefined, () => once(event, sender)))
   })
   // Every attempt numbers its calls from the same place, wherever it is started.
@@ -86,6 +93,7 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))
   return yield* Effect.raceFirst(ended, Deferred.await(halt)).pipe(
     Effect.onInterrupt(() => Effect.sync(() => (isLeaving ||= journal.outlivesInterrupts))),
-    Effect.ensuring(Fiber.interruptAll([watching, running]))
+    Effect.ensuring(Fiber.interruptAll([watching, running])),
+    Effect.tap(() => Effect.all(releases, { discard: true }))
   )
 })

@@ -15,18 +15,21 @@ import { ToolError } from "../../call/ToolError.ts"
 import { OutcomeUnknown } from "../../call/toolReasons.ts"
 import { noUsage } from "../../message/usage.ts"
 import { toJson } from "../../tool/result.ts"
+import { Source, voidStreamed } from "./events.ts"
 import { digest, type Entry, type Journal } from "./journal.ts"
 import type { Branch, Traffic } from "./traffic.ts"
+import type { Turns } from "./turns.ts"
 
 /** What the steps of one attempt at a run share. */
 export interface Session {
   readonly journal: Journal
   readonly traffic: Traffic
+  readonly turns: Turns
   /** Holds new work back until the journal has been replayed and found to fit. */
   readonly replayed: Effect.Effect<void>
   readonly misfit: (detail: string) => Effect.Effect<never>
-  /** Lists a request as pending while `wait` runs. */
-  readonly pending: <A>(request: InputRequest, wait: Effect.Effect<A>) => Effect.Effect<A>
+  /** Lists a request as pending while `wait` runs. If the run leaves meanwhile, `release` runs once it has. */
+  readonly pending: <A>(request: InputRequest, release: Effect.Effect<void>, wait: Effect.Effect<A>) => Effect.Effect<A>
   readonly isLeaving: () => boolean
 }
 
@@ -41,13 +44,20 @@ const Inside = Context.Reference<Outer | undefined>(`${callerPrefix}Inside`, { d
 
 const isCall = ({ kind }: Step<unknown, unknown>): boolean => kind === "tool" || kind === "agent"
 
-/** New instructions, models and tools fit an old journal. Another call at the same position does not. */
-const signature = (step: Step<unknown, unknown>): string =>
-  digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, isCall(step) ? step.input : null])
-
 const toRequest = Schema.decodeUnknownSync(InputRequest)
 
-export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, traffic }: Session): Middleware => {
+/** An approval holds for one call. A question may be worded anew. */
+const subjectOf = (request: InputRequest): unknown =>
+  request.kind === "approval" ? [request.tool, request.input] : null
+
+const inputOf = (step: Step<unknown, unknown>): unknown =>
+  isCall(step) ? step.input : step.kind === "input" ? subjectOf(toRequest(step.input)) : null
+
+/** New instructions, models and tools fit an old journal. Another call at the same position does not. */
+const signature = (step: Step<unknown, unknown>): string =>
+  digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, inputOf(step)])
+
+export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, traffic, turns }: Session): Middleware => {
   /** The calls that `authorize` has let through in this attempt. */
   const authorized = new Set<string>()
   const noteDone = (key: string): Effect.Effect<void> => {
@@ -109,16 +119,27 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
       yield* traffic.waiting(here.branch, cancels ? Effect.void : replayed)
       const meter = new Meter(frame.tree.meter)
       const call = (): Effect.Effect<A, E> => inFrame(withTree(frame, { meter }), guarded(step, name, run, here))
-      const outcome = (live = yield* Effect.result(isCall(step) ? call() : run))
+      const isModel = step.kind === "model"
+      const own = isModel ? Effect.andThen(voidStreamed(journal, frame, step.key), run) : isCall(step) ? call() : run
+      const outcome = (live = yield* Effect.result(Effect.provideService(own, Source, { name, isModel })))
       yield* noteDone(step.key)
       const ok = Result.isSuccess(outcome)
       const value = ok
         ? Schema.encodeSync(step.success)(outcome.success)
         : Schema.encodeSync(step.error)(outcome.failure)
-      return { of, ok, value: toJson(value), ...(meter.usage !== noUsage && { usage: meter.usage }) }
+      return {
+        of,
+        ok,
+        value: toJson(value),
+        order: turns.next(),
+        ...(meter.usage !== noUsage && { usage: meter.usage }),
+        ...(isCall(step) && frame.children.count > 0 && { children: frame.children.count })
+      }
     })
     const entry = yield* journal.once(name, work)
     if (live !== undefined) return yield* Effect.fromResult(live)
+    yield* turns.await(here.branch, entry)
+    if (entry.children) frame.children.count = entry.children
     if (entry.usage) frame.tree.meter.record(entry.usage)
     return yield* read(step, entry)
   })
@@ -140,10 +161,7 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     const request = toRequest(step.input)
     const claim = (acting: boolean): Effect.Effect<void> =>
       Effect.forEach(claims, (name) => journal.set(name, acting), { discard: true })
-    const [note, what] = [
-      `asked ${request.id}`,
-      digest(request.kind === "approval" ? [request.tool, request.input] : null)
-    ]
+    const [note, what] = [`asked ${request.id}`, digest(subjectOf(request))]
     const before = yield* journal.get(note)
     if (before !== undefined && before !== what)
       return yield* misfit(`the request ${request.id} was to approve another call`)
@@ -152,7 +170,12 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
       yield* traffic.waiting(branch, replayed)
       yield* journal.set(note, what)
       yield* claim(false)
-      answer = yield* pending(request, traffic.waiting(branch, yield* journal.awaitAnswer(request)))
+      const given = Effect.flatMap(journal.awaitAnswer(request), (wait) =>
+        pending(request, claim(false), traffic.waiting(branch, wait))
+      )
+      answer = yield* Effect.onInterrupt(given, () => (isLeaving() ? Effect.void : journal.withdraw(request)))
+      // An answer that comes as the run leaves is for the next attempt.
+      if (isLeaving()) return yield* Effect.never
       yield* claim(true)
     }
     return yield* Effect.orDie(Schema.decodeEffect(step.success)(answer))
@@ -166,7 +189,11 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     return Inside.use((outer) =>
       traffic.working(outer?.branch, (branch) => {
         const here = { branch, claims: outer?.claims ?? [] }
-        if (step.kind === "input") return ask(step, here)
+        // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
+        if (step.kind === "input")
+          return Effect.flatMap(currentFrame, ({ tree }) =>
+            tree.onInput ? recorded(step, run, here) : ask(step, here)
+          )
         return step.kind === "decision" && step.name === "authorize"
           ? authorize(step, run, here)
           : recorded(step, run, here)
