@@ -4,6 +4,8 @@ import { availableParallelism, cpus } from "node:os"
 export interface Workload {
   /** One operation. It must throw if the work was not really done. */
   readonly run: () => Promise<unknown>
+  /** Comes before each sample, and is not timed. */
+  readonly prepare?: () => Promise<unknown>
   /** Operations in one sample: enough to dwarf the clock's grain. Default: 1. */
   readonly repeat?: number
   /** What one operation's time is divided by, such as the steps of a run. Default: 1. */
@@ -16,17 +18,27 @@ export interface Comparison {
   readonly subject: Workload
   /** The most that the subject may cost, in baselines. */
   readonly atMost: number
+  /** Default: CPU time, which other processes disturb less. Work that waits on a disk needs wall time. */
+  readonly clock?: keyof typeof clocks
 }
 
 const warmUps = 2
 const rounds = 9
 
-/** Milliseconds of this process's CPU time for one operation, which other processes disturb less than wall time. */
-const sample = async ({ repeat = 1, run, units = 1 }: Workload): Promise<number> => {
-  const start = process.cpuUsage()
+const clocks = {
+  cpu: (): number => {
+    const { system, user } = process.cpuUsage()
+    return (system + user) / 1000
+  },
+  wall: (): number => performance.now()
+}
+
+/** Milliseconds for one operation. */
+const sample = async ({ prepare, repeat = 1, run, units = 1 }: Workload, now: () => number): Promise<number> => {
+  await prepare?.()
+  const start = now()
   for (let done = 0; done < repeat; done++) await run()
-  const { system, user } = process.cpuUsage(start)
-  return (system + user) / 1000 / repeat / units
+  return (now() - start) / repeat / units
 }
 
 const median = (values: ReadonlyArray<number>): number =>
@@ -35,19 +47,26 @@ const median = (values: ReadonlyArray<number>): number =>
 export const printMachine = (): void =>
   console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`)
 
-/** Prints the medians of interleaved rounds, and makes the process exit with 1 if the target is missed. */
-export const compare = async ({ atMost, baseline, name, subject }: Comparison): Promise<void> => {
+/** Prints two figures and their ratio, and makes the process exit with 1 if the target is missed. */
+export const judge = (name: string, [base, cost]: readonly [number, number], unit: string, atMost: number): void => {
+  const met = cost / base <= atMost
+  const [from, to] = [base, cost].map((figure) => `${Number(figure.toPrecision(3))} ${unit}`)
+  console.log(
+    `${met ? "met   " : "MISSED"} ${name}: ${from} → ${to}, ${(cost / base).toFixed(2)}× (at most ${atMost}×)`
+  )
+  if (!met) process.exitCode = 1
+}
+
+/** Judges the medians of interleaved rounds. */
+export const compare = async ({ atMost, baseline, clock = "cpu", name, subject }: Comparison): Promise<void> => {
   const sides = [baseline, subject].map((workload) => ({ workload, samples: new Array<number>() }))
   for (let round = -warmUps; round < rounds; round++) {
     // Each side goes first in turn, so that neither always collects the other's garbage.
     for (const { samples, workload } of round % 2 === 0 ? sides : sides.toReversed()) {
-      const millis = await sample(workload)
+      const millis = await sample(workload, clocks[clock])
       if (round >= 0) samples.push(millis)
     }
   }
   const [base = Number.NaN, cost = Number.NaN] = sides.map(({ samples }) => median(samples))
-  const met = cost / base <= atMost
-  const figures = `${base.toPrecision(3)} ms → ${cost.toPrecision(3)} ms, ${(cost / base).toFixed(2)}×`
-  console.log(`${met ? "met   " : "MISSED"} ${name}: ${figures} (at most ${atMost}×)`)
-  if (!met) process.exitCode = 1
+  judge(name, [base, cost], "ms", atMost)
 }
