@@ -1,0 +1,101 @@
+import { readFileSync } from "node:fs"
+import { LibsqlClient } from "@effect/sql-libsql"
+import { assert, expect, it } from "@effect/vitest"
+import { Effect, Layer, Stream } from "effect"
+import { Agent, Conversation } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
+import { TestModel } from "effect-troupe/testing"
+import { SqlClient } from "effect/sql/SqlClient"
+import { options, shop } from "../fixtures/formats/shop.ts"
+import { scratchFile } from "./kit.ts"
+
+const fixture = (name: string) => readFileSync(new URL(`../fixtures/formats/${name}`, import.meta.url), "utf8")
+
+const approval = { kind: "approval", path: ["support", "billing"], tool: "refund", input: { order: "A-1" } }
+const leftToDo = ["refund A-1", "model billing", "model support"]
+const finished = {
+  text: [
+    '{"euros":30}',
+    'Tool "notify" failed: the mail server is down',
+    '{"context":{"plan":"pro"},"metadata":{"user":"7"}}'
+  ].join("\n"),
+  usage: { inputTokens: 50, outputTokens: 5 }
+}
+
+it.live("resumes a suspended state of format 1, and repeats none of its steps", () => {
+  const log: Array<string> = []
+  const { model, support } = shop(log)
+  const [state, { context }] = [fixture("state-1.json"), options]
+  return Effect.gen(function* () {
+    const { reason } = yield* Effect.flip(Agent.resume(support, state, {}, { context }))
+    assert(reason._tag === "Suspended")
+    expect(reason.pending).toMatchObject([approval])
+
+    expect(yield* Agent.resume(support, state, { [reason.pending[0]!.id]: true }, { context })).toMatchObject(finished)
+    assert.deepStrictEqual(log, leftToDo)
+  }).pipe(Effect.provide(model))
+})
+
+/** A runner on a new file that holds the dump. */
+const restored = (dump: string, { greeter, hasty, model, support }: ReturnType<typeof shop>) => {
+  const filename = scratchFile()
+  // The driver takes one statement at a time, and makes its own transactions.
+  const statements = dump.split(";\n").filter((statement) => /^(CREATE|INSERT|DELETE)/.test(statement))
+  const load = SqlClient.use((sql) => sql.withTransaction(Effect.forEach(statements, (each) => sql.unsafe(each))))
+  return Effect.provide(load, LibsqlClient.layer({ url: `file:${filename}` })).pipe(
+    Effect.as(Layer.provide(Durable.layerSqlite({ filename, agents: [greeter, hasty, support] }), model)),
+    Layer.unwrap
+  )
+}
+
+it.live("reads the ended runs in a database of format 1, and runs nothing", () => {
+  const log: Array<string> = []
+  const agents = shop(log)
+  return Effect.gen(function* () {
+    const runs = yield* Durable.list()
+    expect(runs.map(({ status }) => status)).toEqual(["waiting", "failed", "completed"])
+    expect(yield* Durable.run(agents.greeter, "Hi", { runId: "completed" })).toMatchObject({
+      output: "Hello, Zoë.",
+      usage: { inputTokens: 10 }
+    })
+    expect(yield* Effect.flip(Durable.run(agents.hasty, "Hi", { runId: "failed" }))).toMatchObject({
+      _tag: "RunError",
+      reason: { _tag: "MaxSteps", maxSteps: 1 }
+    })
+    assert.strictEqual(yield* Durable.prune({ olderThan: 0 }), 2)
+    assert.isEmpty(log)
+  }).pipe(Effect.provide(restored(fixture("database-1.sql"), agents)))
+})
+
+it.live("finishes the waiting run in a database of format 1, and repeats no step or event", () => {
+  const log: Array<string> = []
+  const agents = shop(log)
+  const runId = "waiting"
+  return Effect.gen(function* () {
+    const { pending } = yield* Durable.status(runId)
+    expect(pending).toMatchObject([approval])
+    yield* Durable.answer(runId, pending[0]!.id, true)
+
+    expect(yield* Durable.run(agents.support, "Refund A-1", { ...options, runId })).toMatchObject(finished)
+    assert.deepStrictEqual(log, leftToDo)
+    const tags = (yield* Stream.runCollect(Durable.events(runId))).map(({ _tag }) => _tag)
+    const count = (tag: string) => tags.filter((each) => each === tag).length
+    expect(["AgentStarted", "StepFinished", "ToolFinished", "Progress", "InputRequested"].map(count)).toEqual([
+      2, 5, 4, 1, 1
+    ])
+  }).pipe(Effect.provide(restored(fixture("database-1.sql"), agents)))
+})
+
+it.effect("gives a model a stored conversation as it was, with every kind of part and its providerData", () =>
+  Effect.gen(function* () {
+    const stored = JSON.parse(fixture("conversation.json"))
+    yield* Agent.run(Agent.make("analyst"), "And then?", { conversation: Conversation.make(stored) })
+
+    const { messages } = (yield* TestModel.requests)[0]!
+    assert.deepStrictEqual(messages.slice(0, -1), stored)
+    expect(new Set(messages.flatMap(({ parts }) => parts.map(({ type }) => type)))).toEqual(
+      new Set(["text", "data", "file"])
+    )
+    expect(messages[1]).toMatchObject({ providerData: { test: [{ signature: "c2lnbmVk" }] } })
+  }).pipe(Effect.provide(TestModel.layer({ analyst: "They fell." })))
+)
