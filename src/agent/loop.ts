@@ -30,7 +30,6 @@ export const loop = Effect.fnUntraced(function* (
   const model = yield* modelOf(spec)
   const tools = yield* equip(spec, frame)
   const runCalls = makeToolTurn(spec, frame, tools, transcript)
-  const fixed = { agentId, instructions, tools: tools.definitions, outputSchema: outputSchema?.jsonSchema }
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | undefined
 
@@ -41,7 +40,14 @@ export const loop = Effect.fnUntraced(function* (
     }
 
     const step = childFrame(frame, `${frame.key}/${frame.restart}.${index}`)
-    const prompt = { ...fixed, messages: transcript.messages, toolChoice: limit ? "none" : "auto" } as const
+    const prompt = {
+      agentId,
+      instructions,
+      messages: transcript.messages,
+      tools: tools.definitions,
+      toolChoice: limit ? "none" : "auto",
+      outputSchema: outputSchema?.jsonSchema
+    } as const
     const asked = yield* Effect.result(modelStep(model, prompt, step))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure

@@ -1,13 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { type Frame, withTree } from "../call/frame.ts"
-import { Meter } from "../call/meter.ts"
+import type { Frame } from "../call/frame.ts"
 import { ModelError } from "../call/ModelError.ts"
 import { BudgetSpent } from "../call/RunError.ts"
 import { runStep } from "../call/step.ts"
 import type { Message } from "../message/Message.ts"
-import { noUsage } from "../message/usage.ts"
 import { Settled } from "../model/definition.ts"
 import { generate, type Prompt, usageOf } from "../model/generate.ts"
 import * as Model from "../model/Model.ts"
@@ -34,7 +32,11 @@ export const modelStep = (
   prompt: Prompt,
   step: Frame
 ): Effect.Effect<Settled, ModelError | BudgetSpent> => {
-  const meter = new Meter(step.tree.meter)
+  let isCounted = false
+  const count = (reply: Settled): void => {
+    isCounted = true
+    step.tree.meter.record(usageOf(prompt.agentId, reply))
+  }
   const asked = runStep(
     step.tree.executor,
     {
@@ -47,12 +49,9 @@ export const modelStep = (
       success: Settled,
       error: StepError
     },
-    generate(model, prompt, withTree(step, { meter }))
+    generate(model, prompt, step, count)
   )
-  return Effect.map(asked, (reply) => {
-    if (meter.usage === noUsage) meter.record(usageOf(prompt.agentId, reply))
-    return reply
-  })
+  return Effect.map(asked, (reply) => (isCounted || count(reply), reply))
 }
 
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */

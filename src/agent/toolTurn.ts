@@ -3,7 +3,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { emit, type Frame } from "../call/frame.ts"
+import { atWork, emit, type Frame } from "../call/frame.ts"
 import { yielding } from "../call/permit.ts"
 import { RestartLimit } from "../call/RunError.ts"
 import { runStep } from "../call/step.ts"
@@ -87,7 +87,7 @@ export const makeToolTurn = (
   }
 
   // The agent gives up its permit once for the whole step, not for each call.
-  const caller = { ...frame, permit: undefined }
+  const caller = atWork(frame, frame.watch, undefined)
   return ({ calls, isCut, key, position }) => {
     const run = (call: ToolCall, index: number): Effect.Effect<void, ToolError | RestartLimit> => {
       const onOutcome: Request["onOutcome"] = (parts, isError) =>
@@ -103,6 +103,6 @@ export const makeToolTurn = (
       const outcome = isCut ? reject(caller, request, new Truncated()) : tools.call(caller, request)
       return Effect.matchEffect(outcome, { onFailure: escalation, onSuccess: () => Effect.void })
     }
-    return yielding(frame.permit, Effect.forEach(calls, run, { concurrency: "unbounded", discard: true }))
+    return yielding(frame.permit, Effect.forEach(calls, run, { concurrency: calls.length, discard: true }))
   }
 }

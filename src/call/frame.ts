@@ -2,13 +2,13 @@ import { randomUUID } from "node:crypto"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Semaphore from "effect/Semaphore"
+import type * as Types from "effect/Types"
 import type { AgentCard } from "../message/card.ts"
 import type { Part } from "../message/Message.ts"
 import type { AgentEvent } from "./AgentEvent.ts"
 import type { Answer, InputRequest } from "./inputRequest.ts"
 import { Meter } from "./meter.ts"
-import type { Permit } from "./permit.ts"
+import { Limit, type Permit } from "./permit.ts"
 import { callerPrefix } from "./stack.ts"
 import { type Middleware, middlewares } from "./step.ts"
 import type { Stopwatch } from "./stopwatch.ts"
@@ -22,7 +22,7 @@ export interface Tree {
   /** Milliseconds since the epoch, or `Infinity`. */
   readonly deadline: number
   readonly maxDepth: number
-  readonly limits: ReadonlyArray<Semaphore.Semaphore>
+  readonly limits: ReadonlyArray<Limit>
   readonly metadata: Readonly<Record<string, string>>
   readonly context: unknown
   readonly stageId: string | undefined
@@ -67,7 +67,7 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
     runId: randomUUID(),
     deadline: Infinity,
     maxDepth: defaultMaxDepth,
-    limits: [Semaphore.makeUnsafe(concurrency)],
+    limits: [new Limit(concurrency)],
     metadata: {},
     context: undefined,
     stageId: undefined,
@@ -89,10 +89,35 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
   children: { count: 0 }
 })
 
-export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => ({
-  ...frame,
-  tree: { ...frame.tree, ...changes }
+// Each step copies frames several times. A spread would do, but gives the copies many shapes, and V8 then crawls.
+const copy = (frame: Frame): Types.Mutable<Frame> => ({
+  tree: frame.tree,
+  key: frame.key,
+  parentKey: frame.parentKey,
+  path: frame.path,
+  card: frame.card,
+  tool: frame.tool,
+  input: frame.input,
+  attachments: frame.attachments,
+  restart: frame.restart,
+  watch: frame.watch,
+  permit: frame.permit,
+  children: frame.children
 })
+
+export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => {
+  const changed = copy(frame)
+  changed.tree = Object.assign({}, frame.tree, changes)
+  return changed
+}
+
+/** The frame of one attempt at a call. */
+export const atWork = (call: Frame, watch: Stopwatch | undefined, permit: Permit | undefined): Frame => {
+  const frame = copy(call)
+  frame.watch = watch
+  frame.permit = permit
+  return frame
+}
 
 /** The frame for a call made from user code: in the caller's tree or a new one, under the executor layers in scope. */
 export const callerFrame: Effect.Effect<Frame> = Effect.withFiberSucceed((fiber) =>
@@ -109,12 +134,13 @@ export const inFrame = <A, E, R>(frame: Frame, effect: Effect.Effect<A, E, R>): 
 
 export const nextKey = (frame: Frame): string => `${frame.key === "" ? "" : `${frame.key}/`}${frame.children.count++}`
 
-export const childFrame = (parent: Frame, key: string): Frame => ({
-  ...parent,
-  key,
-  parentKey: parent.key,
-  children: { count: 0 }
-})
+export const childFrame = (parent: Frame, key: string): Frame => {
+  const child = copy(parent)
+  child.key = key
+  child.parentKey = parent.key
+  child.children = { count: 0 }
+  return child
+}
 
 type Body<E> = E extends unknown ? Omit<E, "key" | "parentKey" | "path" | "at"> : never
 export type EventBody = Body<AgentEvent>

@@ -1,8 +1,11 @@
-import { addUsage, noUsage, type Usage } from "../message/usage.ts"
+import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage } from "../message/usage.ts"
 
 /** Sums the usage of a subtree, and passes it on to the meters above. */
 export class Meter {
-  usage: Usage = noUsage
+  private total = noTokens
+  private byModel: Map<string, Tokens> | undefined
+  private unreported: Set<string> | undefined
+  private snapshot: Usage | undefined = noUsage
   private readonly parent: Meter | undefined
   private readonly budget: number
 
@@ -11,14 +14,29 @@ export class Meter {
     this.budget = budget
   }
 
+  /** The same object until more is recorded. It is made when it is read, which is far less often than it changes. */
+  get usage(): Usage {
+    return (this.snapshot ??= toUsage(this.total, Object.fromEntries(this.byModel ?? []), [...(this.unreported ?? [])]))
+  }
+
+  get isEmpty(): boolean {
+    return this.snapshot === noUsage
+  }
+
   record(usage: Usage): void {
-    this.usage = addUsage(this.usage, usage)
+    this.snapshot = undefined
+    this.total = addTokens(this.total, usage)
+    for (const [model, tokens] of Object.entries(usage.byModel)) {
+      this.byModel ??= new Map()
+      this.byModel.set(model, addTokens(this.byModel.get(model) ?? noTokens, tokens))
+    }
+    for (const agentId of usage.unreported) (this.unreported ??= new Set()).add(agentId)
     this.parent?.record(usage)
   }
 
   /** What the tightest budget from here to the root still allows. */
   tokensLeft(): number {
-    const own = Math.max(0, this.budget - this.usage.inputTokens - this.usage.outputTokens)
+    const own = Math.max(0, this.budget - this.total.inputTokens - this.total.outputTokens)
     return Math.min(own, this.parent?.tokensLeft() ?? Infinity)
   }
 }

@@ -1,70 +1,135 @@
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Scope from "effect/Scope"
-import type * as Semaphore from "effect/Semaphore"
 import { paused, type Stopwatch } from "./stopwatch.ts"
+
+/**
+ * A limit on the calls that work at once. Unlike a `Semaphore` it is synchronous, since a call gives its permit up and
+ * takes it back in the middle of its work, and from finalizers.
+ */
+export class Limit {
+  private free: number
+  private queue: Set<() => void> | undefined
+  private isGranting = false
+
+  constructor(size: number) {
+    this.free = size
+  }
+
+  /** Calls `grant` now, or when its turn comes. */
+  request(grant: () => void): void {
+    if (this.free <= 0 || this.queue?.size) return void (this.queue ??= new Set()).add(grant)
+    this.free--
+    grant()
+  }
+
+  withdraw(grant: () => void): void {
+    this.queue?.delete(grant)
+  }
+
+  /** Gives permits back, or with a negative number takes them away. */
+  add(permits: number): void {
+    this.free += permits
+    // A call that is granted its permit may end at once and give it back. The outermost `add` does all the granting.
+    if (this.isGranting || this.queue === undefined) return
+    this.isGranting = true
+    for (const grant of this.queue) {
+      if (this.free <= 0) break
+      this.queue.delete(grant)
+      this.free--
+      grant()
+    }
+    this.isGranting = false
+  }
+}
 
 /** One call's share of the concurrency limit. It is given up while the call waits, so a limit of 1 never deadlocks. */
 export class Permit {
-  private hold: Scope.Closeable | undefined
-  /** Holds the fibers that take the permit back in the background, so that none outlives the call. */
-  private background: Scope.Closeable | undefined
+  /** How many of the limits it holds. */
+  private held = 0
+  private isWanted = false
   private waits = 0
   private ended = false
-  private readonly limits: ReadonlyArray<Semaphore.Semaphore>
+  private blocked: Array<() => void> | undefined
+  private readonly limits: ReadonlyArray<Limit>
   private readonly watch: Stopwatch | undefined
 
   /** `limits` are innermost first. Every call takes them in that order, so none waits on another in a circle. */
-  constructor(limits: ReadonlyArray<Semaphore.Semaphore>, watch: Stopwatch | undefined) {
+  constructor(limits: ReadonlyArray<Limit>, watch: Stopwatch | undefined) {
     this.limits = limits
     this.watch = watch
   }
 
-  // A permit that arrives after its scope has closed is released at once, which settles every race with `release`.
-  private take(): Effect.Effect<void> {
-    if (this.ended || this.waits > 0 || this.hold !== undefined) return Effect.void
-    const hold = (this.hold = Scope.makeUnsafe())
-    const all = Effect.forEach(this.limits, (limit) => limit.takeScoped(1), { discard: true })
-    return Effect.onInterrupt(Scope.provide(all, hold), () => (this.hold === hold ? this.release() : Effect.void))
+  private readonly granted = (): void => {
+    const next = this.limits[++this.held]
+    if (next === undefined) this.unblock()
+    else next.request(this.granted)
   }
 
-  private release(): Effect.Effect<void> {
-    const hold = this.hold
-    this.hold = undefined
-    return hold === undefined ? Effect.void : Scope.close(hold, Exit.void)
+  private unblock(): void {
+    const { blocked } = this
+    this.blocked = undefined
+    blocked?.forEach((resume) => resume())
+  }
+
+  private take(): void {
+    if (this.isWanted || this.ended) return
+    this.isWanted = true
+    this.limits[0]?.request(this.granted)
+  }
+
+  private release(): void {
+    const { held, limits } = this
+    this.isWanted = false
+    this.held = 0
+    limits[held]?.withdraw(this.granted)
+    for (let index = 0; index < held; index++) limits[index]?.add(1)
+    this.unblock()
+  }
+
+  private get isMissing(): boolean {
+    return this.isWanted && this.held < this.limits.length
+  }
+
+  private whenHeld<A, E, R>(next: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    if (!this.isMissing) return next
+    const granted = Effect.callback<void>((resume) => {
+      if (this.isMissing) (this.blocked ??= []).push(() => resume(Effect.void))
+      else resume(Effect.void)
+    })
+    return Effect.andThen(paused(this.watch, granted), next)
   }
 
   /** Runs the call's work under the permit. */
   holding<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    return Effect.onExit(
-      Effect.suspend(() => Effect.andThen(paused(this.watch, this.take()), work)),
+    return Effect.onExitPrimitive(
+      Effect.suspend(() => (this.take(), this.whenHeld(work))),
       () => {
         this.ended = true
-        return this.background
-          ? Effect.andThen(Scope.close(this.background, Exit.void), this.release())
-          : this.release()
+        this.release()
       }
     )
   }
 
-  /** Gives the permit up while `wait` runs. The last wait to end takes it back. */
+  /**
+   * Gives the permit up while `wait` runs. The last wait to end takes it back. After an interrupt it only joins the
+   * queue, since a cancel must not wait: a call that lives on, as when it timed this wait out, works on meanwhile.
+   */
   yielding<A, E, R>(wait: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    const without = Effect.acquireUseRelease(
-      Effect.suspend(() => (this.waits++, this.release())),
-      () => wait,
-      () => Effect.sync(() => this.waits--)
+    let hasBegun = false
+    const without = Effect.onExitPrimitive(
+      Effect.suspend(() => {
+        hasBegun = true
+        this.waits++
+        this.release()
+        return wait
+      }),
+      () => {
+        if (hasBegun && --this.waits === 0) this.take()
+        hasBegun = false
+      }
     )
-    const retake = Effect.suspend(() => this.take())
-    return Effect.onInterrupt(
-      Effect.flatMap(Effect.exit(without), (exit) => Effect.andThen(paused(this.watch, retake), exit)),
-      // The call may live on, as when it timed this wait out. A cancel must not queue, so it rejoins in the background.
-      () =>
-        this.ended
-          ? Effect.void
-          : Effect.forkIn(retake, (this.background ??= Scope.makeUnsafe()), { startImmediately: true })
-    )
+    return Effect.flatMap(Effect.exit(without), (exit) => this.whenHeld(exit))
   }
 }
 
 export const yielding = <A, E, R>(permit: Permit | undefined, wait: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  permit === undefined ? wait : permit.yielding(wait)
+  permit === undefined ? wait : Effect.suspend(() => permit.yielding(wait))

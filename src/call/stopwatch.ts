@@ -53,12 +53,24 @@ export class Stopwatch {
     )
   }
 
-  /** Succeeds when a limit, in milliseconds from now, is used up. */
-  expiry(timeout: number, idleTimeout: number): Effect.Effect<TimedOut> {
-    const start = (this.heardAt = this.elapsed())
+  /** Interrupts `work` and fails when a limit, in milliseconds from the stopwatch's start, is used up. */
+  limit<A, E, R, E2>(
+    work: Effect.Effect<A, E, R>,
+    timeout: number,
+    idleTimeout: number,
+    fail: (reason: TimedOut) => E2
+  ): Effect.Effect<A, E | E2, R> {
+    if (timeout === Infinity && idleTimeout === Infinity) return work
+    return Effect.raceFirst(
+      work,
+      Effect.suspend(() => Effect.flatMap(this.expiry(timeout, idleTimeout), (reason) => Effect.fail(fail(reason))))
+    )
+  }
+
+  private expiry(timeout: number, idleTimeout: number): Effect.Effect<TimedOut> {
     const check: Effect.Effect<TimedOut> = Effect.suspend(() => {
       const now = this.elapsed()
-      const left = start + timeout - now
+      const left = timeout - now
       const idleLeft = this.heardAt + idleTimeout - now
       if (left <= 0) return Effect.succeed(new TimedOut({ limit: "timeout", millis: timeout }))
       if (idleLeft <= 0) return Effect.succeed(new TimedOut({ limit: "idleTimeout", millis: idleTimeout }))

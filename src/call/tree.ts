@@ -2,13 +2,13 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import * as Schema from "effect/Schema"
-import * as Semaphore from "effect/Semaphore"
 import type { AgentEvent } from "./AgentEvent.ts"
 import { attempt, type Returned } from "./callback.ts"
 import { CurrentFrame, type Frame, rootFrame, type Sink, type Tree, withTree } from "./frame.ts"
 import { Answer, type InputRequest } from "./inputRequest.ts"
 import { toCount, toMillis } from "./limits.ts"
 import { Meter } from "./meter.ts"
+import { Limit } from "./permit.ts"
 import { middlewares } from "./step.ts"
 import { TimedOut } from "./toolReasons.ts"
 
@@ -67,7 +67,7 @@ export const enter = (options: Options): Effect.Effect<Frame> =>
       return withTree(frame, {
         deadline: Math.min(tree.deadline, clock.currentTimeMillisUnsafe() + timeout),
         maxDepth: outer ? Math.min(tree.maxDepth, maxDepth) : maxDepth,
-        limits: outer && concurrency ? [Semaphore.makeUnsafe(concurrency), ...tree.limits] : tree.limits,
+        limits: outer && concurrency ? [new Limit(concurrency), ...tree.limits] : tree.limits,
         metadata: options.metadata ? { ...tree.metadata, ...options.metadata } : tree.metadata,
         context: options.context ?? tree.context,
         stageId: options.stageId ?? tree.stageId,

@@ -30,7 +30,17 @@ export const noTokens: Tokens = {
 
 export const noUsage: Usage = Object.freeze({ ...noTokens, byModel: {}, unreported: [] })
 
-const addTokens = (a: Tokens, b: Tokens): Tokens => ({
+export const toUsage = (total: Tokens, byModel: Usage["byModel"], unreported: Usage["unreported"]): Usage => ({
+  inputTokens: total.inputTokens,
+  outputTokens: total.outputTokens,
+  cacheReadTokens: total.cacheReadTokens,
+  cacheWriteTokens: total.cacheWriteTokens,
+  reasoningTokens: total.reasoningTokens,
+  byModel,
+  unreported
+})
+
+export const addTokens = (a: Tokens, b: Tokens): Tokens => ({
   inputTokens: a.inputTokens + b.inputTokens,
   outputTokens: a.outputTokens + b.outputTokens,
   cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
@@ -45,5 +55,5 @@ export const addUsage = (a: Usage, b: Usage): Usage => {
     byModel.set(model, addTokens(byModel.get(model) ?? noTokens, tokens))
   }
   const unreported = b.unreported.length === 0 ? a.unreported : [...new Set([...a.unreported, ...b.unreported])]
-  return { ...addTokens(a, b), byModel: Object.fromEntries(byModel), unreported }
+  return toUsage(addTokens(a, b), Object.fromEntries(byModel), unreported)
 }

@@ -7,13 +7,14 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Result from "effect/Result"
-import { emit, type Frame, inFrame } from "../call/frame.ts"
+import { atWork, emit, type Frame, inFrame } from "../call/frame.ts"
 import { ModelError } from "../call/ModelError.ts"
 import { BudgetSpent } from "../call/RunError.ts"
+import { spanned } from "../call/span.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { describeThrown, withCause } from "../call/ToolError.ts"
-import { noUsage, type Usage } from "../message/usage.ts"
+import { noTokens, toUsage, type Usage } from "../message/usage.ts"
 import type { Delta, Model, Reply, Request, Settled } from "./definition.ts"
 
 export type Prompt = Omit<Request, "emit">
@@ -52,7 +53,7 @@ const settle = (model: string, reply: Reply): Settled => {
 }
 
 export const usageOf = (agentId: string, { model, usage }: Settled): Usage =>
-  usage ? { ...usage, byModel: { [model]: usage }, unreported: [] } : { ...noUsage, unreported: [agentId] }
+  usage ? toUsage(usage, { [model]: usage }, []) : toUsage(noTokens, {}, [agentId])
 
 const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
   const thrown = Cause.squash(cause)
@@ -61,10 +62,15 @@ const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError =>
   return thrown.model === "" ? withCause(new ModelError({ model, reason: thrown.reason }), thrown.cause) : thrown
 }
 
-const once = (model: Model, prompt: Prompt, step: Frame): Effect.Effect<Settled, ModelError> =>
+const once = (
+  model: Model,
+  prompt: Prompt,
+  step: Frame,
+  onReply: (reply: Settled) => void
+): Effect.Effect<Settled, ModelError> =>
   Effect.clockWith((clock) => {
     const watch = new Stopwatch(clock, step.watch)
-    const frame = { ...step, watch }
+    const frame = atWork(step, watch, step.permit)
     let streamed = false
     const send = (delta: Delta): Effect.Effect<void> =>
       Effect.suspend(() => {
@@ -73,27 +79,25 @@ const once = (model: Model, prompt: Prompt, step: Frame): Effect.Effect<Settled,
         streamed ||= _tag === "TextDelta"
         return emit(frame, { _tag, text })
       })
-    const request: Request = { ...prompt, emit: send }
+    const { agentId, instructions, messages, outputSchema, toolChoice, tools } = prompt
+    const request: Request = { agentId, instructions, messages, tools, toolChoice, outputSchema, emit: send }
     const generate = Effect.suspend(() => model.generate(request))
     // An interceptor stands in for `generate`, so it gives a reply too.
     const work = Effect.flatMap(inFrame(frame, intercepted(step.key, generate, request)), (given) => {
       const reply = settle(model.name, given as Reply)
       // Counted before a slow reader or an interrupt can come between.
-      step.tree.meter.record(usageOf(prompt.agentId, reply))
+      onReply(reply)
       return streamed ? Effect.succeed(reply) : Effect.as(send(reply.text), reply)
     })
-    const stall = Effect.flatMap(
-      watch.expiry(Infinity, Duration.toMillis(model.idleTimeout ?? defaultIdleTimeout)),
-      ({ millis }) =>
-        ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(millis))}` })
+    const idleTimeout = Duration.toMillis(model.idleTimeout ?? defaultIdleTimeout)
+    const timed = watch.limit(work, Infinity, idleTimeout, () =>
+      ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(idleTimeout))}` })
     )
-    return Effect.raceFirst(work, stall).pipe(
-      Effect.catchCause((cause) => Effect.fail(toModelError(model.name, cause))),
-      Effect.withSpan(
-        `chat ${model.name}`,
-        { attributes: { "gen_ai.operation.name": "chat", "gen_ai.request.model": model.name } },
-        { captureStackTrace: false }
-      )
+    const attributes = { "gen_ai.operation.name": "chat", "gen_ai.request.model": model.name }
+    return spanned(
+      `chat ${model.name}`,
+      attributes,
+      Effect.catchCause(timed, (cause) => Effect.fail(toModelError(model.name, cause)))
     )
   })
 
@@ -113,13 +117,14 @@ const retryWait = Effect.fnUntraced(function* (
 export const generate = Effect.fnUntraced(function* (
   first: Model,
   prompt: Prompt,
-  step: Frame
+  step: Frame,
+  onReply: (reply: Settled) => void
 ): Effect.fn.Return<Settled, ModelError | BudgetSpent> {
   const others = [...(first.fallbacks ?? [])]
   let model = first
   for (let attempt = 1, retries = 0; ; attempt++) {
     if (prompt.toolChoice === "auto" && step.tree.meter.tokensLeft() === 0) return yield* new BudgetSpent()
-    const outcome = yield* Effect.result(once(model, prompt, step))
+    const outcome = yield* Effect.result(once(model, prompt, step, onReply))
     if (Result.isSuccess(outcome)) return outcome.success
     const wait = yield* retryWait(model, outcome.failure, retries++, step.tree.deadline)
     if (wait === undefined) {

@@ -3,9 +3,9 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import * as Tracer from "effect/Tracer"
-import { currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
+import { atWork, currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
+import { spanned } from "../call/span.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ToolError, toToolError } from "../call/ToolError.ts"
@@ -45,13 +45,13 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
     const permit = new Permit(call.tree.limits, watch)
     const body = Effect.suspend(() => tool.execute(input))
     const work = Effect.map(intercepted(stepKey(call), body, input), readResult)
-    const guarded = permit.holding(inFrame({ ...call, watch, permit }, work))
-
-    const timeout = Duration.toMillis(tool.timeout ?? defaultTimeout)
-    const idleTimeout = Duration.toMillis(tool.idleTimeout ?? Infinity)
-    if (timeout === Infinity && idleTimeout === Infinity) return asToolError(name, guarded)
-    const expiry = Effect.flatMap(watch.expiry(timeout, idleTimeout), (reason) => new ToolError({ tool: name, reason }))
-    return asToolError(name, Effect.raceFirst(guarded, expiry))
+    const guarded = permit.holding(inFrame(atWork(call, watch, permit), work))
+    const timeout = tool.timeout === undefined ? defaultTimeout : Duration.toMillis(tool.timeout)
+    const idleTimeout = tool.idleTimeout === undefined ? Infinity : Duration.toMillis(tool.idleTimeout)
+    return asToolError(
+      name,
+      watch.limit(guarded, timeout, idleTimeout, (reason) => new ToolError({ tool: name, reason }))
+    )
   })
 
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")]))
@@ -75,18 +75,16 @@ const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError
   )
 }
 
-const spanOf = ({ skill }: Tool, name: string): [string, Tracer.SpanOptionsNoTrace] =>
-  skill
-    ? [
-        `invoke_agent ${skill.card.agentId}`,
-        { attributes: { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.id": skill.card.agentId } }
-      ]
-    : [`execute_tool ${name}`, { attributes: { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name } }]
-
 /** The last stage of the pipeline: a span around attempts, each with its permit and timeout. */
 export const execute = (tool: Tool, name: string, input: unknown): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
-  Effect.flatMap(currentFrame, (call) =>
-    Effect.useSpan(...spanOf(tool, name), (span) =>
-      Effect.provideService(withRetries(tool, call, once(tool, name, input, call)), Tracer.ParentSpan, span)
-    )
-  )
+  Effect.flatMap(currentFrame, (call) => {
+    const attempts = withRetries(tool, call, once(tool, name, input, call))
+    const agentId = tool.skill?.card.agentId
+    return agentId === undefined
+      ? spanned(`execute_tool ${name}`, { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name }, attempts)
+      : spanned(
+          `invoke_agent ${agentId}`,
+          { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.id": agentId },
+          attempts
+        )
+  })

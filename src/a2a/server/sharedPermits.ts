@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
+import { Limit } from "../../call/permit.ts"
 
 const concurrency = 32
 
 interface Share {
-  readonly semaphore: Semaphore.Semaphore
+  readonly limit: Limit
   tasks: number
 }
 
@@ -15,14 +15,15 @@ interface Share {
 export class SharedPermits {
   private readonly shares = new Map<string, Share>()
 
-  join<A, E>(tree: string, use: (semaphore: Semaphore.Semaphore) => Effect.Effect<A, E>): Effect.Effect<A, E> {
-    const count = (change: number): Effect.Effect<Semaphore.Semaphore> =>
-      Effect.suspend(() => {
-        const share = this.shares.get(tree) ?? { semaphore: Semaphore.makeUnsafe(0), tasks: 0 }
+  join<A, E>(tree: string, use: (limit: Limit) => Effect.Effect<A, E>): Effect.Effect<A, E> {
+    const count = (change: number): Effect.Effect<Limit> =>
+      Effect.sync(() => {
+        const share = this.shares.get(tree) ?? { limit: new Limit(concurrency - 1), tasks: 0 }
         share.tasks += change
         if (share.tasks === 0) this.shares.delete(tree)
         else this.shares.set(tree, share)
-        return Effect.as(share.semaphore.resize(concurrency + share.tasks - 1), share.semaphore)
+        share.limit.add(change)
+        return share.limit
       })
     return Effect.acquireUseRelease(count(1), use, () => count(-1))
   }

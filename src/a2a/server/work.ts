@@ -132,8 +132,8 @@ const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) 
   const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + host.bounds.orphanTimeout
   const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout } : tool
   const { principal } = caller
-  const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (semaphore) =>
-    invoke(withTree(frame, { limits: [semaphore] }), timed, { name: tool.id, input, key, attachments })
+  const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
+    invoke(withTree(frame, { limits: [limit] }), timed, { name: tool.id, input, key, attachments })
   )
   const parent = readParentSpan(caller)
   const traced = parent === undefined ? outcome : Effect.withParentSpan(outcome, parent, { captureStackTrace: false })
