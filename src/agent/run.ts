@@ -1,9 +1,11 @@
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { CatalogError } from "../call/CatalogError.ts"
 import type { Frame } from "../call/frame.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
-import { type ToolError, withCause } from "../call/ToolError.ts"
+import type { ToolError } from "../call/ToolError.ts"
 import { SchemaMismatch } from "../call/toolReasons.ts"
 import { enter, type Options, withDeadline } from "../call/tree.ts"
 import { type Message, Part, toText, type Usage } from "../message/Message.ts"
@@ -15,7 +17,7 @@ import { inputParts, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
 import { type Spec, specs } from "./spec.ts"
 import { Transcript } from "./transcript.ts"
-import { toContent, work } from "./work.ts"
+import { failure, toContent, work } from "./work.ts"
 
 /** What holds for a run and everything below it. */
 export interface RunOptions extends Omit<Options, "onInput"> {
@@ -81,10 +83,10 @@ const ask = (
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>
     Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), transcript), (ended) => toContent((ending = ended)))
-  return invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }).pipe(
-    Effect.mapError(behind),
-    Effect.flatMap((result) => (ending ? Effect.succeed(ending) : endingOf(spec, result)))
-  )
+  return Effect.matchEffect(invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }), {
+    onFailure: (error) => Effect.fail(behind(error)),
+    onSuccess: (result) => (ending ? Effect.succeed(ending) : endingOf(spec, result))
+  })
 }
 
 /** Runs an agent in the caller's tree, or as the root of a new one. */
@@ -101,20 +103,15 @@ export const runToEnd = Effect.fnUntraced(function* <I, O, R>(
 
   const frame = yield* enter(options)
   const { meter } = frame.tree
-  const fail = (reason: RunReason | CatalogError): RunError | CatalogError =>
-    reason instanceof CatalogError
-      ? reason
-      : withCause(
-          new RunError({ agentId: spec.id, reason, messages: transcript.messages, usage: meter.usage }),
-          reason.cause
-        )
-
-  const { output, stopReason, text } = yield* Effect.acquireUseRelease(
-    Effect.suspend(() => (transcript.open(meter) ? Effect.void : Effect.fail(new ConversationBusy()))),
-    // `R` is in this function's type.
-    () => withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, (reason) => reason),
-    () => Effect.sync(() => transcript.close())
-  ).pipe(Effect.mapError(fail))
+  // `R` is in this function's type.
+  const asked = Effect.suspend(() =>
+    transcript.open(meter)
+      ? withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, identity)
+      : Effect.fail(new ConversationBusy())
+  )
+  const ended = yield* Effect.result(Effect.onExitPrimitive(asked, () => void transcript.close(meter)))
+  if (Result.isFailure(ended)) return yield* failure(spec.id, ended.failure, transcript, meter)
+  const { output, stopReason, text } = ended.success
   // `O` is what the output schema decodes to, or text if there is none.
   return {
     text,

@@ -34,7 +34,10 @@ const isForModel = ({ reason }: ToolError): boolean => isRefusal(reason) || reas
 /** A restart never renews a budget, so it would only fail again. */
 const isOutOfTokens = ({ reason }: ToolError): boolean => reason._tag === "Failed" && reason.code === "BudgetSpent"
 
-const supervisor = (policy: Restart, spent: WeakSet<ToolError>): NonNullable<Request["supervise"]> => {
+/** The failures that came after the last restart that their supervisor allows. */
+const spent = new WeakSet<ToolError>()
+
+const supervisor = (policy: Restart): NonNullable<Request["supervise"]> => {
   const nextWait = makeIntensity(policy)
   return (tool, call, run) => {
     const from = (restart: number): ReturnType<typeof run> =>
@@ -76,8 +79,7 @@ export const makeToolTurn = (
   tools: Offer,
   transcript: Transcript
 ): ((turn: Turn) => Effect.Effect<void, ToolError | RestartLimit>) => {
-  const spent = new WeakSet<ToolError>()
-  const supervise = typeof onFailure === "object" ? supervisor(onFailure, spent) : undefined
+  const supervise = typeof onFailure === "object" ? supervisor(onFailure) : undefined
 
   const escalation = (error: ToolError): Effect.Effect<void, ToolError | RestartLimit> => {
     if (typeof onFailure === "object" && spent.has(error)) {

@@ -43,7 +43,8 @@ export class Transcript {
     return (this.meter ??= meter) === meter
   }
 
-  close(): void {
+  close(meter: Meter): void {
+    if (this.meter !== meter) return
     this.spent = this.usage
     this.meter = undefined
   }

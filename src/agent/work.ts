@@ -2,10 +2,11 @@
  * One attempt at a model-driven agent's `ask` skill: the loop, between its first and last events.
  */
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { CatalogError } from "../call/CatalogError.ts"
 import { currentFrame, emit, inFrame, withTree } from "../call/frame.ts"
 import { Meter } from "../call/meter.ts"
-import { RunError } from "../call/RunError.ts"
+import { RunError, type RunReason } from "../call/RunError.ts"
 import { withCause } from "../call/ToolError.ts"
 import type { Part } from "../message/Message.ts"
 import { Content } from "../tool/result.ts"
@@ -20,6 +21,15 @@ interface Progress {
 }
 
 const kept = new WeakMap<object, Progress>()
+
+/** A run's error, with the work that it had done. */
+export const failure = (
+  agentId: string,
+  reason: RunReason | CatalogError,
+  { messages }: Transcript,
+  { usage }: Meter
+): RunError | CatalogError =>
+  reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
 
 export const work = Effect.fnUntraced(function* (
   spec: Spec,
@@ -38,11 +48,9 @@ export const work = Effect.fnUntraced(function* (
   const agentId = spec.id
 
   yield* emit(frame, { _tag: "AgentStarted", agentId, input })
-  const ending = yield* Effect.mapError(inFrame(frame, loop(spec, frame, history)), (reason) =>
-    reason instanceof CatalogError
-      ? reason
-      : withCause(new RunError({ agentId, reason, messages: history.messages, usage: meter.usage }), reason.cause)
-  )
+  const ended = yield* Effect.result(inFrame(frame, loop(spec, frame, history)))
+  if (Result.isFailure(ended)) return yield* failure(agentId, ended.failure, history, meter)
+  const ending = ended.success
   const { output, stopReason, text } = ending
   const result = {
     text,

@@ -64,7 +64,8 @@ const defaultConcurrency = 32
 
 export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
   tree: {
-    runId: randomUUID(),
+    // A new UUID is a tree of small strings, ten times the size of the flat one that this gives.
+    runId: randomUUID().toUpperCase().toLowerCase(),
     deadline: Infinity,
     maxDepth: defaultMaxDepth,
     limits: [new Limit(concurrency)],

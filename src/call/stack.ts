@@ -20,7 +20,8 @@ export const makeStack = <A>(name: string): Stack<A> => {
     newKey: () => Context.Service<never, A>(prefix + count++),
     read: (context) => {
       const entries: Array<A> = []
-      for (const [key, entry] of context.mapUnsafe) if (key.startsWith(prefix)) entries.push(entry)
+      // To read a context's keys copies them, which most programs need never pay for.
+      if (count > 0) for (const [key, entry] of context.mapUnsafe) if (key.startsWith(prefix)) entries.push(entry)
       return entries
     }
   }

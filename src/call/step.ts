@@ -73,14 +73,13 @@ export const aroundWork = <A, E>(
   wrap: (work: Work) => Work
 ): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
 
-export const intercepted = (key: string, work: Work, input: unknown): Work =>
+export const intercepted = <A>(key: string, work: (input: A) => Work, input: A): Work =>
   Effect.withFiber((fiber) => {
     const found = fiber.getRef(Intercepted)
-    if (found?.key !== key) return work
-    const { around, instead } = found
-    const inner = instead ? Effect.suspend(() => instead(input)) : work
+    if (found?.key !== key) return work(input)
+    const inner = Effect.suspend(() => (found.instead ?? work)(input))
     return Effect.provideService(
-      around.reduceRight((work, wrap) => wrap(work), inner),
+      found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
       Intercepted,
       undefined
     )

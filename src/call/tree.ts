@@ -71,7 +71,7 @@ export const enter = (options: Options): Effect.Effect<Frame> =>
         metadata: options.metadata ? { ...tree.metadata, ...options.metadata } : tree.metadata,
         context: options.context ?? tree.context,
         stageId: options.stageId ?? tree.stageId,
-        meter: new Meter(tree.meter, toCount("tokenBudget", options.tokenBudget ?? Infinity, 0)),
+        meter: new Meter(outer?.tree.meter, toCount("tokenBudget", options.tokenBudget ?? Infinity, 0)),
         executor: middlewares.read(fiber.context),
         sink: options.onEvent ? observeWith(options.onEvent, tree.sink) : tree.sink,
         onInput: options.onInput ? answerWith(options.onInput) : tree.onInput

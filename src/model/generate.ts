@@ -81,9 +81,8 @@ const once = (
       })
     const { agentId, instructions, messages, outputSchema, toolChoice, tools } = prompt
     const request: Request = { agentId, instructions, messages, tools, toolChoice, outputSchema, emit: send }
-    const generate = Effect.suspend(() => model.generate(request))
     // An interceptor stands in for `generate`, so it gives a reply too.
-    const work = Effect.flatMap(inFrame(frame, intercepted(step.key, generate, request)), (given) => {
+    const work = Effect.flatMap(inFrame(frame, intercepted(step.key, model.generate, request)), (given) => {
       const reply = settle(model.name, given as Reply)
       // Counted before a slow reader or an interrupt can come between.
       onReply(reply)

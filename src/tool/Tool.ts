@@ -9,7 +9,7 @@ import type { Part } from "../message/Message.ts"
 import { compile, type Infer, type SchemaSource, type Untyped } from "../schema/compile.ts"
 import type { ToolAssociation } from "../support/associations.ts"
 import type { Policy, Tool } from "./definition.ts"
-import { promiseWork } from "./promiseWork.ts"
+import { type Bridge, promiseWork } from "./promiseWork.ts"
 import { Content } from "./result.ts"
 
 export type { Module, Tool } from "./definition.ts"
@@ -35,6 +35,25 @@ export interface Options<S extends SchemaSource, A, R = never> extends Omit<Poli
 
 const noArguments = { type: "object", properties: {} }
 
+const define = <S extends SchemaSource, A, R>(
+  id: string,
+  options: Options<S, A, R> & { readonly execute: unknown },
+  execute: (input: A) => Effect.Effect<unknown, unknown, R>
+): Tool<R> => {
+  const { idleTimeout, inputSchema = noArguments, outputSchema, retry, timeout } = options
+  if (timeout !== undefined) toMillis(`The timeout of "${id}"`, timeout)
+  if (idleTimeout !== undefined) toMillis(`The idleTimeout of "${id}"`, idleTimeout)
+  if (typeof retry === "number") toCount(`The retry of "${id}"`, retry, 0)
+  if (typeof options.execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
+  // Not a spread: adding keys after one gives every tool a hidden class of its own in V8, which slows large catalogs.
+  return Object.assign({}, options, {
+    id,
+    inputSchema: compile(inputSchema),
+    outputSchema: outputSchema && compile(outputSchema),
+    execute
+  })
+}
+
 /**
  * Makes a tool. A string result is its text, `Tool.content` gives parts, and anything else must be JSON.
  * Each call has its own `Scope`.
@@ -42,26 +61,14 @@ const noArguments = { type: "object", properties: {} }
 export const make = <S extends SchemaSource, A = Infer<S>, R = never, G = never>(
   id: string,
   options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>) => Effect.Effect<unknown, unknown, R> }
-): Tool<Exclude<R, Scope.Scope> | G> => {
-  const { execute, idleTimeout, inputSchema = noArguments, outputSchema, retry, timeout } = options
-  if (timeout !== undefined) toMillis(`The timeout of "${id}"`, timeout)
-  if (idleTimeout !== undefined) toMillis(`The idleTimeout of "${id}"`, idleTimeout)
-  if (typeof retry === "number") toCount(`The retry of "${id}"`, retry, 0)
-  if (typeof execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
-  // Not a spread: adding keys after one gives every tool a hidden class of its own in V8, which slows large catalogs.
-  return Object.assign({}, options, {
-    id,
-    inputSchema: compile(inputSchema),
-    outputSchema: outputSchema && compile(outputSchema),
-    execute: (input: A) => {
-      const work = execute.call(options, input)
-      if (Effect.isEffect(work)) return Effect.scoped(work)
-      return Effect.die(new TypeError("its execute did not return an Effect; use Tool.fromPromise for other code"))
-    }
+): Tool<Exclude<R, Scope.Scope> | G> =>
+  define<S, A, Exclude<R, Scope.Scope> | G>(id, options, (input) => {
+    const work = options.execute(input)
+    if (Effect.isEffect(work)) return Effect.scoped(work)
+    return Effect.die(new TypeError("its execute did not return an Effect; use Tool.fromPromise for other code"))
   })
-}
 
-/** What a Promise tool has of its call. */
+/** What a Promise tool has of its call. Its fields are getters: destructure it or pass it whole, but do not spread it. */
 export interface PromiseContext {
   /** Aborted on a cancel or a timeout. The tool then has 500 ms to settle. */
   readonly signal: AbortSignal
@@ -74,31 +81,44 @@ export interface PromiseContext {
   readonly ask: (question: string) => Promise<string>
 }
 
+/** Makes each part when it is asked for, since most tools use one or none. */
+class Handle implements PromiseContext {
+  readonly #bridge: Bridge
+
+  constructor(bridge: Bridge) {
+    this.#bridge = bridge
+  }
+
+  get signal(): AbortSignal {
+    return this.#bridge.signal
+  }
+
+  get metadata(): PromiseContext["metadata"] {
+    return this.#bridge.frame.tree.metadata
+  }
+
+  get context(): unknown {
+    return this.#bridge.frame.tree.context
+  }
+
+  get progress(): PromiseContext["progress"] {
+    return (text, data) => {
+      this.#bridge.post(Call.progress(text, data))
+      return Effect.runPromise(this.#bridge.flush())
+    }
+  }
+
+  get ask(): PromiseContext["ask"] {
+    return (question) => this.#bridge.run(Effect.andThen(this.#bridge.flush(), Call.ask(question)))
+  }
+}
+
 /** Makes a tool from an ordinary function, synchronous or not. */
 export const fromPromise = <S extends SchemaSource, A = Infer<S>, G = never>(
   id: string,
   options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>, call: PromiseContext) => unknown }
-): Tool<G> => {
-  if (typeof options.execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
-  return make<S, A, never, G>(id, {
-    ...options,
-    execute: (input) =>
-      promiseWork((bridge) =>
-        options.execute(input, {
-          get signal() {
-            return bridge.signal
-          },
-          metadata: bridge.frame.tree.metadata,
-          context: bridge.frame.tree.context,
-          progress: (text, data) => {
-            bridge.post(Call.progress(text, data))
-            return Effect.runPromise(bridge.flush())
-          },
-          ask: (question) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(question)))
-        })
-      )
-  })
-}
+): Tool<G> =>
+  define<S, A, G>(id, options, (input) => promiseWork((bridge) => options.execute(input, new Handle(bridge))))
 
 /** Any value. As a constraint it keeps literals narrow, and unlike `const` it leaves arrays mutable. */
 type Unwidened = "" | 0 | boolean | {} | null | undefined | { readonly [key: string]: Unwidened }

@@ -43,8 +43,7 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
   Effect.clockWith((clock) => {
     const watch = new Stopwatch(clock, call.watch)
     const permit = new Permit(call.tree.limits, watch)
-    const body = Effect.suspend(() => tool.execute(input))
-    const work = Effect.map(intercepted(stepKey(call), body, input), readResult)
+    const work = Effect.map(intercepted(stepKey(call), tool.execute, input), readResult)
     const guarded = permit.holding(inFrame(atWork(call, watch, permit), work))
     const timeout = tool.timeout === undefined ? defaultTimeout : Duration.toMillis(tool.timeout)
     const idleTimeout = tool.idleTimeout === undefined ? Infinity : Duration.toMillis(tool.idleTimeout)

@@ -41,6 +41,7 @@ export interface Request {
 
 type Outcome = Effect.Effect<ReadonlyArray<Part>, ToolError>
 
+const noParts: ReadonlyArray<Part> = []
 const Parts = Schema.Array(Part)
 
 /** Reads a model's arguments, undoing whatever was rewritten to make the schema portable. */
@@ -60,56 +61,67 @@ export const validate = <A>(name: string, schema: Compiled<A>, input: unknown): 
 const stageOf = ({ frame: { path, tree }, tool }: Pending): string =>
   tree.stageId ?? (tool.skill && path.at(-2)) ?? path.at(-1) ?? "default"
 
-const stages = Effect.fnUntraced(function* (call: Pending, { supervise }: Request, unreadable: ToolError | undefined) {
-  const { frame, name, tool } = call
-  const agentId = frame.path.at(-1) ?? ""
+const resolve = (call: Pending, decoded: unknown): Effect.Effect<unknown, ToolError> =>
+  asToolError(
+    call.name,
+    Effect.sync(() => resolveInput(call.tool, decoded, stageOf(call)))
+  )
+
+/** The stages before execution. They give what the tool is to be run with. */
+const admit = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined) {
+  const { name, tool } = call
   yield* checkActive(call)
   yield* checkPath(call)
   if (unreadable !== undefined) return yield* unreadable
 
   const decoded = yield* validate(name, tool.inputSchema, call.input)
-  const input =
-    tool.resolve === undefined
-      ? decoded
-      : yield* asToolError(
-          name,
-          Effect.sync(() => resolveInput(tool, decoded, stageOf(call)))
-        )
+  const input = tool.resolve === undefined ? decoded : yield* resolve(call, decoded)
   yield* checkAuthorized(call, input)
   yield* checkApproved(call, input)
-
-  const run = (restart: number): Outcome => {
-    const attempt = restart === 0 ? frame : { ...frame, restart }
-    const step: Step<ReadonlyArray<Part>, ToolError> = {
-      key: stepKey(attempt),
-      kind: tool.skill ? "agent" : "tool",
-      agentId,
-      name: tool.skill?.name ?? tool.viewOf ?? tool.id,
-      input: call.input,
-      idempotent: tool.idempotent === true,
-      composite: tool.skill?.composite,
-      reattaches: tool.skill?.reattaches,
-      success: Parts,
-      error: ToolError
-    }
-    const stepped = runStep(frame.tree.executor, step, execute(tool, name, input))
-    return restart === 0 ? stepped : inFrame(attempt, stepped)
-  }
-  return yield* supervise ? supervise(tool, frame, run) : run(0)
+  return input
 })
+
+const perform = ({ frame, input: sent, name, tool }: Pending, input: unknown, restart: number): Outcome => {
+  const attempt = restart === 0 ? frame : { ...frame, restart }
+  const step: Step<ReadonlyArray<Part>, ToolError> = {
+    key: stepKey(attempt),
+    kind: tool.skill ? "agent" : "tool",
+    agentId: frame.path.at(-1) ?? "",
+    name: tool.skill?.name ?? tool.viewOf ?? tool.id,
+    input: sent,
+    idempotent: tool.idempotent === true,
+    composite: tool.skill?.composite,
+    reattaches: tool.skill?.reattaches,
+    success: Parts,
+    error: ToolError
+  }
+  const stepped = runStep(frame.tree.executor, step, execute(tool, name, input))
+  return restart === 0 ? stepped : inFrame(attempt, stepped)
+}
+
+const stages = (call: Pending, { supervise }: Request, unreadable: ToolError | undefined): Outcome =>
+  Effect.flatMap(admit(call, unreadable), (input) =>
+    supervise ? supervise(call.tool, call.frame, (restart) => perform(call, input, restart)) : perform(call, input, 0)
+  )
 
 const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
 
-/** Tells the caller of the outcome, and puts the call between its `ToolStarted` and `ToolFinished` events. */
-const reported = (frame: Frame, { name, onOutcome, quiet }: Request, outcome: Outcome): Outcome => {
-  const heard = Effect.onExit(outcome, (exit) => {
-    frame.watch?.heard()
-    if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
-    else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
-    return Effect.void
-  })
-  if (quiet || frame.tree.sink === undefined) return heard
+const heard = (frame: Frame, { onOutcome }: Request, outcome: Outcome): Outcome =>
+  onOutcome === undefined && frame.watch === undefined
+    ? outcome
+    : Effect.onExitPrimitive(outcome, (exit) => {
+        frame.watch?.heard()
+        if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
+        else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
+      })
 
+/** Tells the caller of the outcome, and puts the call between its `ToolStarted` and `ToolFinished` events. */
+const reported = (frame: Frame, request: Request, outcome: Outcome): Outcome =>
+  request.quiet || frame.tree.sink === undefined
+    ? heard(frame, request, outcome)
+    : announced(frame, request.name, heard(frame, request, outcome))
+
+const announced = (frame: Frame, name: string, outcome: Outcome): Outcome => {
   const failed = (error: ToolError): EventBody => ({
     _tag: "ToolFinished",
     name,
@@ -119,7 +131,7 @@ const reported = (frame: Frame, { name, onOutcome, quiet }: Request, outcome: Ou
   const cancelled = (): Effect.Effect<void> =>
     emitWithoutWaiting(frame, failed(new ToolError({ tool: name, reason: new Cancelled({}) })))
   return emit(frame, { _tag: "ToolStarted", name, input: frame.input }).pipe(
-    Effect.andThen(heard),
+    Effect.andThen(outcome),
     Effect.onInterrupt(cancelled),
     Effect.matchEffect({
       onSuccess: (parts) => Effect.as(emit(frame, { _tag: "ToolFinished", name, parts }), parts),
@@ -150,7 +162,7 @@ export const invoke = <R>(
       card: tool.skill?.card ?? caller.card,
       tool: name,
       input,
-      attachments: request.attachments ?? [],
+      attachments: request.attachments ?? noParts,
       restart: 0,
       watch: caller.watch,
       permit: undefined,

@@ -74,9 +74,13 @@ export class Bridge {
 
   /** Waits until every queued report has gone out. */
   flush(): Effect.Effect<void> {
-    return Effect.suspend(() =>
-      this.sender === undefined || this.backlog.length === 0 ? Effect.void : Effect.asVoid(Fiber.await(this.sender))
-    )
+    return Effect.suspend(() => this.afterReports(Effect.void))
+  }
+
+  afterReports<A, E>(next: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return this.sender === undefined || this.backlog.length === 0
+      ? next
+      : Effect.andThen(Fiber.await(this.sender), next)
   }
 
   abort(): void {
@@ -95,8 +99,8 @@ export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Ef
     const bridge = new Bridge(fiber.context, fiber.getRef(CurrentFrame) ?? rootFrame())
     const outcome = Effect.callback<A, unknown>((resume) => {
       const settled = new Promise<A>((resolve) => resolve(work(bridge))).then(
-        (value) => resume(Effect.as(bridge.flush(), value)),
-        (thrown) => resume(Effect.andThen(bridge.flush(), Effect.fail(thrown)))
+        (value) => resume(bridge.afterReports(Effect.succeed(value))),
+        (thrown) => resume(bridge.afterReports(Effect.fail(thrown)))
       )
       return Effect.suspend(() => {
         bridge.abort()
