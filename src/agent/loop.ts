@@ -1,6 +1,7 @@
 /**
  * The one loop behind `Agent.run`, `Agent.stream` and every sub-agent: ask the model, run its calls, and again.
  */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { CatalogError } from "../call/CatalogError.ts"
@@ -27,6 +28,7 @@ export const loop = Effect.fnUntraced(function* (
   transcript: Transcript
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
   const { id: agentId, instructions, maxSteps, onLimit, outputSchema } = spec
+  const clock = yield* Clock.Clock
   const model = yield* modelOf(spec)
   const tools = yield* equip(spec, frame)
   const runCalls = makeToolTurn(spec, frame, tools, transcript)
@@ -48,6 +50,7 @@ export const loop = Effect.fnUntraced(function* (
       toolChoice: limit ? "none" : "auto",
       outputSchema: outputSchema?.jsonSchema
     } as const
+    const askedAt = clock.currentTimeMillisUnsafe()
     const asked = yield* Effect.result(modelStep(model, prompt, step))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
@@ -56,6 +59,7 @@ export const loop = Effect.fnUntraced(function* (
     }
 
     const reply = asked.success
+    const repliedAt = clock.currentTimeMillisUnsafe()
     const { stopReason, text } = reply
     const usage = usageOf(agentId, reply)
     const message = toMessage(reply, transcript.length)
@@ -65,7 +69,7 @@ export const loop = Effect.fnUntraced(function* (
     if (isLast) message.toolCalls.forEach((call, at) => transcript.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
     if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
-    yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage })
+    yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
     if (calls.length > 0) continue
 
     const ending = { text, stopReason: limit ?? (stopReason === "toolCalls" ? "done" : stopReason) }

@@ -35,7 +35,15 @@ export const AgentEvent = Schema.Union([
     error: Schema.optionalKey(Schema.String)
   }),
   /** A model call and the calls that it made have ended. `usage` is that model call's alone. */
-  Schema.TaggedStruct("StepFinished", { ...position, model: Schema.String, stopReason: Schema.String, usage: Usage }),
+  Schema.TaggedStruct("StepFinished", {
+    ...position,
+    model: Schema.String,
+    stopReason: Schema.String,
+    usage: Usage,
+    /** When the model was asked, and when it had answered. */
+    askedAt: Schema.optionalKey(Schema.Finite),
+    repliedAt: Schema.optionalKey(Schema.Finite)
+  }),
   Schema.TaggedStruct("AgentFinished", {
     ...position,
     agentId: Schema.String,
