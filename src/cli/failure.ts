@@ -1,0 +1,51 @@
+/**
+ * Whatever goes wrong reaches the user as one line on stderr.
+ */
+import { inspect } from "node:util"
+import * as Cause from "effect/Cause"
+import * as CliError from "effect/cli/CliError"
+import * as Data from "effect/Data"
+import * as Predicate from "effect/Predicate"
+import { oneLine } from "./text.ts"
+
+/** Something that the user can mend. Its message names the cause, and then the mend. */
+export class Mistake extends Data.TaggedError("Mistake")<{ readonly message: string }> {}
+
+/** What each reason of the library's errors asks of someone who has only flags to turn. */
+const mends = new Map([
+  ["Unauthorized", 'give its credentials with --header "Authorization: Bearer <token>"'],
+  ["InvalidCard", "give an agent's address, as a2a://host:port, or a file that holds its card as JSON"]
+])
+
+const misuse = (error: CliError.NonShowHelpErrors): string => {
+  if (!("suggestions" in error)) return error.message
+  const [likeliest] = error.suggestions
+  const what = error._tag === "UnknownSubcommand" ? `command "${error.subcommand}"` : `flag ${error.option}`
+  return `There is no ${what}${likeliest === undefined ? "" : ` (did you mean ${likeliest}?)`}`
+}
+
+/** The words for anything that can be thrown or failed with. */
+export const explain = (error: unknown): string => {
+  if (CliError.isCliError(error) && error._tag === "ShowHelp") {
+    // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
+    return [...error.errors.slice(0, 1).map(misuse), `see ${error.commandPath.join(" ")} --help`].join("; ")
+  }
+  if (!Predicate.isObject(error)) return String(error)
+  const message = [error.message, error._tag, error.name].filter(Predicate.isString).find(Boolean) ?? inspect(error)
+  const isRemote = Predicate.isTagged(error, "ConnectError") || Predicate.isTagged(error, "ToolError")
+  const reason: unknown = isRemote && "reason" in error ? error.reason : undefined
+  const mend = Predicate.hasProperty(reason, "_tag") ? mends.get(String(reason._tag)) : undefined
+  return mend === undefined ? message : `${message}; ${mend}`
+}
+
+/** Writes one line on stderr, in which nothing can command the terminal. */
+export const complain = (text: string): void => void process.stderr.write(`troupe: ${oneLine(text)}\n`)
+
+/** Reports why the command ended, if that needs saying, and gives its exit code. */
+export const report = (cause: Cause.Cause<unknown>): number => {
+  if (Cause.hasInterruptsOnly(cause)) return 130
+  const error = Cause.squash(cause)
+  if (CliError.isCliError(error) && error._tag === "ShowHelp" && error.errors.length === 0) return 0
+  complain(explain(error))
+  return 1
+}

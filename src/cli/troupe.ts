@@ -1,0 +1,112 @@
+/**
+ * The commands and their flags. Each handler is loaded when it runs, so that `--help` loads none of the library.
+ */
+import { createRequire } from "node:module"
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { headers, json, optional, source, sources, toggle } from "./flags.ts"
+
+const manifest: { readonly version: string } = createRequire(import.meta.url)("../../package.json")
+
+const lazily =
+  <Input>(load: () => Promise<(input: Input) => Effect.Effect<void, unknown>>) =>
+  (input: Input): Effect.Effect<void, unknown> =>
+    Effect.flatMap(Effect.promise(load), (handle) => handle(input))
+
+const argument = (name: string, description: string): Argument.Argument<string> =>
+  Argument.withDescription(Argument.String(name), description)
+
+const card = Command.make(
+  "card",
+  { source, headers, json },
+  lazily(async () => (await import("./commands/card.ts")).card)
+).pipe(Command.withDescription("Show an agent's card, its skills, and what is wrong with it"))
+
+const tools = Command.make(
+  "tools",
+  {
+    sources,
+    format: Flag.Literals("format", ["openai", "responses", "anthropic"]).pipe(
+      Flag.withDescription("The API to write them for; the default is openai"),
+      Flag.withDefault("openai")
+    ),
+    strict: toggle("strict", "Have the provider hold the model to each schema"),
+    headers,
+    json: toggle("json", "Print the JSON on one line")
+  },
+  lazily(async () => (await import("./commands/tools.ts")).tools)
+).pipe(Command.withDescription("Print agents' skills as tool definitions for a model"))
+
+const call = Command.make(
+  "call",
+  {
+    source,
+    skill: argument("skill", "The name of one of its skills"),
+    input: argument("input", "A JSON object, or - to read one from stdin").pipe(
+      Argument.optional,
+      Argument.map(Option.getOrUndefined)
+    ),
+    headers,
+    json
+  },
+  lazily(async () => (await import("./commands/call.ts")).call)
+).pipe(Command.withDescription("Call one skill: progress on stderr, the result on stdout"))
+
+const run = Command.make(
+  "run",
+  {
+    task: argument("task", "What the model is to get done"),
+    model: Flag.String("model").pipe(Flag.withDescription("The model, as provider:id")),
+    agents: Flag.String("agent").pipe(
+      Flag.withDescription("An address or card file; may be repeated"),
+      Flag.atLeast(0)
+    ),
+    timeout: optional(Flag.String("timeout"), "The time for the whole tree, such as 90s or 5m"),
+    tokenBudget: optional(Flag.Int("token-budget"), "The tokens for the whole tree"),
+    baseUrl: optional(Flag.String("base-url"), "Where the provider's API is"),
+    events: optional(Flag.String("events"), "Write the events to this file, for troupe timeline"),
+    headers,
+    json
+  },
+  lazily(async () => (await import("./commands/run.ts")).run)
+).pipe(Command.withDescription("Give a task to a model that has agents as its tools"))
+
+const serve = Command.make(
+  "serve",
+  {
+    file: argument("module", "A module whose default or `agent` export is the agent"),
+    port: optional(Flag.Int("port"), "The port; the default is the module's own, or a free one"),
+    host: optional(Flag.String("host"), "The interface; the default is the module's own, or 127.0.0.1"),
+    json
+  },
+  lazily(async () => (await import("./commands/serve.ts")).serve)
+).pipe(Command.withDescription("Serve the agent that a module exports"))
+
+const mcp = Command.make(
+  "mcp",
+  { sources, headers, json: toggle("json", "Changes nothing: MCP is JSON already") },
+  lazily(async () => (await import("./commands/mcp.ts")).mcp(manifest.version))
+).pipe(Command.withDescription("Offer agents as an MCP server on stdin and stdout"))
+
+const timeline = Command.make(
+  "timeline",
+  {
+    file: argument("events", "A file that troupe run --events wrote"),
+    output: optional(Flag.withAlias(Flag.String("output"), "o"), "The HTML file to write"),
+    json
+  },
+  lazily(async () => (await import("./commands/timeline.ts")).timeline)
+).pipe(Command.withDescription("Draw a run's events as one HTML page"))
+
+/** Does what the arguments say. */
+export const troupe: (args: ReadonlyArray<string>) => Effect.Effect<void, unknown, Command.Environment> =
+  Command.runWith(
+    Command.make("troupe").pipe(
+      Command.withDescription("Try, serve and watch agents"),
+      Command.withSubcommands([card, tools, call, run, serve, mcp, timeline])
+    ),
+    { version: manifest.version }
+  )
