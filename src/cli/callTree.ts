@@ -32,7 +32,7 @@ export interface Node {
   readonly marks: Array<Mark>
 }
 
-const isOpen = ({ state }: Node): boolean => state === "running" || state === "waiting"
+export const isOpen = ({ state }: Node): boolean => state === "running" || state === "waiting"
 
 export class CallTree {
   readonly roots: Array<Node> = []
