@@ -3,9 +3,11 @@
  * the budget, the metadata and the event stream.
  */
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import { callerFrame, currentFrame, emit, inFrame, nextKey } from "./frame.ts"
 import { requestInput } from "./requestInput.ts"
 import { RunError } from "./RunError.ts"
+import { RecordContent } from "./span.ts"
 import { ToolError } from "./ToolError.ts"
 import { Unanswered } from "./toolReasons.ts"
 import { enter, type Options, withDeadline } from "./tree.ts"
@@ -61,6 +63,12 @@ export const ask = (question: string): Effect.Effect<string, ToolError> =>
           : Effect.succeed(typeof answer === "string" ? answer : answer ? "yes" : "no")
     )
   )
+
+/**
+ * Lets spans hold instructions, messages, arguments, results and the text of errors, which they otherwise never do.
+ * It holds for the runs and servers that it is provided to, and no caller in another process can turn it on.
+ */
+export const recordContent: Layer.Layer<never> = Layer.succeed(RecordContent, true)
 
 /**
  * Makes an Effect the root of a call tree, or narrows the tree that it is already in.

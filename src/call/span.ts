@@ -1,10 +1,72 @@
+/**
+ * The life of a span. Names and attributes follow OpenTelemetry's semantic conventions for GenAI, v1.41.0.
+ */
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
+import { ModelError } from "./ModelError.ts"
+import { RunError } from "./RunError.ts"
+import { callerPrefix } from "./stack.ts"
+import { ToolError } from "./ToolError.ts"
+
+/** Whether spans may hold what people, models and tools said. No message carries it to another process. */
+export const RecordContent = Context.Reference<boolean>(`${callerPrefix}RecordContent`, { defaultValue: () => false })
+
+/** How an operation ended. */
+export interface Ending {
+  readonly span: Tracer.Span
+  readonly context: Context.Context<never>
+  readonly seconds: number
+  readonly errorType: string | undefined
+}
+
+/** What one span says of its work. It lives as long as the work, so it should hold little. */
+export interface Operation<A> {
+  /** Sets the closing attributes and updates the metrics. */
+  end(ending: Ending): void
+  recordInput(span: Tracer.Span): void
+  recordOutput(span: Tracer.Span, value: A): void
+}
+
+const errorTypeOf = (cause: Cause.Cause<unknown>): string => {
+  if (Cause.hasInterruptsOnly(cause)) return "Interrupted"
+  const error = Cause.squash(cause)
+  if (error instanceof ToolError) return (error.cause instanceof RunError ? error.cause : error).reason._tag
+  return error instanceof ModelError ? error.reason._tag : "_OTHER"
+}
+
+/** Exporters write out a failure's message and causes, which may quote a prompt or an argument. */
+const withoutContent = (exit: Exit.Exit<unknown, unknown>, type: string | undefined): Exit.Exit<unknown, unknown> => {
+  if (Exit.isSuccess(exit)) return Exit.void
+  return Cause.hasInterruptsOnly(exit.cause) ? exit : Exit.fail({ name: type, message: type })
+}
 
 /** `Effect.withSpan` without its stack frame, which would cost as much as the rest of a step. */
 export const spanned = <A, E, R>(
   name: string,
-  attributes: Record<string, unknown>,
+  options: Tracer.SpanOptionsNoTrace,
+  operation: Operation<A>,
   effect: Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
-  Effect.useSpan(name, { attributes }, (span) => Effect.provideService(effect, Tracer.ParentSpan, span))
+  Effect.flatMap(Effect.makeSpan(name, options), (span) =>
+    Effect.withFiber((fiber) => {
+      const started = fiber.getRef(Clock.Clock).currentTimeMillisUnsafe()
+      if (span.sampled && fiber.getRef(RecordContent)) operation.recordInput(span)
+      return Effect.onExitPrimitive(Effect.provideService(effect, Tracer.ParentSpan, span), (exit) => {
+        const clock = fiber.getRef(Clock.Clock)
+        const records = span.sampled && fiber.getRef(RecordContent)
+        const errorType = Exit.isSuccess(exit) ? undefined : errorTypeOf(exit.cause)
+        const seconds = Math.max(0, clock.currentTimeMillisUnsafe() - started) / 1000
+        if (errorType !== undefined) span.attribute("error.type", errorType)
+        operation.end({ span, context: fiber.context, seconds, errorType })
+        if (records && Exit.isSuccess(exit)) operation.recordOutput(span, exit.value)
+        const endTime = fiber.getRef(References.TracerTimingEnabled) ? clock.currentTimeNanosUnsafe() : 0n
+        span.end(endTime, records ? exit : withoutContent(exit, errorType))
+        return undefined
+      })
+    })
+  )

@@ -18,11 +18,11 @@ export const Model: Context.Service<Model, Model> = Context.Service("effect-trou
 
 /** Makes a model. Retries, the stall check, events and the counting of usage are added around `generate`. */
 export const make = <R = never>(options: Omit<Model<R>, "fallbacks">): Model<R> => {
-  const { generate, idleTimeout, maxRetries, name } = options
+  const { generate, idleTimeout, maxRetries, name, provider } = options
   if (typeof generate !== "function") throw new TypeError(`The model "${name}" needs a generate function`)
   if (maxRetries !== undefined) toCount("maxRetries", maxRetries, 0)
   if (idleTimeout !== undefined) toMillis("idleTimeout", idleTimeout)
-  return { name, maxRetries, idleTimeout, generate: (request) => options.generate(request) }
+  return { name, provider, maxRetries, idleTimeout, generate: (request) => options.generate(request) }
 }
 
 /** Tries each model in turn, with its own retries. Every step starts again from the first. */

@@ -61,6 +61,8 @@ export interface Patience {
 export interface Model<R = never> extends Patience {
   /** The key of its tokens in `usage.byModel`. */
   readonly name: string
+  /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */
+  readonly provider?: string | undefined
   /** One attempt. It should fail with a `ModelError`: anything else is never retried. */
   readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
   /** The models to try when this one has failed for good. */

@@ -10,11 +10,11 @@ import * as Result from "effect/Result"
 import { atWork, emit, type Frame, inFrame } from "../call/frame.ts"
 import { ModelError } from "../call/ModelError.ts"
 import { BudgetSpent } from "../call/RunError.ts"
-import { spanned } from "../call/span.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { describeThrown, withCause } from "../call/ToolError.ts"
 import { noTokens, toUsage, type Usage } from "../message/usage.ts"
+import { ChatSpan } from "./chatSpan.ts"
 import type { Delta, Model, Reply, Request, Settled } from "./definition.ts"
 
 export type Prompt = Omit<Request, "emit">
@@ -81,10 +81,12 @@ const once = (
       })
     const { agentId, instructions, messages, outputSchema, toolChoice, tools } = prompt
     const request: Request = { agentId, instructions, messages, tools, toolChoice, outputSchema, emit: send }
+    const span = new ChatSpan(model, request)
     // An interceptor stands in for `generate`, so it gives a reply too.
     const work = Effect.flatMap(inFrame(frame, intercepted(step.key, model.generate, request)), (given) => {
       const reply = settle(model.name, given as Reply)
       // Counted before a slow reader or an interrupt can come between.
+      span.reply = reply
       onReply(reply)
       return streamed ? Effect.succeed(reply) : Effect.as(send(reply.text), reply)
     })
@@ -92,12 +94,7 @@ const once = (
     const timed = watch.limit(work, Infinity, idleTimeout, () =>
       ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(idleTimeout))}` })
     )
-    const attributes = { "gen_ai.operation.name": "chat", "gen_ai.request.model": model.name }
-    return spanned(
-      `chat ${model.name}`,
-      attributes,
-      Effect.catchCause(timed, (cause) => Effect.fail(toModelError(model.name, cause)))
-    )
+    return span.around(Effect.catchCause(timed, (cause) => Effect.fail(toModelError(model.name, cause))))
   })
 
 /** How long to wait before another attempt, unless there should be none. */

@@ -5,12 +5,12 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { atWork, currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
-import { spanned } from "../call/span.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ToolError, toToolError } from "../call/ToolError.ts"
 import { Cancelled, type ToolReason } from "../call/toolReasons.ts"
 import { Part } from "../message/Message.ts"
+import { inCallSpan } from "./callSpan.ts"
 import type { Tool } from "./definition.ts"
 import { Content, toJson, toParts } from "./result.ts"
 
@@ -76,14 +76,6 @@ const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError
 
 /** The last stage of the pipeline: a span around attempts, each with its permit and timeout. */
 export const execute = (tool: Tool, name: string, input: unknown): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
-  Effect.flatMap(currentFrame, (call) => {
-    const attempts = withRetries(tool, call, once(tool, name, input, call))
-    const agentId = tool.skill?.card.agentId
-    return agentId === undefined
-      ? spanned(`execute_tool ${name}`, { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name }, attempts)
-      : spanned(
-          `invoke_agent ${agentId}`,
-          { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.id": agentId },
-          attempts
-        )
-  })
+  Effect.flatMap(currentFrame, (call) =>
+    inCallSpan(tool, name, call, withRetries(tool, call, once(tool, name, input, call)))
+  )

@@ -94,5 +94,5 @@ export const make = (options: Options): Model.Model => {
     return yield* ModelError.of("Incomplete", { model, detail: `it paused more than ${maxPauses} times` })
   })
 
-  return Model.make({ name: model, generate, maxRetries, idleTimeout })
+  return Model.make({ name: model, provider: "anthropic", generate, maxRetries, idleTimeout })
 }

@@ -29,9 +29,9 @@ const toolkitOf = (tools: Request["tools"]): Declared => {
  * `streamText` takes no response format, so an `outputSchema` is stated in the instructions.
  */
 export const model = (
-  options: Patience & { readonly name?: string | undefined } = {}
+  options: Patience & Pick<Model.Model, "provider"> & { readonly name?: string | undefined } = {}
 ): Model.Model<LanguageModel.LanguageModel> => {
-  const { idleTimeout, maxRetries, name = "effect/ai" } = options
+  const { idleTimeout, maxRetries, name = "effect/ai", provider } = options
 
   const generate = Effect.fnUntraced(function* (request: Request) {
     const draft = makeDraft()
@@ -50,5 +50,5 @@ export const model = (
     )
     return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))
   })
-  return Model.make({ name, maxRetries, idleTimeout, generate })
+  return Model.make({ name, provider, maxRetries, idleTimeout, generate })
 }

@@ -76,5 +76,5 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
     yield* readChunks(name, request, open, draft.add)
     return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream gave no reason for its end" }))
   })
-  return Model.make({ name, maxRetries, idleTimeout, generate })
+  return Model.make({ name, provider: type, maxRetries, idleTimeout, generate })
 }

@@ -74,5 +74,5 @@ export const make = (options: Options): Model.Model => {
     options.api === "chat"
       ? generateWith<ChatClient>(options, defaultClient(model), chat(options))
       : generateWith<ResponsesClient>(options, defaultClient(model), responses(options))
-  return Model.make({ name: model, maxRetries, idleTimeout, generate })
+  return Model.make({ name: model, provider: "openai", maxRetries, idleTimeout, generate })
 }

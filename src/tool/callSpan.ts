@@ -1,0 +1,118 @@
+import type * as Effect from "effect/Effect"
+import type * as Tracer from "effect/Tracer"
+import type { Frame } from "../call/frame.ts"
+import { type Ending, type Operation, spanned } from "../call/span.ts"
+import { contentPart, inputMessages, jsonText, outputMessages } from "../call/telemetry/content.ts"
+import type { AgentCard } from "../message/card.ts"
+import { type Part, toText } from "../message/Message.ts"
+import type { SkillOf, Tool } from "./definition.ts"
+
+type Parts = ReadonlyArray<Part>
+
+class ToolSpan implements Operation<Parts> {
+  readonly #tool: Tool
+  readonly #call: Frame
+
+  constructor(tool: Tool, call: Frame) {
+    this.#tool = tool
+    this.#call = call
+  }
+
+  end({ span }: Ending): void {
+    span.attribute("gen_ai.tool.description", this.#tool.description)
+  }
+
+  recordInput(span: Tracer.Span): void {
+    span.attribute("gen_ai.tool.call.arguments", jsonText(this.#call.input))
+  }
+
+  recordOutput(span: Tracer.Span, parts: Parts): void {
+    span.attribute("gen_ai.tool.call.result", toText(parts))
+  }
+}
+
+interface Server {
+  readonly host: string | undefined
+  readonly port: number | undefined
+}
+
+const servers = new WeakMap<AgentCard, Server>()
+
+/** The host and port alone: the rest of an address may hold a secret. */
+const serverOf = (card: AgentCard): Server => {
+  const known = servers.get(card)
+  if (known !== undefined) return known
+  const { address = card.protocol?.url ?? "", host, port } = card.endpoint
+  const url = URL.canParse(address) ? new URL(address) : undefined
+  const server = url
+    ? { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || (url.protocol.endsWith("s:") ? 443 : 80)) }
+    : { host, port }
+  servers.set(card, server)
+  return server
+}
+
+class AgentSpan implements Operation<Parts> {
+  readonly #skill: SkillOf
+  readonly #call: Frame
+
+  constructor(skill: SkillOf, call: Frame) {
+    this.#skill = skill
+    this.#call = call
+  }
+
+  end({ span }: Ending): void {
+    const { card, name, reattaches } = this.#skill
+    span.attribute("gen_ai.agent.version", card.version)
+    span.attribute("troupe.skill", name)
+    span.attribute("troupe.run.id", this.#call.tree.runId)
+    if (!reattaches) return
+    const { host, port } = serverOf(card)
+    if (host) span.attribute("server.address", host)
+    if (port) span.attribute("server.port", port)
+  }
+
+  recordInput(span: Tracer.Span): void {
+    const { attachments, input } = this.#call
+    const parts: Parts = [{ type: "text", text: jsonText(input) }, ...attachments]
+    span.attribute("gen_ai.input.messages", inputMessages([{ role: "user", parts }]))
+  }
+
+  recordOutput(span: Tracer.Span, parts: Parts): void {
+    span.attribute("gen_ai.output.messages", outputMessages(parts.map(contentPart), "stop"))
+  }
+}
+
+/**
+ * Puts a call in its `execute_tool` or `invoke_agent` span. A span opens with at most four attributes and gets the
+ * rest at its end, because a fifth doubles the map that a waiting call holds.
+ */
+export const inCallSpan = <E>(
+  tool: Tool,
+  name: string,
+  call: Frame,
+  attempts: Effect.Effect<Parts, E>
+): Effect.Effect<Parts, E> => {
+  const { skill } = tool
+  if (skill === undefined) {
+    const attributes = {
+      "gen_ai.operation.name": "execute_tool",
+      "gen_ai.tool.name": name,
+      "gen_ai.tool.type": "function"
+    }
+    return spanned(`execute_tool ${name}`, { kind: "internal", attributes }, new ToolSpan(tool, call), attempts)
+  }
+  const { card, reattaches: isRemote } = skill
+  const attributes = {
+    "gen_ai.operation.name": "invoke_agent",
+    "gen_ai.provider.name": isRemote ? "a2a" : "effect-troupe",
+    "gen_ai.agent.id": card.agentId,
+    "gen_ai.agent.name": card.name
+  }
+  const kind = isRemote ? "client" : "internal"
+  return spanned(
+    `invoke_agent ${card.name || card.agentId}`,
+    { kind, attributes },
+    new AgentSpan(skill, call),
+    attempts
+  )
+}
