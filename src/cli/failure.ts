@@ -1,11 +1,11 @@
 /**
  * Whatever goes wrong reaches the user as one line on stderr.
  */
-import { inspect } from "node:util"
 import * as Cause from "effect/Cause"
 import * as CliError from "effect/cli/CliError"
 import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
+import { describeThrown } from "../call/ToolError.ts"
 import { oneLine } from "./text.ts"
 
 /** Something that the user can mend. Its message names the cause, and then the mend. */
@@ -30,8 +30,7 @@ export const explain = (error: unknown): string => {
     // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
     return [...error.errors.slice(0, 1).map(misuse), `see ${error.commandPath.join(" ")} --help`].join("; ")
   }
-  if (!Predicate.isObject(error)) return String(error)
-  const message = [error.message, error._tag, error.name].filter(Predicate.isString).find(Boolean) ?? inspect(error)
+  const message = describeThrown(error)
   const isRemote = Predicate.isTagged(error, "ConnectError") || Predicate.isTagged(error, "ToolError")
   const reason: unknown = isRemote && "reason" in error ? error.reason : undefined
   const mend = Predicate.hasProperty(reason, "_tag") ? mends.get(String(reason._tag)) : undefined

@@ -1,15 +1,13 @@
 /**
  * The commands and their flags. Each handler is loaded when it runs, so that `--help` loads none of the library.
  */
-import { createRequire } from "node:module"
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { headers, json, optional, source, sources, toggle } from "./flags.ts"
-
-const manifest: { readonly version: string } = createRequire(import.meta.url)("../../package.json")
+import { version } from "./version.ts"
 
 const lazily =
   <Input>(load: () => Promise<(input: Input) => Effect.Effect<void, unknown>>) =>
@@ -88,7 +86,7 @@ const serve = Command.make(
 const mcp = Command.make(
   "mcp",
   { sources, headers, json: toggle("json", "Changes nothing: MCP is JSON already") },
-  lazily(async () => (await import("./commands/mcp.ts")).mcp(manifest.version))
+  lazily(async () => (await import("./commands/mcp.ts")).mcp)
 ).pipe(Command.withDescription("Offer agents as an MCP server on stdin and stdout"))
 
 const timeline = Command.make(
@@ -108,5 +106,5 @@ export const troupe: (args: ReadonlyArray<string>) => Effect.Effect<void, unknow
       Command.withDescription("Try, serve and watch agents"),
       Command.withSubcommands([card, tools, call, run, serve, mcp, timeline])
     ),
-    { version: manifest.version }
+    { version }
   )

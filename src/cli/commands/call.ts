@@ -1,0 +1,50 @@
+/**
+ * `troupe call`: one skill of one agent.
+ */
+import { buffer } from "node:stream/consumers"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { parseCard as parseJson } from "../../a2a/readCard.ts"
+import { callParts } from "../../agent/Agent.ts"
+import { type Agent, findSkill } from "../../agent/definition.ts"
+import * as Call from "../../call/Call.ts"
+import { toText } from "../../message/Message.ts"
+import { isRecord, kindOf } from "../../schema/json.ts"
+import { connect } from "../agents.ts"
+import { display } from "../display.ts"
+import { Mistake } from "../failure.ts"
+import { print, printJson } from "../print.ts"
+import { inert } from "../text.ts"
+
+const readInput = Effect.fnUntraced(function* (written: string): Effect.fn.Return<unknown, Mistake> {
+  const isPiped = written === "-"
+  const json = parseJson(isPiped ? yield* Effect.promise(() => buffer(process.stdin)) : written)
+  if (Result.isSuccess(json) && isRecord(json.success)) return json.success
+  const fault = Result.isFailure(json) ? json.failure : `it is ${kindOf(json.success)}`
+  const mend = isPiped ? "send one JSON object" : `write one JSON object in quotes, such as '{"message": "Hello"}'`
+  return yield* new Mistake({ message: `Cannot use ${isPiped ? "stdin" : "the input"}: ${fault}; ${mend}` })
+})
+
+const noSuchSkill = ({ card, id }: Agent, skill: string): Mistake => {
+  const known = card.skills.map(({ name }) => name).join(", ")
+  const mend = known === "" ? "it has none, so call another agent" : `use one of: ${known}`
+  return new Mistake({ message: `The agent "${id}" has no skill "${skill}"; ${mend}` })
+}
+
+export const call = Effect.fnUntraced(function* (options: {
+  readonly source: string
+  readonly skill: string
+  readonly input: string | undefined
+  readonly headers: ReadonlyArray<string>
+  readonly json: boolean
+}): Effect.fn.Return<void, unknown> {
+  const input = yield* readInput(options.input ?? "{}")
+  const agent = yield* connect(options.source, options.headers)
+  if (findSkill(agent, options.skill) === undefined) return yield* noSuchSkill(agent, options.skill)
+
+  const parts = yield* Effect.scoped(
+    Effect.flatMap(display, (watcher) => Call.within(watcher)(callParts(agent, options.skill, input)))
+  )
+  const text = toText(parts)
+  return yield* options.json ? printJson({ text, parts }) : print(process.stdout.isTTY ? inert(text) : text)
+})
