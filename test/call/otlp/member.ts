@@ -28,7 +28,7 @@ const model = Model.make({
 const program = Effect.gen(function* () {
   const tool = peer ? yield* AgentClient.connect(peer) : lookUp
   const agent = Agent.make(id, { model, instructions: "secret instructions", tools: [tool] })
-  if (role === "run") return void (yield* Agent.run(agent, "secret task"))
+  if (role === "run") return yield* Effect.asVoid(Agent.run(agent, "secret task"))
   console.log(`at ${(yield* AgentServer.make(agent)).address}`)
   yield* Effect.promise(() => once(process.stdin.resume(), "end"))
 })
