@@ -7,7 +7,7 @@ import { maxDepth } from "../../schema/json.ts"
 import type { Read } from "./fields.ts"
 
 /** JSON starts with an ASCII character, so UTF-16 shows even without its byte-order mark. */
-const decode = (bytes: Uint8Array): string => {
+export const decode = (bytes: Uint8Array): string => {
   const [first, second] = bytes
   if ((first === 0xff && second === 0xfe) || second === 0) return new TextDecoder("utf-16le").decode(bytes)
   if ((first === 0xfe && second === 0xff) || first === 0) return new TextDecoder("utf-16be").decode(bytes)
