@@ -12,3 +12,7 @@ export const inert = (text: string): string => text.replaceAll("\r\n", "\n").rep
 
 /** As `inert`, with each run of white space made one space. */
 export const oneLine = (text: string): string => inert(text.replace(/\s+/g, " ").trim())
+
+/** One line of JSON that reads back as `value`, with the same characters escaped. */
+export const inertJson = (value: unknown): string =>
+  JSON.stringify(value).replace(orders, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)

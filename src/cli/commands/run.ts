@@ -1,0 +1,90 @@
+/** `troupe run`: a model works on a task with the given agents as its tools. */
+import { appendFileSync, closeSync, openSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import * as Agent from "../../agent/Agent.ts"
+import * as Supervision from "../../agent/Supervision.ts"
+import type { AgentEvent } from "../../call/AgentEvent.ts"
+import { connectAll } from "../agents.ts"
+import { chooseModel } from "../chooseModel.ts"
+import { display } from "../display.ts"
+import { explain, Mistake } from "../failure.ts"
+import { inert, inertJson } from "../text.ts"
+
+export interface RunFlags {
+  readonly task: string
+  readonly model: string
+  readonly agents: ReadonlyArray<string>
+  readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
+  readonly tokenBudget: number | undefined
+  readonly baseUrl: string | undefined
+  readonly events: string | undefined
+  readonly json: boolean
+}
+
+const millisPer = new Map([
+  ["ms", 1],
+  ["", 1000],
+  ["s", 1000],
+  ["m", 60_000],
+  ["h", 3_600_000]
+])
+
+const readTimeout = (text: string): Effect.Effect<number, Mistake> => {
+  const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
+  const millis = Number(amount) * (millisPer.get(unit) ?? NaN)
+  return millis > 0
+    ? Effect.succeed(millis)
+    : Effect.fail(new Mistake({ message: `--timeout takes a time above zero, such as 30, 30s or 5m, not "${text}"` }))
+}
+
+/** Each line is written before the run goes on, so a crash loses none. A write that fails does not stop the run. */
+const openLog = Effect.fnUntraced(function* (path: string) {
+  const unwritable = (error: unknown): Mistake =>
+    new Mistake({ message: `The events cannot be written (${explain(error)}); give --events another file` })
+  const file = yield* Effect.acquireRelease(Effect.try({ try: () => openSync(path, "w"), catch: unwritable }), (file) =>
+    Effect.sync(() => closeSync(file))
+  )
+  let failure: Mistake | undefined
+  const write = (event: AgentEvent): void => {
+    try {
+      if (failure === undefined) appendFileSync(file, `${inertJson(event)}\n`)
+    } catch (error) {
+      failure = unwritable(error)
+    }
+  }
+  return { write, checked: Effect.suspend(() => failure ?? Effect.void) }
+})
+
+const instructions = "Carry out the user's task. Your tools are other agents: call those that help, then answer."
+
+export const run = (flags: RunFlags): Effect.Effect<void, unknown> =>
+  Effect.gen(function* () {
+    const { events, json, task, tokenBudget } = flags
+    if (task.trim() === "") return yield* new Mistake({ message: "The task is empty; say what to do, in quotes" })
+    if (tokenBudget !== undefined && tokenBudget < 1) {
+      return yield* new Mistake({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
+    }
+    const timeout = flags.timeout === undefined ? undefined : yield* readTimeout(flags.timeout)
+    const model = yield* chooseModel(flags.model, flags.baseUrl)
+    const tools = yield* connectAll(flags.agents, flags.headers)
+    const log = events === undefined ? undefined : yield* openLog(events)
+
+    // A call to an agent with the caller's own id would be refused as a cycle.
+    let id = "troupe"
+    while (tools.some((agent) => agent.id === id)) id += "-run"
+    const lead = Agent.make(id, { instructions, model, tools, onFailure: Supervision.restart() })
+
+    const { stopReason, text, usage } = yield* Effect.scoped(
+      Effect.flatMap(display, (shown) => {
+        const onEvent = (event: AgentEvent): void => {
+          log?.write(event)
+          shown.onEvent(event)
+        }
+        return Agent.run(lead, task, { timeout, tokenBudget, onEvent, onInput: shown.onInput })
+      })
+    )
+    const answer = json ? inertJson({ text, stopReason, usage }) : process.stdout.isTTY ? inert(text) : text
+    process.stdout.write(answer.endsWith("\n") ? answer : `${answer}\n`)
+    return yield* log?.checked ?? Effect.void
+  }).pipe(Effect.scoped)
