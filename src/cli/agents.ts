@@ -5,7 +5,7 @@ import { validateHeaderName, validateHeaderValue } from "node:http"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as AgentClient from "../a2a/AgentClient.ts"
-import { remoteAgent } from "../a2a/client/remoteAgent.ts"
+import { type Link, remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
 import type { ConnectError } from "../call/ConnectError.ts"
 import { Mistake } from "./failure.ts"
@@ -28,9 +28,10 @@ const readHeader = (line: string, index: number): Effect.Effect<readonly [string
 /** Reaches the agent at an address or in a card file. `headers` are `Name: value` lines. */
 export const connect = Effect.fnUntraced(function* (
   source: string,
-  headers: ReadonlyArray<string>
+  headers: ReadonlyArray<string>,
+  options?: Pick<Link, "freeForm">
 ): Effect.fn.Return<Agent, ConnectError | Mistake> {
-  const link = { headers: Object.fromEntries(yield* Effect.forEach(headers, readHeader)) }
+  const link = { ...options, headers: Object.fromEntries(yield* Effect.forEach(headers, readHeader)) }
   return remoteAgent(yield* AgentClient.readCard(source, link), link)
 })
 

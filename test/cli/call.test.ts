@@ -34,6 +34,7 @@ describe.concurrent("troupe call", () => {
   it.each([
     [["ecco"], 'has no skill "ecco"; use one of: echo, fail, wait'],
     [["echo", "{text: hi}"], "it is not JSON"],
+    [["echo"], "(text: is required but missing); troupe card shows what it takes"],
     [["echo", "[]"], "write one JSON object"]
   ])("answers %j with one line", async (args, line) => {
     expect(complaint(await troupe("call", (await desk()).address, ...args))).toContain(line)
@@ -48,7 +49,6 @@ describe.concurrent("troupe call", () => {
 
   it.each([
     ["fail", "", /out of ink/],
-    ["echo", "", /does not match its schema.*text/],
     ["wait", "secret", /not authorized.*--header/]
   ])("ends with why %s failed", async (skill, token, why) => {
     const ended = await troupe("call", (await desk({ token })).address, skill)

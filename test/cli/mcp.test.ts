@@ -21,7 +21,9 @@ describe.concurrent("troupe mcp", () => {
     })
 
     const abort = new AbortController()
-    const waiting = client.callTool({ name: "back_wait" }, undefined, { signal: abort.signal })
+    const waiting = client.callTool({ name: "back_wait", arguments: { message: "Stay" } }, undefined, {
+      signal: abort.signal
+    })
     await vi.waitUntil(() => back.seen.includes("started"), 20_000)
     abort.abort(new Error("Never mind"))
     await expect(waiting).rejects.toThrow("Never mind")

@@ -7,7 +7,7 @@ const { desk, file, start, troupe } = shell("test/cli/withLibrary.ts")
 
 const greeter = `Agent.fromTools("greeter", { tools: [Tool.fromPromise("greet", { description: "Greets", execute: async () => "hello" })] })`
 const config = (handler: string) =>
-  `export default { agentId: "greeter", address: "a2a://localhost:1/in", skills: [defineSkill("greet", ${handler})] }`
+  `export default { agentId: "greeter", address: "a2a://localhost:1/in", skills: [defineSkill("greet", ${handler}, { inputSchema: { type: "object" } })] }`
 
 const serve = async (source: string, ...flags: Array<string>) => {
   const launched = await start("serve", await file("my agent#1.mjs", source), ...flags)

@@ -9,6 +9,7 @@ import { callParts } from "../../agent/Agent.ts"
 import { type Agent, findSkill } from "../../agent/definition.ts"
 import * as Call from "../../call/Call.ts"
 import { toText } from "../../message/Message.ts"
+import { describeMismatches } from "../../schema/compile.ts"
 import { isRecord, kindOf } from "../../schema/json.ts"
 import { connect } from "../agents.ts"
 import { display } from "../display.ts"
@@ -39,8 +40,14 @@ export const call = Effect.fnUntraced(function* (options: {
   readonly json: boolean
 }): Effect.fn.Return<void, unknown> {
   const input = yield* readInput(options.input ?? "{}")
-  const agent = yield* connect(options.source, options.headers)
-  if (findSkill(agent, options.skill) === undefined) return yield* noSuchSkill(agent, options.skill)
+  const agent = yield* connect(options.source, options.headers, { freeForm: true })
+  const tool = findSkill(agent, options.skill)
+  if (tool === undefined) return yield* noSuchSkill(agent, options.skill)
+  // The call checks this too, but only once its progress is on the screen.
+  yield* Effect.mapError(tool.inputSchema.decode(input), (issues) => {
+    const fault = `The input does not fit the skill "${options.skill}" (${describeMismatches(issues)})`
+    return new Mistake({ message: `${fault}; troupe card shows what it takes` })
+  })
 
   const parts = yield* Effect.scoped(
     Effect.flatMap(display, (watcher) => Call.within(watcher)(callParts(agent, options.skill, input)))
