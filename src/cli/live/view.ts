@@ -47,7 +47,8 @@ export const liveTree = (tree: CallTree): View => {
     if (rows.join("\n") === shown.join("\n")) return
     // A window that was narrowed has wrapped the rows on it.
     const height = shown.reduce((sum, row) => sum + Math.ceil(displayWidth(row) / (stderr.columns || 80)), 0)
-    stderr.write(`\r${height > 0 ? `\x1b[${height}A` : ""}${rows.map((row) => `\x1b[K${row}\n`).join("")}\x1b[J`)
+    // Rows are erased singly: some terminals copy a screen that is erased whole into their history.
+    stderr.write(`\r\x1b[K${"\x1b[A\x1b[K".repeat(height)}${rows.map((row) => `${row}\n`).join("")}`)
     shown = rows
   }
 
