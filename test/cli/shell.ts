@@ -44,8 +44,8 @@ export const shell = (program = "src/cli/main.ts") => {
       skills: [
         defineSkill(
           "echo",
-          async ({ text }, { stream }) => {
-            await stream.send({ type: "progress", text: `clearing my throat${escapes}` })
+          ({ text }, { stream }) => {
+            stream.send({ type: "progress", text: `clearing my throat${escapes}` })
             return text
           },
           { description: "Says it back", inputSchema }
