@@ -41,7 +41,7 @@ const sample = async ({ prepare, repeat = 1, run, units = 1 }: Workload, now: ()
   return (now() - start) / repeat / units
 }
 
-const median = (values: ReadonlyArray<number>): number =>
+export const median = (values: ReadonlyArray<number>): number =>
   values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN
 
 export const printMachine = (): void =>
