@@ -24,7 +24,8 @@ const measure = async (): Promise<number> => {
     await Promise.all(Array.from({ length: inFlight }, caller))
     return (calls * 1000) / (performance.now() - start)
   }
-  await rate(16, 1, workload === "calls" ? 5000 : 1000)
+  // Both sides take thousands of calls to reach their speed, so the warm-up is counted in calls and not in time.
+  for (let calls = 0; calls < (workload === "calls" ? 8000 : 300);) calls += (await rate(16, 1, 250)) / 4
   if (workload === "calls") return rate(16, 1, 2000)
   await rate(1, 1000, 1000)
   return 1000 / (await rate(1, 1000, 500))

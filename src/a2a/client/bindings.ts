@@ -61,7 +61,8 @@ export interface Target extends Pick<Request, "url" | "headers" | "pool" | "tls"
   readonly bounds: Bounds
 }
 
-export const transportOf = (protocol: Card.Protocol, { bounds, ...target }: Target): Transport => {
+export const transportOf = (protocol: Card.Protocol, target: Target): Transport => {
+  const { bounds, pool, tls } = target
   const { extension, streaming, version } = protocol
   const dialect = dialectOf(version, protocol.binding)
   const { request, unwrap } = (protocol.binding === "JSONRPC" ? jsonRpc : rest)(target.url, protocol, dialect)
@@ -70,20 +71,18 @@ export const transportOf = (protocol: Card.Protocol, { bounds, ...target }: Targ
   const call = (operation: Operation, decode: (result: unknown) => unknown, repeatable = true): Replies => {
     const { body, url } = request(operation)
     const isStream = operation.method === "SendStreamingMessage" || operation.method === "SubscribeToTask"
-    const headers = {
-      ...(extension && { [dialect.extensionHeader]: extensionUri }),
-      ...target.headers,
-      accept: isStream ? "text/event-stream" : "application/json",
-      ...(body && { "content-type": "application/json" }),
-      "a2a-version": version
-    }
-    const { idleTimeout } = bounds
+    const headers: Record<string, string> = Object.assign({}, target.headers)
+    if (extension) headers[dialect.extensionHeader] ??= extensionUri
+    if (body) headers["content-type"] = "application/json"
+    headers.accept = isStream ? "text/event-stream" : "application/json"
+    headers["a2a-version"] = version
     const exchange = new Exchange({
-      ...target,
       url,
       headers,
       body: body && JSON.stringify(body),
-      idleTimeout,
+      pool,
+      tls,
+      idleTimeout: bounds.idleTimeout,
       repeatable
     })
     return replies(exchange, { unwrap, decode, bounds })

@@ -99,13 +99,14 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
   const call = Effect.fnUntraced(function* (frame: Frame, skill: Card.Skill, given: unknown) {
     const input = yield* Effect.fromResult(readInput(skill, given, link))
     const { isTrusted, protocol, url } = (known ??= yield* findRoute(card, link))
-    const headers = { ...metadataHeaders(frame.tree.metadata), ...traceHeaders(yield* currentSpan) }
+    const headers = Object.assign({}, metadataHeaders(frame.tree.metadata), traceHeaders(yield* currentSpan))
     const tls = certificatesOf(link, isTrusted)
     const connect = Effect.map(credentialsOf(isTrusted ? link : {}), (credentials) =>
-      transportOf(protocol, { url, headers: { ...headers, ...credentials }, pool: link.pool, tls, bounds })
+      transportOf(protocol, { url, headers: Object.assign({}, headers, credentials), pool: link.pool, tls, bounds })
     )
     const parts = remoteCall({
-      ...input,
+      input: input.input,
+      thread: input.thread,
       frame,
       card,
       skill: skill.name,

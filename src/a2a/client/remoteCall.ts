@@ -61,21 +61,25 @@ const opening = (
 ): A2a.Message => {
   const { deadline, maxDepth, metadata, meter, runId } = frame.tree
   const parts = [input, ...frame.attachments.map(A2a.toWirePart)]
-  const message = { messageId: digest([runId, key, skill, ...parts]), role: "ROLE_USER", parts }
+  const messageId = digest([runId, key, skill, ...parts])
   if (!extension) {
     const shared = Object.entries(metadata).filter(([name]) => !isCredential(name))
-    return { ...message, metadata: { ...Object.fromEntries(shared), skillId: skill } }
+    return { messageId, role: "ROLE_USER", parts, metadata: { ...Object.fromEntries(shared), skillId: skill } }
   }
-  const limits = {
+  const params = carrying({
+    skill,
+    runId,
+    key,
+    path: frame.path.slice(0, -1),
+    metadata,
+    team,
+    durable,
     maxDepth: finite(maxDepth),
     timeLeftMs: finite(deadline - now),
     timeoutMs: finite(timeout),
     tokensLeft: finite(meter.tokensLeft())
-  }
-  return {
-    ...message,
-    ...carrying({ skill, runId, key, path: frame.path.slice(0, -1), metadata, team, durable, ...limits })
-  }
+  })
+  return { messageId, role: "ROLE_USER", parts, ...params }
 }
 
 const answering = ({ contextId, requestId, taskId }: Thread, answer: Answer, seed: unknown): A2a.Message => ({

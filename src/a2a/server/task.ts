@@ -18,7 +18,7 @@ import type { Audience } from "./audience.ts"
 import type { Bounds } from "./limits.ts"
 import { shrink } from "./shrink.ts"
 import type { Subscriber } from "./subscriber.ts"
-import { agentMessage, statusJson, type TaskIds, toJson, type Update } from "./updates.ts"
+import { agentMessage, statusJson, type TaskIds, toJson, toTimestamp, type Update } from "./updates.ts"
 
 const encodeReason = Schema.encodeSync(ToolReason)
 
@@ -99,7 +99,7 @@ export class Task implements TaskIds {
   }
 
   private statusOf(state: Wire.TaskState, text?: string): Wire.TaskStatus {
-    const timestamp = new Date(this.clock.currentTimeMillisUnsafe()).toISOString()
+    const timestamp = toTimestamp(this.clock.currentTimeMillisUnsafe())
     return { state, message: text === undefined ? undefined : agentMessage(this, text), timestamp }
   }
 

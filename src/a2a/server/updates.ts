@@ -36,3 +36,9 @@ const afterParams = "}}}}"
 /** Adds `sender` to a `statusJson` that has params: they are the last thing in it. */
 export const withSender = (json: string, sender: AgentCard): string =>
   `${json.slice(0, -afterParams.length)},"sender":${JSON.stringify(sender)}${afterParams}`
+
+let latest = { millis: NaN, text: "" }
+
+/** Formatting a date costs as much as the rest of an update, and a burst of them shares one millisecond. */
+export const toTimestamp = (millis: number): string =>
+  (latest = latest.millis === millis ? latest : { millis, text: new Date(millis).toISOString() }).text

@@ -1,6 +1,7 @@
 /**
  * A task's work: one call through the pipeline, at the place in the call tree that its message gives.
  */
+import { randomUUID } from "node:crypto"
 import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -11,7 +12,7 @@ import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import type { Agent } from "../../agent/definition.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
-import { type Frame, rootFrame, type Sink, type Tree, withTree } from "../../call/frame.ts"
+import { defaultMaxDepth, type Frame, rootFrame, type Sink, type Tree, withTree } from "../../call/frame.ts"
 import { Meter } from "../../call/meter.ts"
 import { describeThrown, ToolError, withCause } from "../../call/ToolError.ts"
 import { Cancelled, Failed, TimedOut } from "../../call/toolReasons.ts"
@@ -100,23 +101,17 @@ const onInputFor = (task: Task): NonNullable<Tree["onInput"]> => {
 
 const frameFor = (host: Host, task: Task, order: Order, key: string): Frame => {
   const { caller, params = {} } = order
-  const root = rootFrame()
-  return {
-    ...root,
-    key: key.slice(0, Math.max(0, key.lastIndexOf("/"))),
-    path: params.path ?? [],
-    tree: {
-      ...root.tree,
-      runId: params.runId ?? root.tree.runId,
-      deadline: host.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
-      maxDepth: params.maxDepth ?? root.tree.maxDepth,
-      metadata: readMetadata(caller, params.metadata, host.credentialHeader),
-      meter: new Meter(task.meter, params.tokensLeft),
-      executor: host.executor,
-      sink: sinkFor(host, task, key, speaksExtension(order)),
-      onInput: onInputFor(task)
-    }
-  }
+  const root = withTree(rootFrame(), {
+    runId: params.runId ?? randomUUID(),
+    deadline: host.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
+    maxDepth: params.maxDepth ?? defaultMaxDepth,
+    metadata: readMetadata(caller, params.metadata, host.credentialHeader),
+    meter: new Meter(task.meter, params.tokensLeft),
+    executor: host.executor,
+    sink: sinkFor(host, task, key, speaksExtension(order)),
+    onInput: onInputFor(task)
+  })
+  return Object.assign(root, { key: key.slice(0, Math.max(0, key.lastIndexOf("/"))), path: params.path ?? [] })
 }
 
 const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
@@ -130,7 +125,7 @@ const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) 
   const team = yield* admitTeam(params?.team ?? [], caller, host.acceptTeam)
   // A caller that speaks the extension enforces the call's timeout. This is for one that freezes with its socket open.
   const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + host.bounds.orphanTimeout
-  const timed = params !== undefined && tool.timeout === undefined ? { ...tool, timeout } : tool
+  const timed = params !== undefined && tool.timeout === undefined ? Object.assign({}, tool, { timeout }) : tool
   const { principal } = caller
   const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
     invoke(withTree(frame, { limits: [limit] }), timed, { name: tool.id, input, key, attachments })
