@@ -29,6 +29,7 @@ import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
 import { describeThrown } from "../call/ToolError.ts"
 import { requirePeer } from "../providers/peer.ts"
 import { type DurableError, refusal } from "./DurableError.ts"
+import { layerOwnership } from "./ownership.ts"
 import { prepareTables, unavailable } from "./tables.ts"
 
 export type Engine = WorkflowEngine | Sharding.Sharding | MessageStorage
@@ -110,7 +111,7 @@ export const clustered = (
     Effect.map(
       Effect.promise(() => import("@effect/platform-node-shared/NodeClusterSocket")),
       (sockets) =>
-        ClusterWorkflowEngine.layer.pipe(
+        Layer.merge(ClusterWorkflowEngine.layer, layerOwnership(address)).pipe(
           Layer.provideMerge(SocketRunner.layer),
           Layer.provide([sockets.layerSocketServer, Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)]),
           Layer.provide([sockets.layerClientProtocol, SqlRunnerStorage.layer]),

@@ -22,6 +22,7 @@ import { Cancelled, TimedOut } from "../call/toolReasons.ts"
 import { enter } from "../call/tree.ts"
 import { noUsage } from "../message/usage.ts"
 import type { DurableError } from "./DurableError.ts"
+import { Owns } from "./ownership.ts"
 import { hasEnded, type Order, type Outcome, type Row, type State } from "./records.ts"
 import { sqlJournal } from "./sqlJournal.ts"
 import { persistently, type Store } from "./store.ts"
@@ -143,7 +144,13 @@ const drive = Effect.fnUntraced(function* (host: Host, row: Row) {
 })
 
 export const perform = Effect.fnUntraced(function* (host: Host, { execution, runId }: typeof Run.payloadSchema.Type) {
-  const begin = Effect.orDie(persistently(host.store.begin(execution, runId)))
+  const [owns, { executionId }] = [yield* Owns, yield* WorkflowInstance]
+  // To begin fences out the attempt before, which only the owner may do. Interrupted, the engine asks again or hands over.
+  const begin = Effect.flatMap(owns(executionId), (isOwner) =>
+    isOwner
+      ? Effect.orDie(persistently(host.store.begin(execution, runId)))
+      : Effect.delay(Effect.interrupt, "250 millis")
+  )
   for (let row = yield* begin; row !== undefined; row = yield* begin) {
     // A defect of the engine, such as an outage brings, must not become the workflow's result.
     yield* Effect.catchCauseIf(drive(host, row), Cause.hasDies, (cause) =>

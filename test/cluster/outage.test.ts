@@ -4,7 +4,7 @@ import { Durable } from "effect-troupe/durable"
 import { expect, it } from "vitest"
 import { firstRequest } from "../durable/kit.ts"
 import { everyStep, runnerOn } from "./inProcess.ts"
-import { cable, eventually, newDatabase } from "./kit.ts"
+import { cable, eventually, newDatabase, query } from "./kit.ts"
 
 it("refuses to start without its database", async () => {
   const { cut, url } = await cable(await newDatabase())
@@ -50,4 +50,26 @@ it("takes a run from a runner that alone has lost the database, and which does n
   expect(text).toBe("done")
   expect(JSON.stringify(messages)).toMatch(/unknown/i)
   expect([...lost.steps, ...heir.steps].toSorted()).toEqual(everyStep.toSorted())
+})
+
+it("goes on with a run whose wake-up was read and dropped by a runner that had lost it", async () => {
+  const url = await newDatabase()
+  const runner = await runnerOn(url, { asks: "second" })
+  await runner.start("run")
+  const id = await runner.ask(firstRequest("run"))
+  const unread = "select tag from cluster_messages where not processed"
+  await eventually(async () => expect(await query(url, unread)).toEqual([]))
+
+  const claim = "begin new.last_read := now(); return new; end"
+  await query(url, `create function claim() returns trigger language plpgsql as '${claim}'`)
+  await query(
+    url,
+    "create trigger claim before insert on cluster_messages for each row when (new.tag = 'deferred') execute function claim()"
+  )
+  await runner.ask(Durable.answer("run", id, true))
+  await sleep(1500)
+  expect(await query(url, unread)).toEqual([{ tag: "deferred" }])
+
+  expect(await runner.run("run")).toMatchObject({ text: "done" })
+  expect(runner.steps).toEqual(everyStep)
 })
