@@ -8,7 +8,7 @@ import * as AgentClient from "../a2a/AgentClient.ts"
 import { type Link, remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
 import type { ConnectError } from "../call/ConnectError.ts"
-import { Mistake } from "./failure.ts"
+import { fileFault, Mistake } from "./failure.ts"
 
 /** A faulty header is named by its place, since any part of it may be a secret. */
 const readHeader = (line: string, index: number): Effect.Effect<readonly [string, string], Mistake> =>
@@ -25,24 +25,47 @@ const readHeader = (line: string, index: number): Effect.Effect<readonly [string
       })
   })
 
-/** Reaches the agent at an address or in a card file. `headers` are `Name: value` lines. */
+const readHeaders = Effect.fnUntraced(function* (lines: ReadonlyArray<string>) {
+  const headers = yield* Effect.forEach(lines, readHeader)
+  const repeat = headers.findIndex(([name], index) => headers.findIndex(([first]) => first === name) < index)
+  if (repeat < 0) return Object.fromEntries(headers)
+  return yield* new Mistake({
+    message: `--header number ${repeat + 1} repeats the name of an earlier one; give it once, with commas between its values`
+  })
+})
+
+const unreadable = (error: ConnectError): ConnectError | Mistake => {
+  const { address, reason } = error
+  const cause =
+    reason._tag === "InvalidCard" ? /^the file cannot be read \((.*)\)$/s.exec(reason.detail)?.[1] : undefined
+  if (cause === undefined) return error
+  const mend = "give a card file that you can read, or an agent's address, as a2a://host:port"
+  return new Mistake({ message: `Cannot read "${address}": ${fileFault(cause)}; ${mend}` })
+}
+
+/** `timeout` is for each call, and not for fetching the card. */
+type Calling = Pick<Link, "freeForm" | "timeout">
+
+/** Reaches the agent at an address or in a card file. `lines` are headers, as `Name: value`. */
 export const connect = Effect.fnUntraced(function* (
   source: string,
-  headers: ReadonlyArray<string>,
-  options?: Pick<Link, "freeForm">
+  lines: ReadonlyArray<string>,
+  calling?: Calling
 ): Effect.fn.Return<Agent, ConnectError | Mistake> {
-  const link = { ...options, headers: Object.fromEntries(yield* Effect.forEach(headers, readHeader)) }
-  return remoteAgent(yield* AgentClient.readCard(source, link), link)
+  const headers = yield* readHeaders(lines)
+  const card = yield* Effect.mapError(AgentClient.readCard(source, { headers }), unreadable)
+  return remoteAgent(card, { ...calling, headers })
 })
 
 /** Reaches all the agents at once. One that is named twice counts once, and two that share an id are refused. */
 export const connectAll = Effect.fnUntraced(function* (
   sources: ReadonlyArray<string>,
-  headers: ReadonlyArray<string>
+  headers: ReadonlyArray<string>,
+  calling?: Calling
 ): Effect.fn.Return<Array<Agent>, ConnectError | Mistake> {
   const reached = yield* Effect.forEach(
     sources,
-    (source) => Effect.map(connect(source, headers), (agent) => ({ agent, source })),
+    (source) => Effect.map(connect(source, headers, calling), (agent) => ({ agent, source })),
     { concurrency: 16 }
   )
   const distinct = Arr.dedupeWith(reached, (a, b) => JSON.stringify(a.agent.card) === JSON.stringify(b.agent.card))

@@ -5,7 +5,7 @@
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { toText } from "../message/Message.ts"
 
-/** Something that happened during a call. A wait ends with the next event of that call. */
+/** Something that happened during a call. A wait ends with its answer, where that is known, or the next event of that call. */
 export interface Mark {
   readonly kind: "progress" | "retry" | "wait"
   readonly at: number
@@ -37,6 +37,7 @@ export const isOpen = ({ state }: Node): boolean => state === "running" || state
 export class CallTree {
   readonly roots: Array<Node> = []
   private readonly nodes = new Map<string, Node>()
+  private readonly waits = new Map<string, { readonly node: Node; readonly mark: Mark }>()
 
   private nodeAt(key: string, parentKey: string | undefined, at: number): Node {
     const known = this.nodes.get(key)
@@ -77,6 +78,14 @@ export class CallTree {
     for (const root of this.roots) if (isOpen(root)) this.close(root, state, at)
   }
 
+  /** Ends the wait for a request. No event tells of an answer, so only whoever gave it can. */
+  answered(requestId: string, at: number): void {
+    const wait = this.waits.get(requestId)
+    if (wait === undefined || wait.mark.until !== undefined) return
+    wait.mark.until = at
+    wait.node.state = "running"
+  }
+
   add(event: AgentEvent): Node {
     const { at } = event
     const node = this.nodeAt(event.key, event.parentKey, at)
@@ -102,10 +111,13 @@ export class CallTree {
       case "Progress":
         node.marks.push({ kind: "progress", at, text: event.text })
         break
-      case "InputRequested":
+      case "InputRequested": {
+        const mark: Mark = { kind: "wait", at, text: event.request.question }
         node.state = "waiting"
-        node.marks.push({ kind: "wait", at, text: event.request.question })
+        node.marks.push(mark)
+        this.waits.set(event.request.id, { node, mark })
         break
+      }
       case "Retrying":
         if (node.label === node.key) Object.assign(node, { kind: "model", label: "model" })
         for (const child of node.children) if (isOpen(child)) this.close(child, "failed", at)

@@ -35,8 +35,15 @@ export const display: Effect.Effect<Display, never, Scope.Scope> = Effect.gen(fu
   )
   if (isLive()) yield* screen.withPermit(draw).pipe(Effect.delay("100 millis"), Effect.forever, Effect.forkScoped)
 
+  const prompt = Effect.fnUntraced(function* (request: InputRequest) {
+    view.clear()
+    const answer = yield* ask(request)
+    tree.answered(request.id, yield* Clock.currentTimeMillis)
+    return answer
+  })
+
   return {
     onEvent: (event) => view.report(event, tree.add(event)),
-    onInput: (request) => screen.withPermit(Effect.andThen(Effect.sync(view.clear), ask(request)))
+    onInput: (request) => screen.withPermit(prompt(request))
   }
 })

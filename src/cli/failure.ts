@@ -17,8 +17,26 @@ const mends = new Map([
   ["InvalidCard", "give an agent's address, as a2a://host:port, or a file that holds its card as JSON"]
 ])
 
-const misuse = (error: CliError.NonShowHelpErrors): string => {
+const fileFaults = new Map([
+  ["ENOENT", "no such file or folder"],
+  ["ENOTDIR", "a part of its path is not a folder"],
+  ["EISDIR", "it is a folder"],
+  ["EACCES", "permission is denied"],
+  ["EPERM", "permission is denied"],
+  ["ENOSPC", "the disk is full"]
+])
+
+/** Why a file cannot be read or written, from Node's error or its message. */
+export const fileFault = (error: unknown): string => {
+  const message = describeThrown(error)
+  return fileFaults.get(/^E[A-Z]+(?=:)/.exec(message)?.[0] ?? "") ?? message
+}
+
+const misuse = (error: CliError.NonShowHelpErrors, commandPath: ReadonlyArray<string>): string => {
   if (!("suggestions" in error)) return error.message
+  if (error._tag === "UnrecognizedOption" && error.command !== undefined && error.command.length < commandPath.length) {
+    return `Flags such as ${error.option} go after the command`
+  }
   const [likeliest] = error.suggestions
   const what = error._tag === "UnknownSubcommand" ? `command "${error.subcommand}"` : `flag ${error.option}`
   return `There is no ${what}${likeliest === undefined ? "" : ` (did you mean ${likeliest}?)`}`
@@ -28,7 +46,10 @@ const misuse = (error: CliError.NonShowHelpErrors): string => {
 export const explain = (error: unknown): string => {
   if (CliError.isCliError(error) && error._tag === "ShowHelp") {
     // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
-    return [...error.errors.slice(0, 1).map(misuse), `see ${error.commandPath.join(" ")} --help`].join("; ")
+    return [
+      ...error.errors.slice(0, 1).map((first) => misuse(first, error.commandPath)),
+      `see ${error.commandPath.join(" ")} --help`
+    ].join("; ")
   }
   const message = describeThrown(error)
   const isRemote = Predicate.isTagged(error, "ConnectError") || Predicate.isTagged(error, "ToolError")

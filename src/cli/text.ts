@@ -13,6 +13,9 @@ export const inert = (text: string): string => text.replaceAll("\r\n", "\n").rep
 /** As `inert`, with each run of white space made one space. */
 export const oneLine = (text: string): string => inert(text.replace(/\s+/g, " ").trim())
 
-/** One line of JSON that reads back as `value`, with the same characters escaped. */
-export const inertJson = (value: unknown): string =>
-  JSON.stringify(value).replace(orders, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)
+/** JSON that reads back as `value`, with the same characters escaped. With no `indent` it is one line. */
+export const inertJson = (value: unknown, indent?: number): string =>
+  JSON.stringify(value, null, indent).replace(
+    orders,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`
+  )

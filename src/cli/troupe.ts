@@ -47,6 +47,7 @@ const call = Command.make(
       Argument.optional,
       Argument.map(Option.getOrUndefined)
     ),
+    timeout: optional(Flag.String("timeout"), "The time for the call, such as 90s or 5m; the default is 120s"),
     headers,
     json
   },

@@ -31,11 +31,20 @@ describe.concurrent("troupe call", () => {
     expect(seen).toEqual(["started", "cancelled"])
   })
 
+  it("gives up at --timeout, and says how to wait longer", async () => {
+    const { code, stderr } = await troupe("call", (await desk()).address, "wait", "--timeout", "300ms")
+
+    expect(code).toBe(1)
+    expect(stderr).toMatch(/\ntroupe: .*timed out.*raise --timeout\n$/)
+  })
+
   it.each([
     [["ecco"], 'has no skill "ecco"; use one of: echo, fail, wait'],
     [["echo", "{text: hi}"], "it is not JSON"],
     [["echo"], "(text: is required but missing); troupe card shows what it takes"],
-    [["echo", "[]"], "write one JSON object"]
+    [["echo", "[]"], "write one JSON object"],
+    [["wait", "--timeout", "soon"], '--timeout takes a time above zero, such as 30, 30s or 5m, not "soon"'],
+    [["wait", "-H", "X-Team: a", "-H", "x-team: b"], "--header number 2 repeats the name of an earlier one"]
   ])("answers %j with one line", async (args, line) => {
     expect(complaint(await troupe("call", (await desk()).address, ...args))).toContain(line)
   })

@@ -29,3 +29,20 @@ it("forgets the text of an attempt that is retried", () => {
 
   expect(tree.add({ _tag: "TextDelta", ...call, at: 3, text: "Hello" }).output).toBe("Hello")
 })
+
+it("ends a wait at its own answer, and never reopens a call that has ended", () => {
+  const tree = new CallTree()
+  const ask = (id: string, at: number) =>
+    tree.add({ _tag: "InputRequested", ...call, at, request: { kind: "question", id, path: [], question: "Which?" } })
+  const node = ask("first", 1)
+  ask("second", 2)
+
+  tree.answered("first", 3)
+  expect(node.state).toBe("waiting")
+  tree.answered("second", 4)
+  expect(node).toMatchObject({ state: "running", marks: [{ until: 2 }, { until: 4 }] })
+  ask("third", 5)
+  tree.finish("cancelled", 6)
+  tree.answered("third", 7)
+  expect(node.state).toBe("cancelled")
+})

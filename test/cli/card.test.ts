@@ -51,7 +51,9 @@ describe.concurrent("troupe card", () => {
 
   it.each([
     ["localhost:50055", "write it as a2a://host:port"],
-    ["no-such-card.json", "no such file"]
+    ["no-such-card.json", '"no-such-card.json": no such file or folder; give a card file that you can read'],
+    ["src", '"src": it is a folder; give a card file that you can read'],
+    ["package.json/card.json", "a part of its path is not a folder; give a card file"]
   ])("says how to mend %s", async (source, mend) => {
     expect(complaint(await troupe("card", source))).toContain(mend)
   })

@@ -1,10 +1,13 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs"
+import { execFile } from "node:child_process"
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs"
 import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
+import { promisify } from "node:util"
 import { Effect, Exit, Schema, Scope } from "effect"
 import { Agent, AgentEvent, AgentServer, Call, Tool } from "effect-troupe"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { run, type RunFlags } from "../../src/cli/commands/run.ts"
+import { bundle, root } from "../bundle.ts"
 import { launch } from "../launch.ts"
 import { hangs, type Script, startStandIn } from "../stand-ins/index.ts"
 
@@ -102,8 +105,31 @@ it("writes events as they happen, and on Ctrl-C at a prompt cancels the remote t
 })
 
 it.each([
-  [["--timeout", "0.2"], [hangs()], /\ntroupe: .*deadline.*\n$/],
-  [["--token-budget", "1"], calling("shout"), /\ntroupe: .*budget.*\n$/]
+  ["openai", "openai"],
+  ["anthropic", "@anthropic-ai/sdk"]
+])("says how to install the SDK for %s in a project that lacks it", async (provider, sdk) => {
+  const standIn = await startStandIn({ script: [] })
+  onTestFinished(standIn.close)
+  const project = mkdtempSync(join(tmpdir(), "project-"))
+  onTestFinished(() => rmSync(project, { recursive: true }))
+  cpSync(dirname(await bundle("src/cli/main.ts")), project, { recursive: true })
+  mkdirSync(join(project, "node_modules"))
+  for (const name of readdirSync(join(root, "node_modules")))
+    if (name !== sdk.split("/")[0]) symlinkSync(join(root, "node_modules", name), join(project, "node_modules", name))
+  const args = ["main.mjs", "run", "--model", `${provider}:m`, "--base-url", standIn.openaiUrl, "Go"]
+  const env = { OPENAI_API_KEY: standIn.apiKey, ANTHROPIC_API_KEY: standIn.apiKey }
+
+  await expect(promisify(execFile)(process.execPath, args, { cwd: project, env })).rejects.toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: `troupe: This needs the package ${sdk}, which is not installed. Run: npm install ${sdk}\n`
+  })
+})
+
+it.each<[Array<string>, Script, RegExp]>([
+  [["--timeout", "0.2"], [hangs()], /\ntroupe: .*deadline.*raise --timeout\n$/],
+  [["--token-budget", "1"], calling("shout"), /\ntroupe: The token budget is spent; raise --token-budget\n$/],
+  [[], () => ({ calls: [{ name: "ops_shout", arguments: {} }] }), /\ntroupe: The model used all its steps.*task\n$/]
 ])("stops at %j, and says so in one line", async (flags, script, line) => {
   const { ended } = await start("anthropic", script, flags)
 
@@ -118,7 +144,7 @@ it.each<[Partial<RunFlags>, string]>([
   [{ timeout: "0" }, "--timeout takes a time above zero"],
   [{ tokenBudget: -1 }, "--token-budget takes a number above zero"],
   [{ baseUrl: "localhost:8000" }, "--base-url is not an HTTP address"],
-  [{ events: tmpdir() }, "The events cannot be written (EISDIR"]
+  [{ events: tmpdir() }, "it is a folder; give --events another file"]
 ])("explains %j before it asks the model", async (wrong, message) => {
   const standIn = await startStandIn({ script: [] })
   onTestFinished(standIn.close)

@@ -23,6 +23,7 @@ describe.concurrent("troupe", () => {
   it.each([
     [["cards"], 'There is no command "cards" (did you mean card?); see troupe --help'],
     [["card", "x", "--heder", "A: b"], "There is no flag --heder (did you mean --header?); see troupe card --help"],
+    [["--json", "card", "x"], "Flags such as --json go after the command; see troupe card --help"],
     [["call", "x"], "Missing required argument: skill; see troupe call --help"],
     [["tools", "x", "--format", `xml${escapes}`], "anthropic"],
     [["tools"], "see troupe tools --help"]

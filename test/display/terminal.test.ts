@@ -62,6 +62,7 @@ const troupeRun = async (script: Script, columns: number, rows: number, env: Env
       ...shared,
       execute: () => Effect.andThen(Call.progress("正在读取🚀第一季度的销售报告\x1b[2J"), Deferred.await(gate))
     }),
+    Tool.make("deploy", { ...shared, needsApproval: true, execute: () => Deferred.await(gate) }),
     Tool.make("restart", { ...shared, needsApproval: true, execute: () => Effect.sync(() => restarts.push("once")) })
   ]
   const scope = Scope.makeUnsafe()
@@ -112,6 +113,14 @@ it("asks for approvals one at a time, and takes nothing typed beforehand for an 
   expect(restarts).toEqual(["once"])
   expect(lines.filter((line) => line.includes("[y/N]")).map((line) => line.at(-1))).toEqual(["y", "n"])
   expect(lines.filter((line) => line.includes("troupe"))).toEqual(["✓ troupe 0.0s 30 tokens"])
+})
+
+it("draws an approved call as running, though it has said nothing since", async () => {
+  const { showing, tmux } = await troupeRun(calling("Done", "ops_deploy"), 60, 20)
+  await showing("[y/N]")
+  await tmux("send-keys", "y", "Enter")
+
+  expect((await showing("└")).slice(1)).toEqual(["• troupe 0.0s", "└ • ops_deploy 0.0s"])
 })
 
 it("cancels on Ctrl-C at a prompt, and leaves the cursor showing", async () => {

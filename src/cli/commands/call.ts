@@ -8,14 +8,16 @@ import { parseCard as parseJson } from "../../a2a/readCard.ts"
 import { callParts } from "../../agent/Agent.ts"
 import { type Agent, findSkill } from "../../agent/definition.ts"
 import * as Call from "../../call/Call.ts"
+import type { ToolError } from "../../call/ToolError.ts"
 import { toText } from "../../message/Message.ts"
 import { describeMismatches } from "../../schema/compile.ts"
 import { isRecord, kindOf } from "../../schema/json.ts"
+import { defaultTimeout } from "../../tool/execution.ts"
 import { connect } from "../agents.ts"
 import { display } from "../display.ts"
 import { Mistake } from "../failure.ts"
-import { print, printJson } from "../print.ts"
-import { inert } from "../text.ts"
+import { printAnswer, printJson } from "../print.ts"
+import { readTimeout } from "../timeout.ts"
 
 const readInput = Effect.fnUntraced(function* (written: string): Effect.fn.Return<unknown, Mistake> {
   const isPiped = written === "-"
@@ -32,15 +34,23 @@ const noSuchSkill = ({ card, id }: Agent, skill: string): Mistake => {
   return new Mistake({ message: `The agent "${id}" has no skill "${skill}"; ${mend}` })
 }
 
+/** An agent may have a time limit of its own, which no flag lifts. */
+const withMend = (error: ToolError, timeout = defaultTimeout): ToolError | Mistake =>
+  error.reason._tag === "TimedOut" && error.reason.millis === timeout
+    ? new Mistake({ message: `${error.message}; to wait longer, raise --timeout` })
+    : error
+
 export const call = Effect.fnUntraced(function* (options: {
   readonly source: string
   readonly skill: string
   readonly input: string | undefined
   readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
   readonly json: boolean
 }): Effect.fn.Return<void, unknown> {
+  const timeout = yield* readTimeout(options.timeout)
   const input = yield* readInput(options.input ?? "{}")
-  const agent = yield* connect(options.source, options.headers, { freeForm: true })
+  const agent = yield* connect(options.source, options.headers, { freeForm: true, timeout })
   const tool = findSkill(agent, options.skill)
   if (tool === undefined) return yield* noSuchSkill(agent, options.skill)
   // The call checks this too, but only once its progress is on the screen.
@@ -49,9 +59,8 @@ export const call = Effect.fnUntraced(function* (options: {
     return new Mistake({ message: `${fault}; troupe card shows what it takes` })
   })
 
-  const parts = yield* Effect.scoped(
-    Effect.flatMap(display, (watcher) => Call.within(watcher)(callParts(agent, options.skill, input)))
-  )
+  const called = Effect.mapError(callParts(agent, options.skill, input), (error) => withMend(error, timeout))
+  const parts = yield* Effect.scoped(Effect.flatMap(display, (watcher) => Call.within(watcher)(called)))
   const text = toText(parts)
-  return yield* options.json ? printJson({ text, parts }) : print(process.stdout.isTTY ? inert(text) : text)
+  return yield* options.json ? printJson({ text, parts }) : printAnswer(text)
 })

@@ -4,11 +4,14 @@ import * as Effect from "effect/Effect"
 import * as Agent from "../../agent/Agent.ts"
 import * as Supervision from "../../agent/Supervision.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
+import { RunError } from "../../call/RunError.ts"
 import { connectAll } from "../agents.ts"
 import { chooseModel } from "../chooseModel.ts"
 import { display } from "../display.ts"
-import { explain, Mistake } from "../failure.ts"
-import { inert, inertJson } from "../text.ts"
+import { fileFault, Mistake } from "../failure.ts"
+import { printAnswer, printJson } from "../print.ts"
+import { inertJson } from "../text.ts"
+import { readTimeout } from "../timeout.ts"
 
 export interface RunFlags {
   readonly task: string
@@ -22,26 +25,10 @@ export interface RunFlags {
   readonly json: boolean
 }
 
-const millisPer = new Map([
-  ["ms", 1],
-  ["", 1000],
-  ["s", 1000],
-  ["m", 60_000],
-  ["h", 3_600_000]
-])
-
-const readTimeout = (text: string): Effect.Effect<number, Mistake> => {
-  const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
-  const millis = Number(amount) * (millisPer.get(unit) ?? NaN)
-  return millis > 0
-    ? Effect.succeed(millis)
-    : Effect.fail(new Mistake({ message: `--timeout takes a time above zero, such as 30, 30s or 5m, not "${text}"` }))
-}
-
 /** Each line is written before the run goes on, so a crash loses none. A write that fails does not stop the run. */
 const openLog = Effect.fnUntraced(function* (path: string) {
   const unwritable = (error: unknown): Mistake =>
-    new Mistake({ message: `The events cannot be written (${explain(error)}); give --events another file` })
+    new Mistake({ message: `Cannot write the events to ${path}: ${fileFault(error)}; give --events another file` })
   const file = yield* Effect.acquireRelease(Effect.try({ try: () => openSync(path, "w"), catch: unwritable }), (file) =>
     Effect.sync(() => closeSync(file))
   )
@@ -56,6 +43,18 @@ const openLog = Effect.fnUntraced(function* (path: string) {
   return { write, checked: Effect.suspend(() => failure ?? Effect.void) }
 })
 
+/** The library's words for these limits name options that the command does not have. */
+const limits = new Map([
+  ["TimedOut", "The run was cancelled at its deadline, and may still have acted; to wait longer, raise --timeout"],
+  ["BudgetSpent", "The token budget is spent; raise --token-budget"],
+  ["MaxSteps", "The model used all its steps and has no answer; give it a smaller or clearer task"]
+])
+
+const reworded = (error: unknown): unknown => {
+  const message = error instanceof RunError ? limits.get(error.reason._tag) : undefined
+  return message === undefined ? error : new Mistake({ message })
+}
+
 const instructions = "Carry out the user's task. Your tools are other agents: call those that help, then answer."
 
 export const run = (flags: RunFlags): Effect.Effect<void, unknown> =>
@@ -65,9 +64,9 @@ export const run = (flags: RunFlags): Effect.Effect<void, unknown> =>
     if (tokenBudget !== undefined && tokenBudget < 1) {
       return yield* new Mistake({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
     }
-    const timeout = flags.timeout === undefined ? undefined : yield* readTimeout(flags.timeout)
+    const timeout = yield* readTimeout(flags.timeout)
     const model = yield* chooseModel(flags.model, flags.baseUrl)
-    const tools = yield* connectAll(flags.agents, flags.headers)
+    const tools = yield* connectAll(flags.agents, flags.headers, { timeout })
     const log = events === undefined ? undefined : yield* openLog(events)
 
     // A call to an agent with the caller's own id would be refused as a cycle.
@@ -84,7 +83,6 @@ export const run = (flags: RunFlags): Effect.Effect<void, unknown> =>
         return Agent.run(lead, task, { timeout, tokenBudget, onEvent, onInput: shown.onInput })
       })
     )
-    const answer = json ? inertJson({ text, stopReason, usage }) : process.stdout.isTTY ? inert(text) : text
-    process.stdout.write(answer.endsWith("\n") ? answer : `${answer}\n`)
+    yield* json ? printJson({ text, stopReason, usage }) : printAnswer(text)
     return yield* log?.checked ?? Effect.void
-  }).pipe(Effect.scoped)
+  }).pipe(Effect.scoped, Effect.mapError(reworded))

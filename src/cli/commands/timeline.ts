@@ -3,12 +3,11 @@
  */
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import { readFile, stat, writeFile } from "node:fs/promises"
 import { basename, format, parse } from "node:path"
 import { decode } from "../../a2a/card/parseCard.ts"
-import { Mistake } from "../failure.ts"
-import { inert } from "../text.ts"
+import { fileFault, Mistake } from "../failure.ts"
+import { inert, inertJson } from "../text.ts"
 import { page } from "../timeline/page.ts"
 import { readEvents } from "../timeline/readEvents.ts"
 import { rowsOf } from "../timeline/rows.ts"
@@ -20,19 +19,10 @@ export interface Options {
   readonly json: boolean
 }
 
-const causes: Readonly<Record<string, string>> = {
-  ENOENT: "no such file or folder",
-  EISDIR: "it is a folder",
-  EACCES: "permission is denied"
-}
-
 const onDisk = <A>(what: string, mend: string, act: () => Promise<A>): Effect.Effect<A, Mistake> =>
   Effect.tryPromise({
     try: act,
-    catch: (error) => {
-      const cause = (Predicate.hasProperty(error, "code") && causes[String(error.code)]) || String(error)
-      return new Mistake({ message: `Cannot ${what}: ${cause}. ${mend}` })
-    }
+    catch: (error) => new Mistake({ message: `Cannot ${what}: ${fileFault(error)}. ${mend}` })
   })
 
 /** True also through a link, or another spelling of the path. */
@@ -57,7 +47,7 @@ export const timeline: (options: Options) => Effect.Effect<void, Mistake> = Effe
   const html = page({ title: basename(file), notices, rows })
   yield* onDisk(`write ${output}`, "Give -o a file in a folder that you can write to.", () => writeFile(output, html))
 
-  if (json) return yield* Console.log(JSON.stringify({ output, events: events.length, calls: rows.length, notices }))
+  if (json) return yield* Console.log(inertJson({ output, events: events.length, calls: rows.length, notices }))
   for (const notice of notices) yield* Console.error(notice)
   yield* Console.log(inert(output))
 })
