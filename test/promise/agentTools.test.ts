@@ -267,6 +267,13 @@ describe("createAgentClient", () => {
     await stopped
   })
 
+  it("says when an a2as:// address is a plain server's", async () => {
+    const { port } = await serve("a", [defineSkill("go", () => "")])
+    await expect(createAgentClient({ address: `a2as://localhost:${port}` }).getAgentCard()).rejects.toThrow(
+      "use a2a://"
+    )
+  })
+
   it("reports health, and names a malformed address", async () => {
     const { client, server } = await serve("a", [defineSkill("go", () => "")])
     expect(await client.checkHealth()).toBe(true)

@@ -66,6 +66,8 @@ export type Fault = Unreachable | Disconnected | TimedOut
 const describe = (error: Error): string => {
   const code = "code" in error ? String(error.code) : ""
   if (error.message === "") return code
+  if (/wrong version number|packet length too long/i.test(error.message))
+    return "it does not speak TLS; use a2a:// or http://"
   return error.message.includes(code) ? error.message : `${code}: ${error.message}`
 }
 
