@@ -7,7 +7,8 @@ import * as Result from "effect/Result"
 import type { CatalogError } from "../call/CatalogError.ts"
 import { childFrame, emit, type Frame } from "../call/frame.ts"
 import { MaxSteps, NoOutput, type RunReason } from "../call/RunError.ts"
-import { usageOf } from "../model/generate.ts"
+import { type Prompt, usageOf } from "../model/generate.ts"
+import type { Offer } from "../tool/offer.ts"
 import { equip } from "./equipment.ts"
 import { modelOf, modelStep, toMessage } from "./modelStep.ts"
 import { type Output, readOutput } from "./output.ts"
@@ -21,13 +22,22 @@ export interface Ending {
   readonly stopReason: string
 }
 
+const promptOf = (spec: Spec, tools: Offer, { messages }: Transcript, isLast: boolean): Prompt => ({
+  agentId: spec.id,
+  instructions: spec.instructions,
+  messages,
+  tools: tools.definitions,
+  toolChoice: isLast ? "none" : "auto",
+  outputSchema: spec.outputSchema?.jsonSchema
+})
+
 /** Goes on from the end of `transcript` until the model answers. */
 export const loop = Effect.fnUntraced(function* (
   spec: Spec,
   frame: Frame,
   transcript: Transcript
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
-  const { id: agentId, instructions, maxSteps, onLimit, outputSchema } = spec
+  const { id: agentId, maxSteps, onLimit, outputSchema } = spec
   const clock = yield* Clock.Clock
   const model = yield* modelOf(spec)
   const tools = yield* equip(spec, frame)
@@ -42,16 +52,8 @@ export const loop = Effect.fnUntraced(function* (
     }
 
     const step = childFrame(frame, `${frame.key}/${frame.restart}.${index}`)
-    const prompt = {
-      agentId,
-      instructions,
-      messages: transcript.messages,
-      tools: tools.definitions,
-      toolChoice: limit ? "none" : "auto",
-      outputSchema: outputSchema?.jsonSchema
-    } as const
     const askedAt = clock.currentTimeMillisUnsafe()
-    const asked = yield* Effect.result(modelStep(model, prompt, step))
+    const asked = yield* Effect.result(modelStep(model, promptOf(spec, tools, transcript, limit !== undefined), step))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = "tokenBudget"
@@ -61,7 +63,6 @@ export const loop = Effect.fnUntraced(function* (
     const reply = asked.success
     const repliedAt = clock.currentTimeMillisUnsafe()
     const { stopReason, text } = reply
-    const usage = usageOf(agentId, reply)
     const message = toMessage(reply, transcript.length)
     const position = transcript.add(message)
 
@@ -69,6 +70,7 @@ export const loop = Effect.fnUntraced(function* (
     if (isLast) message.toolCalls.forEach((call, at) => transcript.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
     if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
+    const usage = usageOf(agentId, reply)
     yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
     if (calls.length > 0) continue
 

@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { CatalogError } from "../call/CatalogError.ts"
 import type { Frame } from "../call/frame.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
-import type { ToolError } from "../call/ToolError.ts"
+import { ToolError } from "../call/ToolError.ts"
 import { SchemaMismatch } from "../call/toolReasons.ts"
 import { enter, type Options, withDeadline } from "../call/tree.ts"
 import { type Message, Part, toText, type Usage } from "../message/Message.ts"
@@ -55,7 +54,8 @@ const endingOf = ({ outputSchema }: Spec, parts: ReadonlyArray<Part>): Effect.Ef
 }
 
 /** The pipeline reports every failure as the `ask` tool's. To its own caller a run gives what lies behind that. */
-const behind = (error: ToolError): RunReason | CatalogError => {
+const behind = (error: RunReason): RunReason | CatalogError => {
+  if (!(error instanceof ToolError)) return error
   const { cause, reason } = error
   if (cause instanceof CatalogError) return cause
   if (cause instanceof RunError) return cause.reason
@@ -71,7 +71,7 @@ const ask = (
   given: unknown,
   frame: Frame,
   transcript: Transcript
-): Effect.Effect<Ending, RunReason | CatalogError> => {
+): Effect.Effect<Ending, RunReason> => {
   const isTyped = skill.skill?.card.skills[0]?.inputSchema !== undefined
   const parts = !isTyped && isParts(given) ? given : undefined
   if (!isTyped && !parts && typeof given !== "string") {
@@ -83,41 +83,45 @@ const ask = (
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>
     Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), transcript), (ended) => toContent((ending = ended)))
-  return Effect.matchEffect(invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }), {
-    onFailure: (error) => Effect.fail(behind(error)),
-    onSuccess: (result) => (ending ? Effect.succeed(ending) : endingOf(spec, result))
-  })
+  return Effect.flatMap(invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }), (result) =>
+    ending ? Effect.succeed(ending) : endingOf(spec, result)
+  )
 }
 
 /** Runs an agent in the caller's tree, or as the root of a new one. */
-export const runToEnd = Effect.fnUntraced(function* <I, O, R>(
+export const runToEnd = <I, O, R>(
   agent: ModelAgent<I, O, R>,
   input: NoInfer<I>,
   options: Options & Pick<RunOptions, "conversation">
-): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
-  const spec = specs.get(agent?.card)
-  const [skill] = spec ? agent.tools : []
-  if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
-  const { conversation: transcript = new Transcript() } = options
-  if (!(transcript instanceof Transcript)) throw new TypeError("conversation must come from Conversation.make")
+): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
+  // Not a generator, for the reason that `work` gives.
+  Effect.flatMap(enter(options), (frame) => {
+    const spec = specs.get(agent?.card)
+    const [skill] = spec ? agent.tools : []
+    if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
+    const { conversation: transcript = new Transcript() } = options
+    if (!(transcript instanceof Transcript)) throw new TypeError("conversation must come from Conversation.make")
 
-  const frame = yield* enter(options)
-  const { meter } = frame.tree
-  // `R` is in this function's type.
-  const asked = Effect.suspend(() =>
-    transcript.open(meter)
-      ? withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, identity)
-      : Effect.fail(new ConversationBusy())
-  )
-  const ended = yield* Effect.result(Effect.onExitPrimitive(asked, () => void transcript.close(meter)))
-  if (Result.isFailure(ended)) return yield* failure(spec.id, ended.failure, transcript, meter)
-  const { output, stopReason, text } = ended.success
-  // `O` is what the output schema decodes to, or text if there is none.
-  return {
-    text,
-    output: (output ? output.value : text) as O,
-    messages: transcript.messages,
-    usage: meter.usage,
-    stopReason
-  }
-})
+    const { meter } = frame.tree
+    // `R` is in this function's type.
+    const asked = Effect.suspend(() =>
+      transcript.open(meter)
+        ? withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, identity)
+        : Effect.fail(new ConversationBusy())
+    )
+    return Effect.matchEffect(
+      Effect.onExitPrimitive(asked, () => void transcript.close(meter)),
+      {
+        onFailure: (error) => Effect.fail(failure(spec.id, behind(error), transcript, meter)),
+        onSuccess: ({ output, stopReason, text }) =>
+          Effect.succeed({
+            text,
+            // `O` is what the output schema decodes to, or text if there is none.
+            output: (output ? output.value : text) as O,
+            messages: transcript.messages,
+            usage: meter.usage,
+            stopReason
+          })
+      }
+    )
+  })

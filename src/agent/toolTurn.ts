@@ -4,7 +4,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { atWork, emit, type Frame } from "../call/frame.ts"
-import { yielding } from "../call/permit.ts"
 import { RestartLimit } from "../call/RunError.ts"
 import { runStep } from "../call/step.ts"
 import { type ToolError, withCause } from "../call/ToolError.ts"
@@ -78,7 +77,7 @@ export const makeToolTurn = (
   frame: Frame,
   tools: Offer,
   transcript: Transcript
-): ((turn: Turn) => Effect.Effect<void, ToolError | RestartLimit>) => {
+): ((turn: Turn) => Effect.Effect<unknown, ToolError | RestartLimit>) => {
   const supervise = typeof onFailure === "object" ? supervisor(onFailure) : undefined
 
   const escalation = (error: ToolError): Effect.Effect<void, ToolError | RestartLimit> => {
@@ -91,7 +90,7 @@ export const makeToolTurn = (
   // The agent gives up its permit once for the whole step, not for each call.
   const caller = atWork(frame, frame.watch, undefined)
   return ({ calls, isCut, key, position }) => {
-    const run = (call: ToolCall, index: number): Effect.Effect<void, ToolError | RestartLimit> => {
+    const run = (call: ToolCall, index: number): Effect.Effect<unknown, ToolError | RestartLimit> => {
       const onOutcome: Request["onOutcome"] = (parts, isError) =>
         transcript.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
       const request = {
@@ -103,8 +102,11 @@ export const makeToolTurn = (
         onOutcome
       }
       const outcome = isCut ? reject(caller, request, new Truncated()) : tools.call(caller, request)
-      return Effect.matchEffect(outcome, { onFailure: escalation, onSuccess: () => Effect.void })
+      return Effect.catch(outcome, escalation)
     }
-    return yielding(frame.permit, Effect.forEach(calls, run, { concurrency: calls.length, discard: true }))
+    // Most steps make one call, and `forEach` would hold more memory than the rest of the turn while it waits.
+    const only = calls.length === 1 ? calls[0] : undefined
+    const all = only ? run(only, 0) : Effect.forEach(calls, run, { concurrency: calls.length, discard: true })
+    return frame.permit?.yielding(all) ?? all
   }
 }

@@ -2,9 +2,8 @@
  * One attempt at a model-driven agent's `ask` skill: the loop, between its first and last events.
  */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import { CatalogError } from "../call/CatalogError.ts"
-import { currentFrame, emit, inFrame, withTree } from "../call/frame.ts"
+import { emit, type Frame, frameOf, setFrame, withTree } from "../call/frame.ts"
 import { Meter } from "../call/meter.ts"
 import { RunError, type RunReason } from "../call/RunError.ts"
 import { withCause } from "../call/ToolError.ts"
@@ -31,37 +30,45 @@ export const failure = (
 ): RunError | CatalogError =>
   reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
 
-export const work = Effect.fnUntraced(function* (
-  spec: Spec,
-  input: ReadonlyArray<Part>,
-  transcript?: Transcript
-): Effect.fn.Return<Ending, RunError | CatalogError> {
-  const call = yield* currentFrame
+const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, transcript?: Transcript): Progress => {
   let progress = kept.get(call.children)
   if (progress === undefined) {
     progress = { transcript: transcript ?? new Transcript(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
     if (input.length > 0) progress.transcript.add({ role: "user", parts: input })
     kept.set(call.children, progress)
   }
-  const { meter, transcript: history } = progress
-  const frame = withTree(call, { meter })
-  const agentId = spec.id
+  return progress
+}
 
-  yield* emit(frame, { _tag: "AgentStarted", agentId, input })
-  const ended = yield* Effect.result(inFrame(frame, loop(spec, frame, history)))
-  if (Result.isFailure(ended)) return yield* failure(agentId, ended.failure, history, meter)
-  const ending = ended.success
+const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Transcript): Effect.Effect<Ending> => {
   const { output, stopReason, text } = ending
-  const result = {
-    text,
-    output: output ? output.json : text,
-    messages: history.messages,
-    usage: meter.usage,
-    stopReason
-  }
-  yield* emit(frame, { _tag: "AgentFinished", agentId, result })
-  return ending
-})
+  const result = { text, output: output ? output.json : text, messages, usage: frame.tree.meter.usage, stopReason }
+  return Effect.as(emit(frame, { _tag: "AgentFinished", agentId, result }), ending)
+}
+
+// Not a generator, which would hold twice as much for as long as the run lasts.
+export const work = (
+  spec: Spec,
+  input: ReadonlyArray<Part>,
+  transcript?: Transcript
+): Effect.Effect<Ending, RunError | CatalogError> =>
+  Effect.withFiber((fiber) => {
+    const call = frameOf(fiber)
+    const { meter, transcript: history } = progressOf(spec, call, input, transcript)
+    const frame = withTree(call, { meter })
+    const outer = fiber.context
+    const looping = Effect.suspend(() => {
+      setFrame(fiber, frame)
+      return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, history))
+    })
+    return Effect.matchEffect(
+      Effect.onExitPrimitive(looping, () => void fiber.setContext(outer)),
+      {
+        onFailure: (reason) => Effect.fail(failure(spec.id, reason, history, meter)),
+        onSuccess: (ending) => finish(spec.id, frame, ending, history)
+      }
+    )
+  })
 
 /** An ending as the result of a tool call. */
 export const toContent = ({ output, stopReason, text }: Ending): Content => {

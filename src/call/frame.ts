@@ -107,8 +107,10 @@ const copy = (frame: Frame): Types.Mutable<Frame> => ({
 })
 
 export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => {
+  const { context, deadline, executor, limits, maxDepth, metadata, meter, onInput, runId, sink, stageId } = frame.tree
+  const tree = { runId, deadline, maxDepth, limits, metadata, context, stageId, meter, executor, sink, onInput }
   const changed = copy(frame)
-  changed.tree = Object.assign({}, frame.tree, changes)
+  changed.tree = Object.assign(tree, changes)
   return changed
 }
 
@@ -122,16 +124,24 @@ export const atWork = (call: Frame, watch: Stopwatch | undefined, permit: Permit
 
 /** The frame for a call made from user code: in the caller's tree or a new one, under the executor layers in scope. */
 export const callerFrame: Effect.Effect<Frame> = Effect.withFiberSucceed((fiber) =>
-  withTree(fiber.getRef(CurrentFrame) ?? rootFrame(), { executor: middlewares.read(fiber.context) })
+  withTree(frameOf(fiber), { executor: middlewares.read(fiber.context) })
 )
 
+export const frameOf = (fiber: Fiber.Fiber<unknown, unknown>): Frame => fiber.getRef(CurrentFrame) ?? rootFrame()
+
 /** The frame that the pipeline gave to the tool at work. */
-export const currentFrame: Effect.Effect<Frame> = Effect.withFiberSucceed(
-  (fiber) => fiber.getRef(CurrentFrame) ?? rootFrame()
-)
+export const currentFrame: Effect.Effect<Frame> = Effect.withFiberSucceed(frameOf)
 
 export const inFrame = <A, E, R>(frame: Frame, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.provideService(effect, CurrentFrame, frame)
+
+/**
+ * `inFrame` for the layers that every call has. They call it in a `suspend` directly under `onExitPrimitive`, whose
+ * finalizer puts the fiber's context back. A waiting call then holds one stack frame for each layer, and none of the
+ * effects that the `suspend` built: a stack frame keeps alive all that it was given.
+ */
+export const setFrame = (fiber: Fiber.Fiber<unknown, unknown>, frame: Frame): void =>
+  fiber.setContext(Context.add(fiber.context, CurrentFrame, frame))
 
 export const nextKey = (frame: Frame): string => `${frame.key === "" ? "" : `${frame.key}/`}${frame.children.count++}`
 

@@ -3,7 +3,10 @@ import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage } from "
 /** Sums the usage of a subtree, and passes it on to the meters above. */
 export class Meter {
   private total = noTokens
-  private byModel: Map<string, Tokens> | undefined
+  /** Most subtrees use one model, and a map for it would be several times the size of the meter. */
+  private firstModel: string | undefined
+  private firstTokens = noTokens
+  private others: Map<string, Tokens> | undefined
   private unreported: Set<string> | undefined
   private snapshot: Usage | undefined = noUsage
   private readonly parent: Meter | undefined
@@ -16,7 +19,7 @@ export class Meter {
 
   /** The same object until more is recorded. It is made when it is read, which is far less often than it changes. */
   get usage(): Usage {
-    return (this.snapshot ??= toUsage(this.total, Object.fromEntries(this.byModel ?? []), [...(this.unreported ?? [])]))
+    return (this.snapshot ??= toUsage(this.total, this.byModel(), [...(this.unreported ?? [])]))
   }
 
   get isEmpty(): boolean {
@@ -26,12 +29,19 @@ export class Meter {
   record(usage: Usage): void {
     this.snapshot = undefined
     this.total = addTokens(this.total, usage)
-    for (const [model, tokens] of Object.entries(usage.byModel)) {
-      this.byModel ??= new Map()
-      this.byModel.set(model, addTokens(this.byModel.get(model) ?? noTokens, tokens))
-    }
+    for (const [model, tokens] of Object.entries(usage.byModel)) this.share(model, tokens)
     for (const agentId of usage.unreported) (this.unreported ??= new Set()).add(agentId)
     this.parent?.record(usage)
+  }
+
+  private share(model: string, tokens: Tokens): void {
+    if (model === (this.firstModel ??= model)) this.firstTokens = addTokens(this.firstTokens, tokens)
+    else (this.others ??= new Map()).set(model, addTokens(this.others.get(model) ?? noTokens, tokens))
+  }
+
+  private byModel(): Usage["byModel"] {
+    if (this.firstModel === undefined) return {}
+    return Object.fromEntries([[this.firstModel, this.firstTokens], ...(this.others ?? [])])
   }
 
   /** What the tightest budget from here to the root still allows. */

@@ -1,28 +1,32 @@
 import * as Effect from "effect/Effect"
 import { paused, type Stopwatch } from "./stopwatch.ts"
 
+interface Claimant {
+  granted(): void
+}
+
 /**
  * A limit on the calls that work at once. Unlike a `Semaphore` it is synchronous, since a call gives its permit up and
  * takes it back in the middle of its work, and from finalizers.
  */
 export class Limit {
   private free: number
-  private queue: Set<() => void> | undefined
+  private queue: Set<Claimant> | undefined
   private isGranting = false
 
   constructor(size: number) {
     this.free = size
   }
 
-  /** Calls `grant` now, or when its turn comes. */
-  request(grant: () => void): void {
-    if (this.free <= 0 || this.queue?.size) return void (this.queue ??= new Set()).add(grant)
+  /** Grants a permit now, or when the claimant's turn comes. */
+  request(claimant: Claimant): void {
+    if (this.free <= 0 || this.queue?.size) return void (this.queue ??= new Set()).add(claimant)
     this.free--
-    grant()
+    claimant.granted()
   }
 
-  withdraw(grant: () => void): void {
-    this.queue?.delete(grant)
+  withdraw(claimant: Claimant): void {
+    this.queue?.delete(claimant)
   }
 
   /** Gives permits back, or with a negative number takes them away. */
@@ -31,18 +35,18 @@ export class Limit {
     // A call that is granted its permit may end at once and give it back. The outermost `add` does all the granting.
     if (this.isGranting || this.queue === undefined) return
     this.isGranting = true
-    for (const grant of this.queue) {
+    for (const claimant of this.queue) {
       if (this.free <= 0) break
-      this.queue.delete(grant)
+      this.queue.delete(claimant)
       this.free--
-      grant()
+      claimant.granted()
     }
     this.isGranting = false
   }
 }
 
 /** One call's share of the concurrency limit. It is given up while the call waits, so a limit of 1 never deadlocks. */
-export class Permit {
+export class Permit implements Claimant {
   /** How many of the limits it holds. */
   private held = 0
   private isWanted = false
@@ -58,10 +62,10 @@ export class Permit {
     this.watch = watch
   }
 
-  private readonly granted = (): void => {
+  granted(): void {
     const next = this.limits[++this.held]
     if (next === undefined) this.unblock()
-    else next.request(this.granted)
+    else next.request(this)
   }
 
   private unblock(): void {
@@ -73,14 +77,14 @@ export class Permit {
   private take(): void {
     if (this.isWanted || this.ended) return
     this.isWanted = true
-    this.limits[0]?.request(this.granted)
+    this.limits[0]?.request(this)
   }
 
   private release(): void {
     const { held, limits } = this
     this.isWanted = false
     this.held = 0
-    limits[held]?.withdraw(this.granted)
+    limits[held]?.withdraw(this)
     for (let index = 0; index < held; index++) limits[index]?.add(1)
     this.unblock()
   }
@@ -98,15 +102,15 @@ export class Permit {
     return Effect.andThen(paused(this.watch, granted), next)
   }
 
-  /** Runs the call's work under the permit. */
-  holding<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    return Effect.onExitPrimitive(
-      Effect.suspend(() => (this.take(), this.whenHeld(work))),
-      () => {
-        this.ended = true
-        this.release()
-      }
-    )
+  /** Waits for the permit. `end` must follow, however the wait or the work ends. */
+  begin(): Effect.Effect<void> {
+    this.take()
+    return this.whenHeld(Effect.void)
+  }
+
+  end(): void {
+    this.ended = true
+    this.release()
   }
 
   /**

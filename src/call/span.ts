@@ -55,8 +55,12 @@ export const spanned = <A, E, R>(
   Effect.flatMap(Effect.makeSpan(name, options), (span) =>
     Effect.withFiber((fiber) => {
       const started = fiber.getRef(Clock.Clock).currentTimeMillisUnsafe()
+      const outer = fiber.context
       if (span.sampled && fiber.getRef(RecordContent)) operation.recordInput(span)
-      return Effect.onExitPrimitive(Effect.provideService(effect, Tracer.ParentSpan, span), (exit) => {
+      // Not `provideService`, for the reason that `setFrame` gives.
+      const inSpan = Effect.suspend(() => (fiber.setContext(Context.add(outer, Tracer.ParentSpan, span)), effect))
+      return Effect.onExitPrimitive(inSpan, (exit) => {
+        fiber.setContext(outer)
         const clock = fiber.getRef(Clock.Clock)
         const records = span.sampled && fiber.getRef(RecordContent)
         const errorType = Exit.isSuccess(exit) ? undefined : errorTypeOf(exit.cause)

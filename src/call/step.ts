@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import type * as Schema from "effect/Schema"
 import { callerPrefix, makeStack } from "./stack.ts"
 
@@ -73,14 +74,19 @@ export const aroundWork = <A, E>(
   wrap: (work: Work) => Work
 ): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
 
-export const intercepted = <A>(key: string, work: (input: A) => Work, input: A): Work =>
-  Effect.withFiber((fiber) => {
-    const found = fiber.getRef(Intercepted)
-    if (found?.key !== key) return work(input)
-    const inner = Effect.suspend(() => (found.instead ?? work)(input))
-    return Effect.provideService(
-      found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
-      Intercepted,
-      undefined
-    )
-  })
+/** A step's work as the middleware above `fiber` has left it. It may call `work` at once. */
+export const intercepted = <A>(
+  fiber: Fiber.Fiber<unknown, unknown>,
+  key: string,
+  work: (input: A) => Work,
+  input: A
+): Work => {
+  const found = fiber.getRef(Intercepted)
+  if (found?.key !== key) return work(input)
+  const inner = Effect.suspend(() => (found.instead ?? work)(input))
+  return Effect.provideService(
+    found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
+    Intercepted,
+    undefined
+  )
+}

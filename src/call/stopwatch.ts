@@ -61,27 +61,21 @@ export class Stopwatch {
     fail: (reason: TimedOut) => E2
   ): Effect.Effect<A, E | E2, R> {
     if (timeout === Infinity && idleTimeout === Infinity) return work
-    return Effect.raceFirst(
-      work,
-      Effect.suspend(() => Effect.flatMap(this.expiry(timeout, idleTimeout), (reason) => Effect.fail(fail(reason))))
-    )
-  }
-
-  private expiry(timeout: number, idleTimeout: number): Effect.Effect<TimedOut> {
-    const check: Effect.Effect<TimedOut> = Effect.suspend(() => {
+    // It looks at the time again whenever it wakes, since the call may have been paused or heard from meanwhile.
+    const watchdog: Effect.Effect<never, E2> = Effect.suspend(() => {
       const now = this.elapsed()
       const left = timeout - now
       const idleLeft = this.heardAt + idleTimeout - now
-      if (left <= 0) return Effect.succeed(new TimedOut({ limit: "timeout", millis: timeout }))
-      if (idleLeft <= 0) return Effect.succeed(new TimedOut({ limit: "idleTimeout", millis: idleTimeout }))
+      if (left <= 0) return Effect.fail(fail(new TimedOut({ limit: "timeout", millis: timeout })))
+      if (idleLeft <= 0) return Effect.fail(fail(new TimedOut({ limit: "idleTimeout", millis: idleTimeout })))
       // Rounded up: a sleep of less than a nanosecond would return at once, with no time passed.
       const wait =
         this.pauses > 0
           ? (this.running = Latch.makeUnsafe(false)).await
           : this.clock.sleep(Duration.millis(Math.ceil(Math.min(left, idleLeft))))
-      return Effect.andThen(wait, check)
+      return Effect.andThen(wait, watchdog)
     })
-    return check
+    return Effect.raceFirst(work, watchdog)
   }
 }
 

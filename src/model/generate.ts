@@ -82,8 +82,9 @@ const once = (
     const { agentId, instructions, messages, outputSchema, toolChoice, tools } = prompt
     const request: Request = { agentId, instructions, messages, tools, toolChoice, outputSchema, emit: send }
     const span = new ChatSpan(model, request)
+    const asked = Effect.withFiber((fiber) => intercepted(fiber, step.key, model.generate, request))
     // An interceptor stands in for `generate`, so it gives a reply too.
-    const work = Effect.flatMap(inFrame(frame, intercepted(step.key, model.generate, request)), (given) => {
+    const work = Effect.flatMap(inFrame(frame, asked), (given) => {
       const reply = settle(model.name, given as Reply)
       // Counted before a slow reader or an interrupt can come between.
       span.reply = reply

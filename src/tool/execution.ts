@@ -1,9 +1,10 @@
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { atWork, currentFrame, emit, type Frame, inFrame } from "../call/frame.ts"
+import { atWork, currentFrame, emit, type Frame, setFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
@@ -40,11 +41,23 @@ const readResult = (value: unknown): ReadonlyArray<Part> => {
 }
 
 const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
-  Effect.clockWith((clock) => {
-    const watch = new Stopwatch(clock, call.watch)
+  Effect.withFiber((caller) => {
+    const watch = new Stopwatch(caller.getRef(Clock.Clock), call.watch)
     const permit = new Permit(call.tree.limits, watch)
-    const work = Effect.map(intercepted(stepKey(call), tool.execute, input), readResult)
-    const guarded = permit.holding(inFrame(atWork(call, watch, permit), work))
+    // A time limit runs this in a fiber of its own.
+    const guarded = Effect.withFiber((fiber) => {
+      const outer = fiber.context
+      const work = Effect.suspend(() => {
+        setFrame(fiber, atWork(call, watch, permit))
+        return Effect.flatMap(permit.begin(), () =>
+          Effect.map(intercepted(fiber, stepKey(call), tool.execute, input), readResult)
+        )
+      })
+      return Effect.onExitPrimitive(work, () => {
+        fiber.setContext(outer)
+        permit.end()
+      })
+    })
     const timeout = tool.timeout === undefined ? defaultTimeout : Duration.toMillis(tool.timeout)
     const idleTimeout = tool.idleTimeout === undefined ? Infinity : Duration.toMillis(tool.idleTimeout)
     return asToolError(

@@ -8,7 +8,16 @@ import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { childFrame, emit, emitWithoutWaiting, type EventBody, type Frame, inFrame, nextKey } from "../call/frame.ts"
+import {
+  childFrame,
+  emit,
+  emitWithoutWaiting,
+  type EventBody,
+  type Frame,
+  inFrame,
+  nextKey,
+  setFrame
+} from "../call/frame.ts"
 import { yielding } from "../call/permit.ts"
 import { runStep, type Step } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
@@ -106,22 +115,16 @@ const stages = (call: Pending, { supervise }: Request, unreadable: ToolError | u
 
 const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
 
-const heard = (frame: Frame, { onOutcome }: Request, outcome: Outcome): Outcome =>
-  onOutcome === undefined && frame.watch === undefined
-    ? outcome
-    : Effect.onExitPrimitive(outcome, (exit) => {
-        frame.watch?.heard()
-        if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
-        else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
-      })
+/** Tells the caller of the outcome. */
+const tell = (frame: Frame, { onOutcome }: Request, exit: Exit.Exit<ReadonlyArray<Part>, ToolError>): void => {
+  frame.watch?.heard()
+  if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
+  else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
+}
 
-/** Tells the caller of the outcome, and puts the call between its `ToolStarted` and `ToolFinished` events. */
-const reported = (frame: Frame, request: Request, outcome: Outcome): Outcome =>
-  request.quiet || frame.tree.sink === undefined
-    ? heard(frame, request, outcome)
-    : announced(frame, request.name, heard(frame, request, outcome))
-
-const announced = (frame: Frame, name: string, outcome: Outcome): Outcome => {
+/** Puts the call between its `ToolStarted` and `ToolFinished` events. */
+const announced = (frame: Frame, { name, quiet }: Request, outcome: Outcome): Outcome => {
+  if (quiet || frame.tree.sink === undefined) return outcome
   const failed = (error: ToolError): EventBody => ({
     _tag: "ToolFinished",
     name,
@@ -146,7 +149,7 @@ export const invoke = <R>(
   required: Tool<R>,
   request: Request
 ): Effect.Effect<ReadonlyArray<Part>, ToolError, R> =>
-  Effect.suspend(() => {
+  Effect.withFiber((fiber) => {
     // Steps and middleware do not track requirements: the result's type asks for them on the tool's behalf.
     const tool = required as Tool
     const { name } = request
@@ -158,7 +161,8 @@ export const invoke = <R>(
       tree: caller.tree,
       key: request.key ?? nextKey(caller),
       parentKey: caller.key,
-      path: tool.skill ? [...caller.path, tool.skill.card.agentId] : caller.path,
+      // A spread would leave room for sixteen more.
+      path: tool.skill ? caller.path.concat(tool.skill.card.agentId) : caller.path,
       card: tool.skill?.card ?? caller.card,
       tool: name,
       input,
@@ -168,13 +172,27 @@ export const invoke = <R>(
       permit: undefined,
       children: { count: 0 }
     }
-    const outcome = stages({ tool, name, input, frame }, request, Result.isFailure(given) ? given.failure : undefined)
-    return yielding(caller.permit, reported(frame, request, inFrame(frame, outcome)))
+    const unreadable = Result.isFailure(given) ? given.failure : undefined
+    const outer = fiber.context
+    const staged = Effect.suspend(() => {
+      setFrame(fiber, frame)
+      return stages({ tool, name, input, frame }, request, unreadable)
+    })
+    const outcome = Effect.onExitPrimitive(staged, (exit) => {
+      fiber.setContext(outer)
+      tell(frame, request, exit)
+    })
+    return yielding(caller.permit, announced(frame, request, outcome))
   })
 
 /** Ends a call that has no tool to run, with the same events as any other. */
 export const reject = (caller: Frame, request: Request, reason: ToolReason): Outcome =>
   Effect.suspend(() => {
     const frame = { ...childFrame(caller, request.key ?? nextKey(caller)), input: request.input }
-    return reported(frame, request, Effect.fail(new ToolError({ tool: request.name, reason })))
+    const outcome: Outcome = Effect.fail(new ToolError({ tool: request.name, reason }))
+    return announced(
+      frame,
+      request,
+      Effect.onExitPrimitive(outcome, (exit) => void tell(frame, request, exit))
+    )
   })

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import { CurrentFrame, type Frame, rootFrame } from "../call/frame.ts"
+import { type Frame, frameOf } from "../call/frame.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { Cancelled } from "../call/toolReasons.ts"
 
@@ -87,18 +87,28 @@ export class Bridge {
     ;(this.controller ??= new AbortController()).abort()
   }
 
-  end(): Effect.Effect<void> {
+  /** Gives what is left to close, if anything is. */
+  end(): Effect.Effect<void> | undefined {
     this.ended = true
-    return this.scope === undefined ? Effect.void : Scope.close(this.scope, Exit.void)
+    return this.scope && Scope.close(this.scope, Exit.void)
+  }
+}
+
+// `new Promise` would catch a throw too, but costs a second promise and two more turns of the microtask queue.
+const promised = <A>(work: (bridge: Bridge) => A | PromiseLike<A>, bridge: Bridge): Promise<A> => {
+  try {
+    return Promise.resolve(work(bridge))
+  } catch (thrown) {
+    return Promise.reject(thrown)
   }
 }
 
 /** Runs Promise code as a tool's work. An interrupt aborts its signal and gives it 500 ms to settle. */
 export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Effect.Effect<A, unknown> =>
   Effect.withFiber((fiber) => {
-    const bridge = new Bridge(fiber.context, fiber.getRef(CurrentFrame) ?? rootFrame())
+    const bridge = new Bridge(fiber.context, frameOf(fiber))
     const outcome = Effect.callback<A, unknown>((resume) => {
-      const settled = new Promise<A>((resolve) => resolve(work(bridge))).then(
+      const settled = promised(work, bridge).then(
         (value) => resume(bridge.afterReports(Effect.succeed(value))),
         (thrown) => resume(bridge.afterReports(Effect.fail(thrown)))
       )
@@ -108,8 +118,8 @@ export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Ef
           Effect.promise(() => settled),
           grace
         )
-        return Effect.andThen(bridge.end(), patience)
+        return Effect.andThen(bridge.end() ?? Effect.void, patience)
       })
     })
-    return Effect.onExit(outcome, () => bridge.end())
+    return Effect.onExitPrimitive(outcome, () => bridge.end())
   })
