@@ -78,7 +78,9 @@ export const layer = (
       const { key, parentKey, tree } = yield* currentFrame
       const run = `${tree.runId} ${parentKey}`
       const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
-      const position = isList(script) ? (positions.get(run) ?? positionAt(entries, Number(key.split(".").at(-1)))) : 0
+      // A run that was resumed has had steps that this layer never saw.
+      const reached = positionAt(entries, Number(key.split(".").at(-1)))
+      const position = isList(script) ? Math.max(positions.get(run) ?? 0, reached) : 0
       positions.set(run, position + 1)
       const entry = entries[position]
       if (entry === undefined)

@@ -1,6 +1,16 @@
 import { assert, describe, expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
-import { Agent, AgentClient, buildAgentTools, Call, Catalog, Model, Tool } from "effect-troupe"
+import {
+  Agent,
+  AgentClient,
+  buildAgentTools,
+  Call,
+  Catalog,
+  type CatalogError,
+  Model,
+  type RunError,
+  Tool
+} from "effect-troupe"
 import { Faults, MockAgent, TestModel } from "effect-troupe/testing"
 import { z } from "zod"
 import { ask, inTime, report, tool } from "../agent/kit.ts"
@@ -116,6 +126,23 @@ describe("TestModel", () => {
       }).pipe(Effect.provide(TestModel.layer({ a: ["first", "second"], b: [TestModel.call("x")] })))
   )
 })
+
+it.effect("a script keeps its place in a run that went on under another layer meanwhile", () =>
+  Effect.gen(function* () {
+    const agent = Agent.make("a", { tools: [tool("pay", Effect.void, { needsApproval: true })] })
+    const script = { a: [TestModel.call("pay"), TestModel.call("pay"), "done"] }
+    const approve = ({ reason }: RunError | CatalogError) => {
+      assert(reason._tag === "Suspended")
+      return Agent.resume(agent, reason.state, { [reason.pending[0]!.id]: true })
+    }
+    const { text } = yield* Effect.flip(Agent.run(agent, "Hi", { onInput: "suspend" })).pipe(
+      Effect.flatMap((first) => Effect.provide(Effect.flip(approve(first)), TestModel.layer(script))),
+      Effect.flatMap(approve),
+      Effect.provide(TestModel.layer(script))
+    )
+    assert.strictEqual(text, "done")
+  })
+)
 
 describe("Faults", () => {
   const outcomes = (seed: number, mockFirst: boolean) => {
