@@ -35,7 +35,8 @@ export const modelStep = (
   let isCounted = false
   const count = (reply: Settled): void => {
     isCounted = true
-    step.tree.meter.record(usageOf(prompt.agentId, reply))
+    if (reply.usage) step.tree.meter.recordReply(reply.model, reply.usage)
+    else step.tree.meter.record(usageOf(prompt.agentId, reply))
   }
   const asked = runStep(
     step.tree.executor,

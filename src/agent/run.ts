@@ -110,7 +110,9 @@ export const runToEnd = <I, O, R>(
         : Effect.fail(new ConversationBusy())
     )
     return Effect.matchEffect(
-      Effect.onExitPrimitive(asked, () => void transcript.close(meter)),
+      Effect.onExitPrimitive(asked, () => {
+        transcript.close(meter)
+      }),
       {
         onFailure: (error) => Effect.fail(failure(spec.id, behind(error), transcript, meter)),
         onSuccess: ({ output, stopReason, text }) =>

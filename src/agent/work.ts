@@ -62,7 +62,9 @@ export const work = (
       return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, history))
     })
     return Effect.matchEffect(
-      Effect.onExitPrimitive(looping, () => void fiber.setContext(outer)),
+      Effect.onExitPrimitive(looping, () => {
+        fiber.setContext(outer)
+      }),
       {
         onFailure: (reason) => Effect.fail(failure(spec.id, reason, history, meter)),
         onSuccess: (ending) => finish(spec.id, frame, ending, history)

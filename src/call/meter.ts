@@ -27,11 +27,20 @@ export class Meter {
   }
 
   record(usage: Usage): void {
+    this.add(usage, Object.entries(usage.byModel), usage.unreported)
+  }
+
+  /** `record` for one model's reply. Every step has one, so it makes no `Usage` only to take it apart. */
+  recordReply(model: string, tokens: Tokens): void {
+    this.add(tokens, [[model, tokens]], [])
+  }
+
+  private add(total: Tokens, byModel: ReadonlyArray<readonly [string, Tokens]>, unreported: Usage["unreported"]): void {
     this.snapshot = undefined
-    this.total = addTokens(this.total, usage)
-    for (const [model, tokens] of Object.entries(usage.byModel)) this.share(model, tokens)
-    for (const agentId of usage.unreported) (this.unreported ??= new Set()).add(agentId)
-    this.parent?.record(usage)
+    this.total = addTokens(this.total, total)
+    for (const [model, tokens] of byModel) this.share(model, tokens)
+    for (const agentId of unreported) (this.unreported ??= new Set()).add(agentId)
+    this.parent?.add(total, byModel, unreported)
   }
 
   private share(model: string, tokens: Tokens): void {

@@ -193,6 +193,8 @@ export const reject = (caller: Frame, request: Request, reason: ToolReason): Out
     return announced(
       frame,
       request,
-      Effect.onExitPrimitive(outcome, (exit) => void tell(frame, request, exit))
+      Effect.onExitPrimitive(outcome, (exit) => {
+        tell(frame, request, exit)
+      })
     )
   })
