@@ -1,4 +1,4 @@
-// `npm run bench [suite…]`: every benchmark, or those named, each in a process of its own and on the built package.
+// `npm run bench [suite…]`: every benchmark, or those named, each in a process of its own.
 import { spawnSync } from "node:child_process"
 
 const suites = ["peers/table", "parked", "loop", "catalog", "events", "cli", "durable", "waiting", "soak"]
@@ -7,8 +7,8 @@ const chosen = process.argv.slice(2).map((name) => (name === "peers" ? "peers/ta
 for (const suite of chosen.length > 0 ? chosen : suites) {
   if (!suites.includes(suite)) throw new Error(`There is no benchmark "${suite}"; choose from ${suites.join(", ")}`)
   console.log(`\n${suite}`)
-  // The durable benchmarks reach into the source for its engine, so they run on the source throughout.
-  const env = { ...process.env, TSX_TSCONFIG_PATH: suite === "durable" ? "tsconfig.json" : "bench/tsconfig.json" }
+  // The loader of the source wraps every closure, so what counts heap runs on the built package, as the peers' table does.
+  const env = { ...process.env, TSX_TSCONFIG_PATH: suite === "parked" ? "bench/tsconfig.json" : "tsconfig.json" }
   const args = ["--expose-gc", "--max-old-space-size=4096", "--import", "tsx", `bench/${suite}.ts`]
   if (spawnSync(process.execPath, args, { env, stdio: "inherit" }).status !== 0) process.exitCode = 1
 }

@@ -18,7 +18,7 @@ export const side: Side = {
     // A tool for each call in flight, so that each counts its own events.
     const idle: Array<{ events: number; execute: (input: unknown) => Promise<string> }> = []
     const build = (): (typeof idle)[number] => {
-      const [tool] = buildAgentTools([card], { parentStream: { send: () => void counter.events++ } }).tools
+      const [tool] = buildAgentTools([card], { parentStream: { send: () => counter.events++ } }).tools
       const counter = { events: 0, execute: tool?.execute ?? (() => Promise.reject(new Error("no tool"))) }
       return counter
     }
