@@ -63,7 +63,7 @@ export const layer = (
 ): Layer.Layer<Model.Model | TestModel> =>
   Layer.suspend(() => {
     const sent: Array<SentRequest> = []
-    const positions = new Map<string, number>()
+    const places = new Map<string, { readonly position: number; readonly replies: number }>()
 
     const generate = Effect.fnUntraced(function* (request: Model.Request) {
       const { emit: _emit, ...recorded } = request
@@ -78,10 +78,14 @@ export const layer = (
       const { key, parentKey, tree } = yield* currentFrame
       const run = `${tree.runId} ${parentKey}`
       const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
-      // A run that was resumed has had steps that this layer never saw.
-      const reached = positionAt(entries, Number(key.split(".").at(-1)))
-      const position = isList(script) ? Math.max(positions.get(run) ?? 0, reached) : 0
-      positions.set(run, position + 1)
+      // A run that has been resumed may have had replies that this layer never gave.
+      const last = places.get(run)
+      const replies = request.messages.filter(({ role }) => role === "assistant").length
+      const reached = last
+        ? last.position + Math.max(1, replies - last.replies)
+        : positionAt(entries, Number(key.split(".").at(-1)))
+      const position = isList(script) ? reached : 0
+      places.set(run, { position, replies })
       const entry = entries[position]
       if (entry === undefined)
         return yield* Effect.fail(`the script of "${agentId}" ended after ${entries.length} entries`)
