@@ -97,7 +97,9 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(rows)) {
   }
   const of: Figures = (contender) => median(samples.get(contender) ?? [])
   const verdict = (target: number): string =>
-    `${(row.moreIsBetter ? of("troupe") >= target : of("troupe") <= target) ? "met" : "MISSED"} (${show(target)})`
+    Number.isNaN(target + of("troupe"))
+      ? "not compared"
+      : `${(row.moreIsBetter ? of("troupe") >= target : of("troupe") <= target) ? "met" : "MISSED"} (${show(target)})`
   console.log(`${row.title}: ${contenders.map((contender) => `${contender} ${show(of(contender))}`).join(", ")}`)
   console.log(`  must ${verdict(row.must(of))}, aim ${verdict(row.aim(of))}`)
   if (verdict(row.must(of)).startsWith("MISSED")) process.exitCode = 1
