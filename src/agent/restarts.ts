@@ -2,6 +2,7 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import { backoff } from "../call/backoff.ts"
 import { toCount, toMillis } from "../call/limits.ts"
 
 /** How often a supervisor restarts its children, counted over all of them, before it fails itself. */
@@ -21,8 +22,6 @@ export interface Restart {
   readonly within: number
   readonly schedule: Schedule.Schedule<unknown>
 }
-
-const backoff = Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")])
 
 export const toRestart = (options: RestartOptions = {}): Restart => ({
   _tag: "Restart",

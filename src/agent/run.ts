@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
-import * as Schema from "effect/Schema"
 import { CatalogError } from "../call/CatalogError.ts"
 import type { Frame } from "../call/frame.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../call/RunError.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { SchemaMismatch } from "../call/toolReasons.ts"
 import { enter, type Options, withDeadline } from "../call/tree.ts"
-import { type Message, Part, toText, type Usage } from "../message/Message.ts"
+import { type Message, type Part, toText, type Usage } from "../message/Message.ts"
 import type { Tool } from "../tool/definition.ts"
 import { invoke } from "../tool/pipeline.ts"
+import { isParts } from "../tool/result.ts"
 import type * as Conversation from "./Conversation.ts"
 import type { Ending } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
@@ -61,8 +61,6 @@ const behind = (error: RunReason): RunReason | CatalogError => {
   if (cause instanceof RunError) return cause.reason
   return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
 }
-
-const isParts = Schema.is(Schema.Array(Part))
 
 /** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given transcript. */
 const ask = (

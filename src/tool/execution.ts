@@ -3,17 +3,17 @@ import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
-import * as Schema from "effect/Schema"
+import { backoff } from "../call/backoff.ts"
 import { atWork, currentFrame, emit, type Frame, setFrame } from "../call/frame.ts"
 import { Permit } from "../call/permit.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ToolError, toToolError } from "../call/ToolError.ts"
 import { Cancelled, type ToolReason } from "../call/toolReasons.ts"
-import { Part } from "../message/Message.ts"
+import type { Part } from "../message/Message.ts"
 import { inCallSpan } from "./callSpan.ts"
 import type { Tool } from "./definition.ts"
-import { Content, toJson, toParts } from "./result.ts"
+import { Content, isParts, toJson, toParts } from "./result.ts"
 
 export const defaultTimeout = 120_000
 
@@ -29,8 +29,6 @@ export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown
 
 /** Each restart of a call is a step of its own. */
 export const stepKey = ({ key, restart }: Frame): string => (restart === 0 ? key : `${key}!${restart}`)
-
-const isParts = Schema.is(Schema.Array(Part))
 
 /** Parts that a tool made itself are checked, since they go into messages and events as they are. */
 const readResult = (value: unknown): ReadonlyArray<Part> => {
@@ -66,7 +64,7 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
     )
   })
 
-const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("200 millis"), Schedule.spaced("10 seconds")]))
+const jittered = Schedule.jittered(backoff)
 const mayPassNextTime = new Set(["Failed", "TimedOut", "Disconnected", "Cancelled"])
 
 /** Whether to run a failed call again is safe, and could help. */
@@ -77,7 +75,7 @@ const withRetries = <A>(tool: Tool, call: Frame, run: Effect.Effect<A, ToolError
   const { retry } = tool
   if (retry === undefined || retry === 0) return run
   const schedule: Schedule.Schedule<unknown, ToolError> =
-    typeof retry === "number" ? Schedule.upTo(backoff, { times: retry }) : retry
+    typeof retry === "number" ? Schedule.upTo(jittered, { times: retry }) : retry
   return Effect.retry(
     run,
     schedule.pipe(

@@ -1,6 +1,8 @@
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import { describeThrown } from "../call/ToolError.ts"
-import type { Part } from "../message/Message.ts"
+import { Part } from "../message/Message.ts"
+
+export const isParts: (value: unknown) => value is ReadonlyArray<Part> = Schema.is(Schema.Array(Part))
 
 /** A tool's result given as parts. */
 export class Content {
