@@ -3,7 +3,7 @@
  */
 import * as Schema from "effect/Schema"
 import { Message, Part, Usage } from "../message/Message.ts"
-import { InputRequest } from "./inputRequest.ts"
+import { Answer, InputRequest } from "./inputRequest.ts"
 
 const position = {
   /** The call or step that the event belongs to. */
@@ -24,6 +24,8 @@ export const AgentEvent = Schema.Union([
   Schema.TaggedStruct("ToolStarted", { ...position, name: Schema.String, input: Schema.Unknown }),
   Schema.TaggedStruct("Progress", { ...position, text: Schema.String, data: Schema.optionalKey(Schema.Unknown) }),
   Schema.TaggedStruct("InputRequested", { ...position, request: InputRequest }),
+  /** The wait that an `InputRequested` began is over. `answer` is `null` if nobody gave one. */
+  Schema.TaggedStruct("InputAnswered", { ...position, requestId: Schema.String, answer: Answer }),
   /** Voids the earlier deltas of its key. */
   Schema.TaggedStruct("Retrying", { ...position, attempt: Schema.Natural, error: Schema.String }),
   Schema.TaggedStruct("ToolFinished", {

@@ -23,8 +23,11 @@ export const requestInput = (frame: Frame, request: InputRequest, asker = frame)
     },
     Effect.suspend(() => onInput?.(request) ?? Effect.succeed(null))
   )
+  const answered = Effect.tap(answer, (given) =>
+    emit(asker, { _tag: "InputAnswered", requestId: request.id, answer: given })
+  )
   return Effect.andThen(
     emit(asker, { _tag: "InputRequested", request }),
-    yielding(frame.permit, paused(frame.watch, answer))
+    yielding(frame.permit, paused(frame.watch, answered))
   )
 }

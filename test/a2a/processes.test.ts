@@ -184,6 +184,7 @@ describe.each([
       "AgentStarted",
       "ToolStarted",
       "InputRequested",
+      "InputAnswered",
       "ToolFinished",
       "StepFinished",
       "TextDelta",

@@ -243,6 +243,25 @@ describe("people", () => {
     }).pipe(script)
   )
 
+  it.effect("are waited for between two events, the second of which holds their answer", () =>
+    Effect.gen(function* () {
+      const events: Array<AgentEvent> = []
+      const onEvent = (event: AgentEvent) => event._tag.startsWith("Input") && events.push(event)
+      const onInput = () => Effect.as(Effect.sleep("1 minute"), "too dear")
+      yield* inTime(Agent.run(team(refund), "Hi", { onInput, onEvent }))
+      yield* Agent.run(team(refund), "Hi", { onEvent })
+
+      const [requested] = events
+      assert(requested?._tag === "InputRequested")
+      expect(events).toMatchObject([
+        { at: 0 },
+        { _tag: "InputAnswered", key: requested.key, requestId: requested.request.id, answer: "too dear", at: 60_000 },
+        { _tag: "InputRequested" },
+        { _tag: "InputAnswered", answer: null }
+      ])
+    }).pipe(script)
+  )
+
   it.effect("are needed for an approval, while a question can go to the calling model", () =>
     Effect.gen(function* () {
       assert.match((yield* Agent.run(team(refund), "Hi")).text, /approval was denied/)

@@ -70,7 +70,7 @@ const withoutMessages = (event: AgentEvent): AgentEvent =>
 const speaksExtension = ({ caller, params }: Order): boolean => params !== undefined || asksForExtension(caller)
 
 /**
- * The caller emits the start and end of its own call, and `InputRequested` when it sees input-required.
+ * The caller emits the start and end of its own call, and of each wait for input.
  * One that does not speak the extension would see any event but progress as an empty update.
  */
 const sinkFor =
@@ -78,7 +78,7 @@ const sinkFor =
   (event, sender) => {
     if (!wantsAll && event._tag !== "Progress") return Effect.void
     const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
-    if (isOwn || event._tag === "InputRequested") return Effect.void
+    if (isOwn || event._tag === "InputRequested" || event._tag === "InputAnswered") return Effect.void
     const from = sender === undefined || sender === agent.card ? card : sender
     return Effect.catchDefect(
       Effect.suspend(() => task.report(withoutMessages(event), from)),

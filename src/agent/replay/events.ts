@@ -13,8 +13,16 @@ export const Source = Context.Reference<{ readonly name: string; readonly isMode
 
 /** What makes an event the same one in a replay. Its time and its wording may differ. */
 const identityOf = (event: AgentEvent): ReadonlyArray<unknown> => {
-  if (event._tag === "Progress") return [event._tag, event.key, event.text]
-  return [event._tag, event._tag === "InputRequested" ? event.request.id : event.key]
+  switch (event._tag) {
+    case "Progress":
+      return [event._tag, event.key, event.text]
+    case "InputRequested":
+      return [event._tag, event.request.id]
+    case "InputAnswered":
+      return [event._tag, event.requestId]
+    default:
+      return [event._tag, event.key]
+  }
 }
 
 const firstDelta = (key: string): string => digest(["delta", key])
