@@ -18,8 +18,11 @@ export interface RestartOptions {
 /** A policy for an agent's `onFailure`. */
 export interface Restart {
   readonly _tag: "Restart"
+  /** @internal */
   readonly maxRestarts: number
+  /** In milliseconds. @internal */
   readonly within: number
+  /** @internal */
   readonly schedule: Schedule.Schedule<unknown>
 }
 

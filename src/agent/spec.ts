@@ -1,4 +1,3 @@
-import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/definition.ts"
 import type { Compiled } from "../schema/compile.ts"
 import type { ToolItem } from "../tool/plan.ts"
@@ -18,9 +17,6 @@ export interface Spec {
   readonly toolSearch: boolean | undefined
   readonly maxResultSize: number
 }
-
-/** An agent's input as its model reads it. */
-export type Input = ReadonlyArray<Part>
 
 /** The spec behind each model-driven agent's card. A card stays the same object however its agent is bound or listed. */
 export const specs = new WeakMap<object, Spec>()

@@ -4,10 +4,9 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
 import type { CatalogError } from "../call/CatalogError.ts"
 import { inFrame, nextKey } from "../call/frame.ts"
-import { Answer } from "../call/inputRequest.ts"
+import { type Answer, isAnswer } from "../call/inputRequest.ts"
 import { CannotResume, RunError, Suspended } from "../call/RunError.ts"
 import { enter } from "../call/tree.ts"
 import { noUsage } from "../message/usage.ts"
@@ -18,7 +17,7 @@ import { replay } from "./replay/replay.ts"
 import { inMemory, limitsOf, seal, type State, unseal } from "./replay/state.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
 
-const attempt = Effect.fnUntraced(function* <I, O, R>(
+const runFrom = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
   start: Omit<State, "runId"> & { readonly runId?: string },
   { conversation = Conversation.make(start.history), timeout, ...options }: RunOptions
@@ -58,14 +57,12 @@ export const run = <I, O, R>(
       limits: limitsOf(options),
       hadContext: options.context !== undefined
     }
-    return attempt(agent, { ...start, steps: {}, notes: {}, events: [], answers: {}, pending: [] }, options)
+    return runFrom(agent, { ...start, steps: {}, notes: {}, events: [], answers: {}, pending: [] }, options)
   })
 }
 
 /** What a resumed run is given anew. Its other limits and its metadata are in its state. */
 export interface ResumeOptions extends Pick<RunOptions, "timeout" | "context" | "metadata" | "onEvent"> {}
-
-const isAnswer = Schema.is(Answer)
 
 const faultIn = (state: State, agentId: string, answers: unknown, hasContext: boolean): string | undefined => {
   if (state.agentId !== agentId) return `its state is of the agent "${state.agentId}"`
@@ -102,5 +99,5 @@ export const resume = <I, O, R>(
     const { context, onEvent, timeout } = options
     const metadata = { ...stored.limits.metadata, ...options.metadata }
     const answered = { ...stored, answers: { ...stored.answers, ...answers } }
-    return attempt(agent, answered, { ...stored.limits, context, metadata, onEvent, timeout })
+    return runFrom(agent, answered, { ...stored.limits, context, metadata, onEvent, timeout })
   })

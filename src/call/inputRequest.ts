@@ -19,3 +19,5 @@ export type InputRequest = typeof InputRequest.Type
 /** Text answers a question. Only `true` grants an approval: text denies it and says why. `null` is no answer. */
 export const Answer = Schema.Union([Schema.String, Schema.Boolean, Schema.Null])
 export type Answer = typeof Answer.Type
+
+export const isAnswer: (value: unknown) => value is Answer = Schema.is(Answer)

@@ -17,7 +17,7 @@ import { ToolError } from "./ToolError.ts"
 export const RecordContent = Context.Reference<boolean>(`${callerPrefix}RecordContent`, { defaultValue: () => false })
 
 /** How an operation ended. */
-export interface Ending {
+export interface SpanEnd {
   readonly span: Tracer.Span
   readonly context: Context.Context<never>
   readonly seconds: number
@@ -27,7 +27,7 @@ export interface Ending {
 /** What one span says of its work. It lives as long as the work, so it should hold little. */
 export interface Operation<A> {
   /** Sets the closing attributes and updates the metrics. */
-  end(ending: Ending): void
+  end(ended: SpanEnd): void
   recordInput(span: Tracer.Span): void
   recordOutput(span: Tracer.Span, value: A): void
 }

@@ -19,9 +19,9 @@ export interface Step<A = unknown, E = unknown> {
   readonly idempotent: boolean
   /** Whether its work is wholly made of further steps, as a model-driven agent's is. A journal records those instead. */
   readonly composite?: boolean | undefined
-  /** Whether its work goes on in another process, so that to run it again finds that work rather than repeats it. */
+  /** Whether its work goes on in another process, so that to run it again finds that work rather than repeats it. @internal */
   readonly reattaches?: boolean | undefined
-  /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. */
+  /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
   misfit?(result: A): string | undefined
   /** The codec of its result. */
   readonly success: Schema.Codec<A, unknown>

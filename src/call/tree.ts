@@ -1,11 +1,10 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
-import * as Schema from "effect/Schema"
 import type { AgentEvent } from "./AgentEvent.ts"
 import { attempt, type Returned } from "./callback.ts"
 import { CurrentFrame, type Frame, rootFrame, type Sink, type Tree, withTree } from "./frame.ts"
-import { Answer, type InputRequest } from "./inputRequest.ts"
+import { type Answer, type InputRequest, isAnswer } from "./inputRequest.ts"
 import { toCount, toMillis } from "./limits.ts"
 import { Meter } from "./meter.ts"
 import { Limit } from "./permit.ts"
@@ -33,8 +32,6 @@ export interface Options {
   /** Gets each event of the tree. The producer waits for a promise or an Effect that it returns. */
   readonly onEvent?: ((event: AgentEvent) => unknown) | undefined
 }
-
-const isAnswer = Schema.is(Answer)
 
 const answerWith =
   (onInput: NonNullable<Options["onInput"]>): Tree["onInput"] =>

@@ -1,6 +1,6 @@
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import { type Ending, type Operation, spanned } from "../call/span.ts"
+import { type Operation, spanned, type SpanEnd } from "../call/span.ts"
 import { callPart, inputMessages, jsonText, outputMessages, textPart } from "../call/telemetry/content.ts"
 import { metricsOf } from "../call/telemetry/metrics.ts"
 import type { Model, Request, Settled } from "./definition.ts"
@@ -38,10 +38,10 @@ export class ChatSpan implements Operation<Settled> {
     return spanned(`chat ${name}`, { kind: "client", attributes }, this, attempt)
   }
 
-  end(ending: Ending): void {
-    const { context, span } = ending
+  end(ended: SpanEnd): void {
+    const { context, span } = ended
     const metrics = metricsOf(providerOf(this.#model), this.#model.name)
-    metrics.took(ending)
+    metrics.took(ended)
     if (this.#request.outputSchema !== undefined) span.attribute("gen_ai.output.type", "json")
     if (this.reply === undefined) return
     span.attribute("gen_ai.response.finish_reasons", [finishReason(this.reply)])

@@ -65,6 +65,6 @@ export interface Model<R = never> extends Patience {
   readonly provider?: string | undefined
   /** One attempt. It should fail with a `ModelError`: anything else is never retried. */
   readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
-  /** The models to try when this one has failed for good. */
+  /** The models to try when this one has failed for good. @internal */
   readonly fallbacks?: ReadonlyArray<Model<R>> | undefined
 }

@@ -25,7 +25,7 @@ export interface MockCall {
 }
 
 /** A value, an `Error` to fail with, an Effect, or a function of the input that gives any of these or a promise. */
-export type Answer = ((input: Untyped) => unknown) | {} | null | undefined
+export type Entry = ((input: Untyped) => unknown) | {} | null | undefined
 
 /** An agent like any other, with a record of its calls. */
 export interface MockAgent extends Agent {
@@ -45,7 +45,7 @@ const anyObject = { type: "object" }
  */
 export const make = (
   id: string,
-  skills: Readonly<Record<string, Answer | ReadonlyArray<Answer>>>,
+  skills: Readonly<Record<string, Entry | ReadonlyArray<Entry>>>,
   options: { readonly description?: string | undefined; readonly like?: Agent<unknown> | undefined } = {}
 ): MockAgent => {
   const { like } = options

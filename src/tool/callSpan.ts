@@ -1,7 +1,7 @@
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import type { Frame } from "../call/frame.ts"
-import { type Ending, type Operation, spanned } from "../call/span.ts"
+import { type Operation, spanned, type SpanEnd } from "../call/span.ts"
 import { contentPart, inputMessages, jsonText, outputMessages } from "../call/telemetry/content.ts"
 import type { AgentCard } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
@@ -18,7 +18,7 @@ class ToolSpan implements Operation<Parts> {
     this.#call = call
   }
 
-  end({ span }: Ending): void {
+  end({ span }: SpanEnd): void {
     span.attribute("gen_ai.tool.description", this.#tool.description)
   }
 
@@ -60,7 +60,7 @@ class AgentSpan implements Operation<Parts> {
     this.#call = call
   }
 
-  end({ span }: Ending): void {
+  end({ span }: SpanEnd): void {
     const { card, name, reattaches } = this.#skill
     span.attribute("gen_ai.agent.version", card.version)
     span.attribute("troupe.skill", name)

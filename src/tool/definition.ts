@@ -67,8 +67,9 @@ export interface Tool<R = never> extends Policy<Untyped, R> {
   readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => unknown) | undefined
   /** The bare work, with none of the checks: call a tool through a `Toolbox` or an `Agent`. */
   readonly execute: (input: Untyped) => Effect.Effect<unknown, unknown, R>
+  /** @internal */
   readonly skill?: SkillOf | undefined
-  /** The id of the tool whose executor this one shares. */
+  /** The id of the tool whose executor this one shares. @internal */
   readonly viewOf?: string | undefined
 }
 
@@ -79,6 +80,6 @@ export interface Module<R = never> {
   readonly tools: ReadonlyArray<Tool<R>>
   /** Tools that it relies on. All must exist, and the required ones must be active whenever the module is used. */
   readonly references?: ReadonlyArray<ToolReference> | undefined
-  /** Why an optional module could not be acquired. It then has no tools, and a toolbox lists it as skipped. */
+  /** Why an optional module could not be acquired. It then has no tools, and a toolbox lists it as skipped. @internal */
   readonly unavailable?: string | undefined
 }

@@ -1,7 +1,7 @@
 import type * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
 import type { Tokens } from "../../message/usage.ts"
-import type { Ending } from "../span.ts"
+import type { SpanEnd } from "../span.ts"
 
 type Labels = Readonly<Record<string, string>>
 
@@ -44,7 +44,7 @@ export class ModelMetrics {
     this.#output.updateUnsafe(outputTokens, context)
   }
 
-  took({ context, errorType, seconds }: Ending): void {
+  took({ context, errorType, seconds }: SpanEnd): void {
     let histogram = this.#durations.get(errorType)
     if (histogram === undefined) this.#durations.set(errorType, (histogram = duration(this.#labels, errorType)))
     histogram.updateUnsafe(seconds, context)
