@@ -10,9 +10,13 @@ const expectScripted = (ended: { code: unknown; stdout: string; stderr: string }
   expect(ended.stdout.trimEnd().split("\n")).toEqual([expect.stringMatching(/^Model: .*scripted/), ...lines])
 }
 
-it.each(["openai-chat", "openai-responses", "anthropic", "langchain"])(
-  "%s answers from the real package.json, and says that its model is scripted",
-  async (name) => expectScripted(await runExample(name), [reading, answer])
+it.each([
+  ["OpenAI's Chat Completions", () => runExample("openai-chat")],
+  ["OpenAI's Responses", () => runExample("openai-responses")],
+  ["Anthropic", () => runExample("anthropic")],
+  ["LangChain", () => runExample("langchain")]
+])("the loop for %s answers from the real package.json, and says that its model is scripted", async (_, run) =>
+  expectScripted(await run(), [reading, answer])
 )
 
 it("team answers through two agents, and leaves nothing that keeps its process alive", async () => {

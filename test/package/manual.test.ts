@@ -1,11 +1,9 @@
-import { describe, expect, it } from "vitest"
+import { expect, it } from "vitest"
+import { pages, programsOf, readmeProgram } from "../../scripts/manual.ts"
 import { runCode } from "../examples/inProcess.ts"
-import { programsOf, readmeProgram } from "../examples/readme.ts"
 
-describe.each(["README.md", "docs/agents.md", "docs/calls.md", "docs/catalogs.md", "docs/testing.md"])("%s", (page) => {
-  it.for(programsOf(page))("shows what its program %$ prints", async ({ code, output }) => {
-    expect(await runCode(code)).toEqual({ code: 0, stdout: output, stderr: "" })
-  })
+it.for(pages.flatMap(programsOf))("$page shows what its program at line $line prints", async ({ code, output }) => {
+  expect(await runCode(code)).toEqual({ code: 0, stdout: output, stderr: "" })
 })
 
 it("takes at most 12 lines, imports and model included, for three levels with a deadline and live progress", () => {
