@@ -7,7 +7,8 @@ import type * as AgentClient from "../a2a/AgentClient.ts"
 import { checkLink } from "../a2a/client/link.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import { readCard } from "../a2a/readCard.ts"
-import { type Sink } from "../call/frame.ts"
+import { attempt } from "../call/callback.ts"
+import type { Sink } from "../call/frame.ts"
 import { toMillis } from "../call/limits.ts"
 import type { AgentCard } from "../message/card.ts"
 import { toText } from "../message/Message.ts"
@@ -16,8 +17,7 @@ import { type AgentTool, type CallOptions, runCall } from "../tool/agentTool.ts"
 import type { Tool } from "../tool/definition.ts"
 import { defaultTimeout } from "../tool/execution.ts"
 import { legalNames } from "../tool/names.ts"
-import { invoke } from "../tool/pipeline.ts"
-import { attempt } from "../call/callback.ts"
+import { invoke, type Request } from "../tool/pipeline.ts"
 import { findHandling, type Handling } from "./context.ts"
 import { type MessageStream, progressMessage } from "./messages.ts"
 import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
@@ -29,17 +29,17 @@ type Headers = Readonly<Record<string, string>> | undefined
  * `stream` or metadata: then it stays in that handler's tree.
  */
 export interface BuildAgentToolsOptions extends TreeOptions, Pick<AgentClient.Options, "tls" | "limits"> {
-  /** Agents that get no tools. They are still members of the team. */
+  /** Agents that get no tools. They are still members of the team. Default: none. */
   readonly excludeAgentIds?: ReadonlyArray<string> | undefined
-  /** Reaches the agents and all that they call, so it is not for secrets: `headers` is. */
+  /** Reaches the agents and all that they call, so it is not for secrets: `headers` is. Default: none. */
   readonly metadata?: Readonly<Record<string, string>> | undefined
-  /** Cancels running calls, remote tasks included, and refuses later ones. */
+  /** Cancels running calls, remote tasks included, and refuses later ones. Default: none. */
   readonly signal?: AbortSignal | undefined
   /** Milliseconds for each call. Default: 120000. */
   readonly timeout?: number | undefined
-  /** Gets each `progress` message, from any depth, once and in order. */
+  /** Gets each `progress` message, from any depth, once and in order. Default: none. */
   readonly parentStream?: MessageStream | undefined
-  /** Credentials for one agent. It runs for each call, and they go only to that card's origin. */
+  /** Credentials for one agent. It runs for each call, and they go only to that card's origin. Default: none. */
   readonly headers?: ((card: AgentCard) => Headers | Promise<Headers>) | undefined
   /** Whether agents that declare our extension get the cards as `params.teamContext.members`. Default: true. */
   readonly shareTeam?: boolean | undefined
@@ -47,13 +47,17 @@ export interface BuildAgentToolsOptions extends TreeOptions, Pick<AgentClient.Op
 
 /** Whose skill a tool is. */
 export interface ToolInfo {
+  /** The `agentId` on the agent's card. */
   readonly agentId: string
+  /** The `name` on its card, for people to read. */
   readonly agentName: string
+  /** The skill's name on the card, which the tool's name may have had to change. */
   readonly skillName: string
 }
 
 /** What `buildAgentTools` made of the cards. */
-export interface AgentTools {
+type AgentTools = {
+  /** One for each skill, in the order of the cards. */
   readonly tools: Array<AgentTool>
   /** By tool name. */
   readonly toolInfoMap: Map<string, ToolInfo>
@@ -100,15 +104,14 @@ const sinkFor = (parentStream: MessageStream | undefined, handling: Handling | u
 
 const execute = (
   tool: Tool,
-  name: string,
-  input: unknown,
+  { input, key, name }: Request,
   shared: BuildAgentToolsOptions,
   own: CallOptions = {}
 ): Promise<string> => {
   const handling = findHandling([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
   const metadata = { ...shared.metadata, ...own.metadata }
   const root = { ...shared, name, metadata, sink: sinkFor(shared.parentStream, handling) }
-  const call = inTree(root, (caller) => invoke(caller, tool, { name, input }))
+  const call = inTree(root, (caller) => invoke(caller, tool, { name, input, key: handling ? undefined : key }))
   const fork = handling && handling.bridge.fork.bind(handling.bridge)
   return runCall(name, Effect.map(call, toText), [shared.signal, own.signal], fork)
 }
@@ -123,6 +126,7 @@ export const buildAgentTools = (
 ): AgentTools => {
   if (!Array.isArray(agentCards)) throw new TypeError("buildAgentTools takes an array of agent cards")
   const { excludeAgentIds = [], headers, limits, shareTeam = true, tls } = options
+  if (!Array.isArray(excludeAgentIds)) throw new TypeError("excludeAgentIds must be an array of agent ids")
   checkTree(options)
   checkLink(options)
   const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
@@ -144,6 +148,8 @@ export const buildAgentTools = (
   const identityOf = identityAmong(read.cards)
   const names = legalNames(skills.map(({ card, tool }) => ({ name: tool.id, identity: identityOf(card) + tool.id })))
 
+  // The calls share one `onEvent`, so even those that each start a tree need keys of their own. A handler numbers its own.
+  let calls = 0
   const toolInfoMap = new Map<string, ToolInfo>()
   const tools = skills.map(({ card, skillName, tool }, index): AgentTool => {
     const name = names[index] ?? tool.id
@@ -152,7 +158,7 @@ export const buildAgentTools = (
       name,
       description: tool.description,
       inputSchema: tool.inputSchema.jsonSchema,
-      execute: (input = {}, own) => execute(tool, name, input, options, own)
+      execute: (input = {}, own) => execute(tool, { name, input, key: String(calls++) }, options, own)
     }
   })
   return { tools, toolInfoMap, skipped }

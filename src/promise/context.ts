@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { isCredential } from "../call/credentials.ts"
 import type * as Wire from "../a2a/protocol.ts"
 import type { Inbound } from "../a2a/server/inbound.ts"
 import * as Call from "../call/Call.ts"
+import { isCredential } from "../call/credentials.ts"
 import { emit } from "../call/frame.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { Failed, Unanswered } from "../call/toolReasons.ts"
@@ -16,6 +16,7 @@ import type { MessageStream, StreamMessage } from "./messages.ts"
 export interface Context {
   /** The id of the agent that is being called. */
   readonly agentId: string
+  /** What the callers above this one passed along. */
   readonly metadata: {
     /** One value, whatever the case of its key. */
     get(key: string): string | undefined

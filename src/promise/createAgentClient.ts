@@ -20,11 +20,11 @@ import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
 
 /** Which agent to call, and how. */
 export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout"> {
-  /** The id for an agent whose card has none. */
+  /** The id for another library's agent, whose card has none. Default: a slug of its name. */
   readonly agentId?: string | undefined
   /** `a2a://host:port[/path]`, `a2as://…`, or the http(s) URL of the agent or its card. */
   readonly address: string
-  /** Goes with every call. */
+  /** Goes with every call. Default: none. */
   readonly metadata?: Readonly<Record<string, string>> | undefined
   /** Milliseconds for each request. Default: 120000 for a call and 10000 for the card. */
   readonly timeout?: number | undefined

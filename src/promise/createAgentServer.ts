@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
@@ -17,6 +18,7 @@ export interface AgentServerConfig
   extends Omit<AgentCard.Options, "skills" | "endpoint">, Omit<AgentServer.Options, "host" | "port" | "path"> {
   /** Where to listen, such as `a2a://localhost:50055`, or `a2as://` with `tls`. Port 0 picks a free one. */
   readonly address: string
+  /** Each made by `defineSkill`. */
   readonly skills: ReadonlyArray<SkillDefinition>
 }
 
@@ -30,6 +32,8 @@ export interface AgentServerHandle {
 
 /** Serves skills as an A2A agent. */
 export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
+  if (!Predicate.hasProperty(config.skills, "map"))
+    throw new TypeError("createAgentServer needs skills, an array made with defineSkill")
   const tools = new Map(config.skills.map(({ name, tool }) => [name, tool]))
   const card = AgentCard.make({ ...config, skills: config.skills.map((skill) => Struct.omit(skill, ["tool"])) })
   const agent = assemble(card, ({ name }) => {

@@ -10,24 +10,26 @@ import { make } from "../tool/Tool.ts"
 import { type Context, handle } from "./context.ts"
 
 /** How a skill is described and governed. */
-export interface SkillOptions<S extends SchemaSource = JsonSchema> extends Pick<
+interface SkillOptions<S extends SchemaSource = JsonSchema> extends Pick<
   Policy<Infer<S>>,
   "needsApproval" | "timeout" | "idempotent"
 > {
+  /** Tells a model when to use the skill. Default: its name. */
   readonly description?: string | undefined
   /** An Effect Schema, a Standard Schema such as zod's, or JSON Schema. Without one, models send `{ message }`. */
   readonly inputSchema?: S | undefined
-  /** Published on the card. Results are not checked against it. */
+  /** Published on the card. Results are not checked against it. Default: none. */
   readonly outputSchema?: SchemaSource | undefined
 }
 
 /** A skill with its handler, for `createAgentServer`. */
 export interface SkillDefinition extends Skill {
+  /** @internal */
   readonly tool: Tool
 }
 
 /** The validated input. An object also has the caller's team, which is not enumerable and which no model can set. */
-export type Params<A> = A extends object ? A & { readonly teamContext: { members: Array<AgentCard> } } : A
+type Params<A> = A extends object ? A & { readonly teamContext: { members: Array<AgentCard> } } : A
 
 const teamContext = Effect.map(Inbound, (inbound) => ({ members: [...(inbound?.team ?? [])] }))
 

@@ -1,12 +1,12 @@
 /**
  * Carries out the tool calls in a model's reply. The types are structural, so the SDKs' own fit without their packages.
  */
-import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { ToolError, toToolError } from "../call/ToolError.ts"
 import { NotFound, Truncated } from "../call/toolReasons.ts"
 import type { AgentTool, CallOptions } from "../tool/agentTool.ts"
+import { checkTools } from "../tool/formats.ts"
 import { read } from "../tool/pipeline.ts"
 
 type Tools = ReadonlyArray<AgentTool>
@@ -17,8 +17,9 @@ interface ModelCall {
   readonly truncated?: boolean
 }
 
-/** Rejects with a `ToolError`, whatever went wrong. */
+/** Rejects with a `ToolError`, whatever went wrong in the call. */
 export const executeCall = async (tools: Tools, call: ModelCall, options: CallOptions | undefined): Promise<string> => {
+  checkTools(tools, "execute")
   const tool = tools.find(({ name }) => name === call.name)
   if (tool === undefined) {
     throw new ToolError({ tool: String(call.name), reason: new NotFound({ known: tools.map(({ name }) => name) }) })
@@ -31,36 +32,36 @@ export const executeCall = async (tools: Tools, call: ModelCall, options: CallOp
   }
 }
 
-export interface Outcome {
+interface Outcome {
   readonly text: string
   readonly isError: boolean
 }
 
-/** A call's result as a provider takes it: a failure is text too. Only an abort rejects. */
+/** A call's result as a provider takes it: a failure is text too. Only an abort or a mistake in the program rejects. */
 export const settle = (result: Promise<string>): Promise<Outcome> =>
   result.then(
     // Anthropic refuses a request that holds half of a surrogate pair.
     (text) => ({ text: text.toWellFormed(), isError: false }),
-    (error: ToolError) =>
-      error.reason._tag === "Aborted" ? Promise.reject(error) : { text: error.message.toWellFormed(), isError: true }
+    (error: unknown) =>
+      error instanceof ToolError && error.reason._tag !== "Aborted"
+        ? { text: error.message.toWellFormed(), isError: true }
+        : Promise.reject(error)
   )
 
 /** Runs a turn's calls at once. After an abort it waits until all of them have stopped. */
-const executeTurn = <C extends ModelCall, A>(
+const executeTurn = async <C extends ModelCall, A>(
   tools: Tools,
   calls: ReadonlyArray<C>,
   options: CallOptions | undefined,
   toResult: (call: C, outcome: Outcome) => A
 ): Promise<Array<A>> => {
-  const results = calls.map((call) =>
-    Effect.promise(async () => toResult(call, await settle(executeCall(tools, call, options))))
-  )
-  const exits = Effect.forEach(results, Effect.exit, { concurrency: "unbounded" })
-  return Effect.runPromise(Effect.flatMap(exits, (all) => Effect.all(all)))
+  const results = calls.map(async (call) => toResult(call, await settle(executeCall(tools, call, options))))
+  await Promise.allSettled(results)
+  return Promise.all(results)
 }
 
 /** One of `message.tool_calls` from Chat Completions. */
-export interface OpenAIToolCall {
+interface OpenAIToolCall {
   readonly id: string
   readonly type?: string | undefined
   readonly function?: { readonly name: string; readonly arguments?: unknown } | undefined
@@ -90,7 +91,7 @@ export const executeOpenAIToolCalls = (
   }))
 
 /** An item of `response.output` from the Responses API. */
-export interface OpenAIResponsesItem {
+interface OpenAIResponsesItem {
   readonly type: string
   readonly call_id?: string | null | undefined
   readonly name?: string | null | undefined
@@ -100,7 +101,7 @@ export interface OpenAIResponsesItem {
 }
 
 /** The answer to a call in the Responses API. */
-export type OpenAIResponsesOutput =
+type OpenAIResponsesOutput =
   | { type: "function_call_output"; call_id: string; output: string }
   | { type: "custom_tool_call_output"; call_id: string; output: string }
 
@@ -126,7 +127,7 @@ export const executeOpenAIResponsesCalls = (
 }
 
 /** A block of `message.content` from Anthropic. */
-export interface AnthropicBlock {
+interface AnthropicBlock {
   readonly type?: string | undefined
   readonly id?: string | undefined
   readonly name?: string | undefined

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { attempt } from "../call/callback.ts"
 import { forward, type Frame, inFrame, type Sink, withTree } from "../call/frame.ts"
-import { toCount, toMillis } from "../call/limits.ts"
+import { toCount } from "../call/limits.ts"
 import { ToolError } from "../call/ToolError.ts"
 import { enter, type Options, withDeadline } from "../call/tree.ts"
 import type { AgentCard } from "../message/card.ts"
@@ -15,22 +15,18 @@ import { type Handling, withoutCredentials } from "./context.ts"
 
 /** What holds for a call and all that it starts, in any process. Inside a handler, each limit can only tighten. */
 export interface TreeOptions extends Pick<Options, "tokenBudget" | "maxDepth" | "onInput" | "onEvent"> {
-  /** Milliseconds from the start of the call, or a time. Unlike `timeout`, it does not pause for people. Default: none. */
-  readonly deadline?: number | Date | undefined
-  /** Gets what the whole tree has spent, once, when the call ends in any way. */
+  /** When all work must have ended. Unlike `timeout`, it does not wait for people, and agents can read it. Default: none. */
+  readonly deadline?: Date | undefined
+  /** Gets what the whole tree has spent, once, when the call ends in any way. Default: none. */
   readonly onUsage?: ((usage: Usage) => unknown) | undefined
 }
 
-/** As a duration this is over thirty years, so a number past it was meant as a time. */
-const earliestTimestamp = 1e12
-
 /** Throws at a value that cannot be a limit. */
-export const checkTree = ({ deadline = Infinity, maxDepth = 1, tokenBudget = 0 }: TreeOptions): void => {
+export const checkTree = ({ deadline, maxDepth = 1, tokenBudget = 0 }: TreeOptions): void => {
   toCount("maxDepth", maxDepth)
   toCount("tokenBudget", tokenBudget, 0)
-  const millis = toMillis("deadline", deadline instanceof Date ? deadline.getTime() : deadline)
-  if (!(deadline instanceof Date) && millis >= earliestTimestamp && millis !== Infinity) {
-    throw new RangeError("deadline is in milliseconds from the start of the call; give a point in time as a Date")
+  if (deadline !== undefined && !(deadline instanceof Date && Number.isFinite(deadline.getTime()))) {
+    throw new TypeError("deadline must be a valid Date, such as new Date(Date.now() + 30_000)")
   }
 }
 
@@ -55,8 +51,7 @@ export const inTree = Effect.fnUntraced(function* <A>(
   { deadline, maxDepth, metadata, name, onEvent, onInput, onUsage, sink, tokenBudget }: Root,
   call: (caller: Frame) => Effect.Effect<A, ToolError>
 ): Effect.fn.Return<A, ToolError> {
-  const timeout =
-    deadline instanceof Date ? Math.max(0, deadline.getTime() - (yield* Clock.currentTimeMillis)) : deadline
+  const timeout = deadline && Math.max(0, deadline.getTime() - (yield* Clock.currentTimeMillis))
   const entered = yield* enter({ timeout, tokenBudget, maxDepth, onInput })
   const frame = withTree(entered, { metadata: { ...withoutCredentials(entered.tree.metadata), ...metadata }, sink })
   const caller = onEvent ? yield* inFrame(frame, enter({ onEvent })) : frame

@@ -5,7 +5,7 @@ import type { Node } from "./node.ts"
 import { allows, shapesOf } from "./shapes.ts"
 import { type Accepts, isTooDeep, schemasAt, withinLimits } from "./validate.ts"
 
-export interface UnreadableArguments {
+interface UnreadableArguments {
   readonly kind: "invalidJson" | "notAnObject"
   readonly detail: string
 }
@@ -111,7 +111,7 @@ const restorer = (layout: Layout, accepts: Accepts) => {
   return restore
 }
 
-const restore = (layout: Layout, value: unknown): unknown => {
+const undoRewrites = (layout: Layout, value: unknown): unknown => {
   if (!mayDiffer(layout, value) || isTooDeep(value)) return value
   const { document, wrapped } = layout
   // What cannot be read within the limits goes on as it came, and validation says why.
@@ -148,5 +148,5 @@ export const readArguments = (schema: JsonSchema, raw: unknown): Result.Result<u
   else if (!isRecord(value) && !takes(kindOf(value))) {
     return Result.fail({ kind: "notAnObject", detail: `expected a JSON object, got ${kindOf(value)}` })
   }
-  return Result.succeed(restore(layout, value))
+  return Result.succeed(undoRewrites(layout, value))
 }

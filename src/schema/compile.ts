@@ -13,7 +13,9 @@ export type { JsonSchema, Mismatch }
 
 /** A JSON Schema with its own parser, which throws on bad input. */
 export interface SchemaAdapter<A = unknown> {
+  /** Describes the input that `parse` takes. */
   readonly jsonSchema: JsonSchema
+  /** Checks the input, and may convert it. */
   parse(input: unknown): A
 }
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto"
 
 const maxLength = 64
 
-export interface Identifier {
+interface Identifier {
   readonly name: string
   readonly identity: string
 }

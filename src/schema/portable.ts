@@ -28,8 +28,8 @@ const kept = new Set([
  * The schema in a form that every provider accepts when not strict. What it cannot say is put in descriptions, and
  * `readArguments` undoes its rewrites. Each call returns a fresh copy.
  *
- * A pattern that may backtrack is only hinted at, since LangChain would run it here with no time limit. Pass
- * `costlyPatterns` for a result that goes straight to a provider.
+ * A pattern that may backtrack is only hinted at, since a reader such as an MCP client may run it with no time limit.
+ * Pass `costlyPatterns` for a result that goes to a provider.
  */
 export const portable = (schema: JsonSchema, options?: { readonly costlyPatterns?: boolean }): WireSchema => {
   const layout = layoutOf(schema)

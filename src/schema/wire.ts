@@ -16,7 +16,7 @@ const structural = new Set(
 
 export const isScalar = (value: unknown): boolean => typeof value !== "object" || value === null
 
-export const withHint = (wire: Wire, hint: string): Wire => ({
+const withHint = (wire: Wire, hint: string): Wire => ({
   ...wire,
   description: typeof wire.description === "string" ? `${wire.description} ${hint}` : hint
 })

@@ -7,6 +7,7 @@ import { compile, type Infer, type SchemaAdapter, type SchemaSource } from "../s
 export type { SchemaAdapter } from "../schema/compile.ts"
 export { type AssociatedCatalog, defineAssociatedCatalog, type ToolAssociation } from "./associations.ts"
 export { type CapabilityCatalog, defineCapabilityCatalog, type ToolReference } from "./capabilities.ts"
+export type { Catalog } from "./catalog.ts"
 export { defineModelTools, type ModelToolCatalog } from "./modelTools.ts"
 export type { AsIntent, ModelToolRegistration, ToolCondition } from "./registration.ts"
 export { defineRegistrationCatalog, type RegistrationCatalog } from "./installation.ts"

@@ -8,15 +8,17 @@ import { checkRegistration, type ModelToolRegistration, override, type Overrides
 export type ToolAssociation = string | Overrides
 
 /** Something that models reach through tools. */
-export interface ToolOwner {
+type ToolOwner = {
+  /** Unique among the owners, and the id of an inline tool that is given no other. */
   readonly id: string
+  /** Also describes an inline tool that is given no other description. */
   readonly description: string
   /** Default: the owner's default tool, if it has one. */
   readonly modelTools?: ReadonlyArray<ToolAssociation> | undefined
 }
 
 /** Where a tool comes from. */
-export interface ToolSource {
+type ToolSource = {
   readonly id: string
   /** `"shared"` is an entry of `tools`. The others are declared by their one owner. */
   readonly kind: "shared" | "default" | "inline"
@@ -35,9 +37,9 @@ export interface AssociatedCatalog<O> extends Catalog<O> {
 }
 
 interface Options<O> {
-  /** Tools that owners may name. */
+  /** Tools that owners may name. Default: none. */
   readonly tools?: ReadonlyArray<ModelToolRegistration> | Catalog<ModelToolRegistration> | undefined
-  /** An owner's default model interface. */
+  /** An owner's default model interface. Default: none. */
   readonly toolDefaults?: ((owner: O) => Overrides | undefined) | undefined
 }
 

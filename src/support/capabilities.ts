@@ -3,22 +3,30 @@ import { type Catalog, checkDescription, index } from "./catalog.ts"
 import { type Fault, hint, orThrow } from "./faults.ts"
 
 /** A group of tools. It may hold anything else too. */
-export interface CapabilityModule {
+type CapabilityModule = {
+  /** Unique among the modules. */
   readonly id: string
+  /** What the module is for. It may not be blank. */
   readonly description: string
+  /** Their ids are unique across all modules. */
   readonly tools: ReadonlyArray<{ readonly id: string }>
 }
 
 /** Tools that some part of a module relies on. All must be registered; an optional one may be inactive in a run. */
 export interface ToolReference {
+  /** Names the part that relies on them, and is unique in its module. */
   readonly id: string
+  /** The tools that it cannot work without. */
   readonly requiredToolIds: ReadonlyArray<string>
+  /** The tools that it uses when they are active. Default: none. */
   readonly optionalToolIds?: ReadonlyArray<string> | undefined
 }
 
 /** Modules, and all of their tools. */
 export interface CapabilityCatalog<M extends CapabilityModule> extends Catalog<M> {
+  /** The tools of every module, in order. */
   readonly tools: ReadonlyArray<M["tools"][number]>
+  /** The module that holds a tool, if any does. */
   findToolOwner(toolId: string): M | undefined
 }
 
@@ -72,6 +80,9 @@ export const capabilityCatalog = <M extends CapabilityModule>(
 /** Lists modules, kept by identity and with their type. Tool ids are unique across modules. */
 export const defineCapabilityCatalog = <M extends CapabilityModule>(
   modules: ReadonlyArray<M>,
-  options: { readonly toolReferences?: ((module: M) => ReadonlyArray<ToolReference> | undefined) | undefined } = {}
+  options: {
+    /** The tools that a module relies on, each of which must be in some module. Default: none. */
+    readonly toolReferences?: ((module: M) => ReadonlyArray<ToolReference> | undefined) | undefined
+  } = {}
 ): CapabilityCatalog<M> =>
   orThrow((faults) => capabilityCatalog(faults, modules, options.toolReferences?.bind(options)))

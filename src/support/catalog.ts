@@ -2,13 +2,19 @@ import { type Fault, hint } from "./faults.ts"
 
 /** A frozen list of definitions with unique ids, in the order of their declaration. */
 export interface Catalog<T> {
+  /** The definitions themselves, not copies. */
   readonly definitions: ReadonlyArray<T>
+  /** A new array of the ids. */
   ids(): Array<string>
+  /** A new array of the definitions. */
   values(): Array<T>
+  /** A new array of ids with their definitions. */
   entries(): Array<[string, T]>
+  /** Whether there is such an id. */
   has(id: string): boolean
+  /** The definition with this id, if there is one. */
   get(id: string): T | undefined
-  /** Throws if there is no such id. */
+  /** The definition with this id. Throws a `RangeError` if there is none. */
   require(id: string): T
 }
 

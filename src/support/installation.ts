@@ -3,10 +3,12 @@ import { type Catalog, index } from "./catalog.ts"
 import { orThrow } from "./faults.ts"
 
 /** One step of an application's set-up. */
-export interface RegistrationStep<App> {
+type RegistrationStep<App> = {
+  /** Unique among the steps. */
   readonly id: string
-  /** Sees what the earlier steps did. */
+  /** Whether the step runs. It sees what the earlier steps did. Default: always. */
   readonly when?: ((app: App) => boolean) | undefined
+  /** Does the step, synchronously. */
   readonly register: (app: App) => unknown
 }
 

@@ -11,12 +11,12 @@ import {
 } from "./registration.ts"
 
 /** Which tools to keep. */
-export interface ToolSelection {
+interface ToolSelection {
   /** Default: all. */
   readonly ids?: ReadonlyArray<string> | undefined
-  /** Keeps only the tools whose `asIntent` holds, under their intent's description. */
+  /** Keeps only the tools whose `asIntent` holds, under their intent's description. Default: false. */
   readonly intent?: boolean | undefined
-  /** Kept as well, if they are active. */
+  /** Kept as well, if they are active. Default: none. */
   readonly include?: ReadonlyArray<string> | undefined
 }
 

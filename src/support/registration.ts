@@ -15,6 +15,7 @@ export type AsIntent<Context = Untyped> =
 
 /** A tool as a model sees it. */
 export interface ModelToolRegistration<Input = Untyped, Context = Untyped> {
+  /** Unique in its catalog, and never blank. */
   readonly id: string
   /** Tells a model when to use the tool. */
   readonly description: string

@@ -1,42 +1,49 @@
 import * as Result from "effect/Result"
-import type { JsonSchema } from "../schema/json.ts"
+import { isRecord, type JsonSchema } from "../schema/json.ts"
 import { anthropicStrict, openAiStrict, portable, type StrictSchema } from "../schema/portable.ts"
 import { warn } from "../schema/warn.ts"
 import type { WireSchema } from "../schema/wire.ts"
 
-/** What a model is told of a tool. `inputSchema` is the original, in any dialect. */
+/** What a model is told of a tool. */
 export interface ToolDefinition {
+  /** The name that a model calls it by. */
   readonly name: string
+  /** Tells a model when to use it. */
   readonly description: string
+  /** As it was written, in any dialect. */
   readonly inputSchema: JsonSchema
 }
 
 /** How tools are written for a provider. */
-export interface FormatOptions {
+interface FormatOptions {
   /** Has the provider hold the model to the schema. A tool that cannot be strict goes without, with a warning. Default: off. */
   readonly strict?: boolean | undefined
 }
 
+// Results are aliases that are not exported, which TypeScript can spell out in a user's own declaration files.
+
+type ObjectSchema = { [Keyword in keyof WireSchema]: WireSchema[Keyword] }
+
 /** A tool for OpenAI's Chat Completions API. */
-export interface OpenAITool {
+type OpenAITool = {
   type: "function"
-  function: { name: string; description: string; parameters: WireSchema; strict?: boolean }
+  function: { name: string; description: string; parameters: ObjectSchema; strict?: boolean }
 }
 
 /** A tool for OpenAI's Responses API. */
-export interface OpenAIResponsesTool {
+type OpenAIResponsesTool = {
   type: "function"
   name: string
   description: string
-  parameters: WireSchema
+  parameters: ObjectSchema
   strict: boolean
 }
 
 /** A tool for Anthropic's Messages API. */
-export interface AnthropicTool {
+type AnthropicTool = {
   name: string
   description: string
-  input_schema: WireSchema
+  input_schema: ObjectSchema
   strict?: boolean
 }
 
@@ -50,6 +57,12 @@ const warnOnce = ({ inputSchema }: ToolDefinition, message: string): void => {
   const messages = warned.get(inputSchema) ?? new Set()
   if (!messages.has(message)) warn(message)
   warned.set(inputSchema, messages.add(message))
+}
+
+/** Throws unless these are tools as we build them, with `member` among their fields. */
+export const checkTools = (tools: unknown, member: "inputSchema" | "execute"): void => {
+  if (Array.isArray(tools) && tools.every((tool) => isRecord(tool) && tool[member] !== undefined)) return
+  throw new TypeError("Expected the `tools` of buildAgentTools or of a toolbox, not cards or a provider's form of them")
 }
 
 const schemaFor = (
@@ -76,6 +89,7 @@ const forOpenAi = (tool: ToolDefinition, options: FormatOptions | undefined): Om
 
 /** Writes tools for OpenAI's Chat Completions API and the servers that imitate it. */
 export const toOpenAITools = (tools: ReadonlyArray<ToolDefinition>, options?: FormatOptions): Array<OpenAITool> => {
+  checkTools(tools, "inputSchema")
   const excess = tools[maxChatTools]
   if (excess) {
     warnOnce(excess, `OpenAI's Chat Completions API may refuse ${tools.length} tools: its limit is ${maxChatTools}.`)
@@ -90,13 +104,17 @@ export const toOpenAITools = (tools: ReadonlyArray<ToolDefinition>, options?: Fo
 export const toOpenAIResponsesTools = (
   tools: ReadonlyArray<ToolDefinition>,
   options?: FormatOptions
-): Array<OpenAIResponsesTool> => tools.map((tool) => ({ type: "function", ...forOpenAi(tool, options) }))
+): Array<OpenAIResponsesTool> => {
+  checkTools(tools, "inputSchema")
+  return tools.map((tool) => ({ type: "function", ...forOpenAi(tool, options) }))
+}
 
 /** Writes tools for Anthropic's Messages API. Its budget for strict tools goes to the first ones that fit. */
 export const toAnthropicTools = (
   tools: ReadonlyArray<ToolDefinition>,
   options?: FormatOptions
 ): Array<AnthropicTool> => {
+  checkTools(tools, "inputSchema")
   const left = { tools: 20, optionals: 24, unions: 16 }
   const withinBudget = (schema: JsonSchema): Result.Result<StrictSchema, string> =>
     Result.flatMap(anthropicStrict(schema), (strict) => {

@@ -19,6 +19,7 @@ import { noUsage } from "../../src/message/usage.ts"
 import { collect, gate, serve } from "../promise/serve.ts"
 
 const run = Effect.runPromise
+const fromNow = (millis: number) => new Date(Date.now() + millis)
 
 const serveEffect = async (execute: () => Effect.Effect<unknown, unknown>) => {
   const scope = Scope.makeUnsafe()
@@ -55,8 +56,8 @@ describe.each(Object.entries(ways))("a tree that starts at %s", (_, call) => {
   }
 
   it("gives its deadline and budget to an agent two hops down, and a handler cannot loosen them", async () => {
-    const b = await chain(() => Call.current, { deadline: 3_600_000, tokenBudget: 5000 })
-    const deadline = new Date(Date.now() + 60_000)
+    const b = await chain(() => Call.current, { deadline: fromNow(3_600_000), tokenBudget: 5000 })
+    const deadline = fromNow(60_000)
     const seen = JSON.parse(await call(b, { deadline, tokenBudget: 100 }))
     expect(seen).toMatchObject({ path: ["b", "c"], tokensLeft: 100 })
     expect(Math.abs(seen.deadline - deadline.getTime())).toBeLessThan(5000)
@@ -81,15 +82,15 @@ describe.each(Object.entries(ways))("a tree that starts at %s", (_, call) => {
   it("stops the handler at its deadline, even while a person thinks", async () => {
     const stopped = gate()
     const c = await serveEffect(() => Effect.onInterrupt(Call.ask("Sure?"), () => Effect.sync(stopped.open)))
-    await expect(call(c, { deadline: 700, onInput: () => new Promise(() => {}) })).rejects.toMatchObject({
+    await expect(call(c, { deadline: fromNow(700), onInput: () => new Promise(() => {}) })).rejects.toMatchObject({
       reason: { _tag: "TimedOut", limit: "deadline" }
     })
     await stopped.opened
   })
 
   it.each([
-    [{ deadline: Date.now() }, "give a point in time as a Date"],
-    [{ deadline: Number.NaN }, "deadline must be"],
+    [{ ["deadline" as string]: 30_000 }, "deadline must be a valid Date"],
+    [{ deadline: new Date(Number.NaN) }, "deadline must be a valid Date"],
     [{ tokenBudget: -1 }, "tokenBudget must be"],
     [{ maxDepth: 0 }, "maxDepth must be"]
   ])("refuses a limit that makes no sense (%#)", async (options, cause) => {

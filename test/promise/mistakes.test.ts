@@ -1,5 +1,18 @@
 import { once } from "node:events"
-import { buildAgentTools, type Context, createAgentClient, defineSkill } from "effect-troupe"
+import {
+  buildAgentTools,
+  type Context,
+  createAgentClient,
+  createAgentServer,
+  defineSkill,
+  executeAnthropicToolUse,
+  executeAnthropicToolUses,
+  executeOpenAIToolCall,
+  executeOpenAIToolCalls,
+  toAnthropicTools,
+  toOpenAIResponsesTools,
+  toOpenAITools
+} from "effect-troupe"
 import { expect, it } from "vitest"
 import { aborted, collect, gate, serve } from "./serve.ts"
 
@@ -56,4 +69,36 @@ it("closing a client aborts a call that is still connecting, and a later call wo
 
   expect(await collect(await client.call("go", hi))).toMatchObject([{ type: "done", text: "fine" }])
   await client.close()
+})
+
+const card = { agentId: "a", skills: [{ name: "go" }], endpoint: { host: "127.0.0.1", port: 1 } }
+/** What a JavaScript caller can pass. */
+const untyped = (value: unknown) => value as never
+
+it("a provider's form of the tools is refused as the program's mistake, and not told to the model", async () => {
+  const built = buildAgentTools([card])
+  const call = { id: "1", function: { name: "a_go", arguments: "{}" } }
+  const use = { type: "tool_use", id: "1", name: "a_go", input: {} }
+
+  for (const tools of [toOpenAITools(built.tools), toAnthropicTools(built.tools), built].map(untyped)) {
+    await expect(executeOpenAIToolCall(tools, call)).rejects.toThrow("the `tools` of buildAgentTools")
+    await expect(executeOpenAIToolCalls(tools, [call])).rejects.toThrow("the `tools` of buildAgentTools")
+    await expect(executeAnthropicToolUse(tools, use)).rejects.toThrow("the `tools` of buildAgentTools")
+    await expect(executeAnthropicToolUses(tools, [use])).rejects.toThrow("the `tools` of buildAgentTools")
+  }
+})
+
+it.each([toOpenAITools, toOpenAIResponsesTools, toAnthropicTools])(
+  "a format says that it takes tools (%#)",
+  (format) => {
+    expect(() => format(untyped([card]))).toThrow("the `tools` of buildAgentTools")
+    expect(() => format(untyped(buildAgentTools([card])))).toThrow("the `tools` of buildAgentTools")
+  }
+)
+
+it("an option that must be an array is named when it is not", () => {
+  expect(() => buildAgentTools([card], untyped({ excludeAgentIds: "chat" }))).toThrow(
+    "excludeAgentIds must be an array"
+  )
+  expect(() => createAgentServer(untyped({ agentId: "a", address: "a2a://localhost:0" }))).toThrow("needs skills")
 })

@@ -120,6 +120,15 @@ it("LangChain gets real tools, whose failures are error messages", async () => {
   await expect(tool!.invoke({ path: "b" }, { signal: AbortSignal.abort() })).rejects.toThrow(/abort/)
 })
 
+it("LangChain never runs a tool's pattern, which could hang it", async () => {
+  const inputSchema = { type: "object", properties: { text: { type: "string", pattern: "^(a+)+$" } } }
+  const [tool] = toLangChainTools([
+    { name: "echo", description: "Echoes", inputSchema, execute: async () => "reached" }
+  ])
+
+  expect(await tool!.invoke({ text: "b" })).toBe("reached")
+})
+
 it("a call that the token limit cut off never runs", async () => {
   const { tools } = await setUp()
   const name = "tool-agent_readFile"

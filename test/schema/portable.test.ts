@@ -74,7 +74,7 @@ it("tells the model of the rules that the wire cannot hold", () => {
   expect(bounded.schema.properties).toEqual({ n: { type: "integer", description: "(minimum: 1)" } })
 })
 
-it("gives LangChain's validator no pattern that could hang it", () => {
+it("gives a pattern that could hang a validator only to providers", () => {
   const schema = { properties: { a: { pattern: "^(a+)+$" }, b: { pattern: "^a+$" } } }
   expect(portable(schema).properties).toEqual({ a: { description: '(pattern: "^(a+)+$")' }, b: { pattern: "^a+$" } })
   expect(everyFormat(schema)[0]?.parameters.properties).toEqual(schema.properties)
