@@ -19,7 +19,7 @@ import { readOutput } from "../agent/output.ts"
 import { limitsOf } from "../agent/replay/state.ts"
 import type { RunOptions, RunResult } from "../agent/run.ts"
 import { specs } from "../agent/spec.ts"
-import { AgentEvent } from "../call/AgentEvent.ts"
+import type { AgentEvent } from "../call/AgentEvent.ts"
 import type { CatalogError } from "../call/CatalogError.ts"
 import type { Answer, InputRequest } from "../call/inputRequest.ts"
 import { toCount, toMillis } from "../call/limits.ts"
@@ -28,14 +28,13 @@ import { describeThrown } from "../call/ToolError.ts"
 import { enter } from "../call/tree.ts"
 import { toJson } from "../tool/result.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
+import { type DurableError, durableError, fromSqlError, InvalidInput } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
-import { hasEnded, type Order, readJson, type Row } from "./records.ts"
+import { hasEnded, isStorable, type Order, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
 import { Store } from "./store.ts"
-import { unavailable } from "./tables.ts"
 
-/** The store of runs and the runner on it. */
+/** The service that this module's functions require: a store of runs, and the runner on it. A layer here gives it. */
 export interface Durable {
   readonly "~effect-troupe/Durable": true
 }
@@ -70,14 +69,20 @@ const layerOn = <A extends AnyAgent, R>(
       const start = SqlClient.use((sql) =>
         Runner.start({ store: new Store(sql.withoutTransforms(), pollInterval), agents, services })
       )
-      return Layer.provide(Layer.effect(Durable, Effect.catchTag(start, "SqlError", unavailable)), engine(drainTimeout))
+      return Layer.provide(
+        Layer.effect(Durable, Effect.catchTag(start, "SqlError", fromSqlError)),
+        engine(drainTimeout)
+      )
     })
   )
 }
 
 /** Keeps runs in a SQLite file, which one process at a time may use. It needs the package `@effect/sql-libsql`. */
 export const layerSqlite = <A extends AnyAgent>(
-  options: LayerOptions<A> & { readonly filename: string }
+  options: LayerOptions<A> & {
+    /** The path of the file, which is made, with its folder, if need be. */
+    readonly filename: string
+  }
 ): Layer.Layer<Durable, DurableError, Requirements<A>> =>
   layerOn((drainTimeout) => embedded(options.filename, drainTimeout), Infinity, options)
 
@@ -87,7 +92,12 @@ export const layerSqlite = <A extends AnyAgent>(
  * address of its own.
  */
 export const layerCluster = <A extends AnyAgent>(
-  options: LayerOptions<A> & { readonly host: string; readonly port: number }
+  options: LayerOptions<A> & {
+    /** The name or address at which this runner listens, and the others reach it. */
+    readonly host: string
+    /** From 1 to 65535. */
+    readonly port: number
+  }
 ): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> => {
   const address = runnerAddress(options.host, options.port)
   return layerOn(
@@ -100,7 +110,7 @@ export const layerCluster = <A extends AnyAgent>(
 const withRunner = <A, E>(
   use: (runner: Runner) => Effect.Effect<A, E | SqlError>
 ): Effect.Effect<A, E | DurableError, Durable> =>
-  Durable.use((runner) => Effect.mapError(use(runner), (error) => (isSqlError(error) ? unavailable(error) : error)))
+  Durable.use((runner) => Effect.mapError(use(runner), (error) => (isSqlError(error) ? fromSqlError(error) : error)))
 
 /** What a durable run is started with. All of it is stored, so `context` must be JSON and hold no secrets. */
 export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
@@ -119,9 +129,10 @@ export const start = <I>(
   withRunner(
     Effect.fnUntraced(function* (runner) {
       const { context, conversation, runId = randomUUID(), timeout = Infinity } = options
-      const invalid = (what: string): DurableError => refusal("InvalidInput", `A durable run cannot start: ${what}`)
-      if (typeof runId !== "string" || !/^[^\0]{1,255}$/.test(runId))
-        return yield* invalid("its runId must be 1 to 255 characters")
+      const invalid = (detail: string): DurableError => durableError(new InvalidInput({ detail }))
+      if (!isStorable(runId) || runId.length < 1 || runId.length > 255) {
+        return yield* invalid("its runId must be well-formed text of 1 to 255 characters, with no NUL")
+      }
       if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
       yield* Effect.catchDefect(enter(options), (defect) => invalid(describeThrown(defect)))
       const deadline = (yield* Clock.currentTimeMillis) + toMillis("timeout", timeout)
@@ -147,9 +158,7 @@ export const run = Effect.fnUntraced(function* <I, O>(
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
   const runId = yield* start(agent, input, options)
   const { store } = yield* Durable
-  const settled = Effect.flatMap(store.row(runId), ({ state }) =>
-    state === "running" ? Effect.succeed(undefined) : store.outcome(runId)
-  )
+  const settled = Effect.map(store.standing(runId), ({ outcome }) => outcome)
   const outcome = yield* store.until("state", runId, settled)
   if ("error" in outcome) return yield* outcome.error
 
@@ -165,10 +174,13 @@ export const run = Effect.fnUntraced(function* <I, O>(
 
 /** Where a run stands. */
 export interface Status {
+  /** As `start` gave it. */
   readonly runId: string
+  /** The agent that it started from. */
   readonly agentId: string
   /** `"waiting"` has pending requests, and `"blocked"` no longer fits its agent. It is open to additions. */
   readonly status: "running" | "waiting" | "blocked" | "completed" | "failed" | "cancelled"
+  /** The requests that wait for `answer`, oldest first. */
   readonly pending: ReadonlyArray<InputRequest>
   /** Milliseconds since the epoch. */
   readonly createdAt: number
@@ -188,38 +200,38 @@ const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, createdAt
 export const status = (runId: string): Effect.Effect<Status, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* ({ store }) {
-      const row = yield* store.row(runId)
-      return { ...(yield* statusOf(store, row)), ...(row.state !== "running" && (yield* store.outcome(runId))) }
+      const { outcome, row } = yield* store.standing(runId)
+      return { ...(yield* statusOf(store, row)), ...outcome }
     })
   )
 
-/** The runs in the store, newest first and without their results. `limit` defaults to 100. */
+/** The runs in the store, newest first and without their results. */
 export const list = (
   options: {
+    /** Only the runs that have this status. Default: all. */
     readonly status?: Status["status"] | undefined
+    /** The most to give. Default: 100. */
     readonly limit?: number | undefined
+    /** How many to pass over. Default: 0. */
     readonly offset?: number | undefined
   } = {}
 ): Effect.Effect<Array<Omit<Status, "result" | "error">>, DurableError, Durable> =>
-  withRunner(({ store }) => {
-    const { sql } = store
-    const limit = Math.min(toCount("limit", options.limit ?? 100), 2 ** 31 - 1)
-    const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.answer is null)`
-    const where =
-      options.status === undefined
-        ? sql`1 = 1`
-        : sql`(case when state = 'running' and ${asks} then 'waiting' else state end) = ${options.status}`
-    const page = sql`${where} order by created_at desc, run_id limit ${limit} offset ${toCount("offset", options.offset ?? 0, 0)}`
-    return Effect.flatMap(
-      store.rows(page),
+  withRunner(({ store }) =>
+    Effect.flatMap(
+      store.list(options.status, toCount("limit", options.limit ?? 100), toCount("offset", options.offset ?? 0, 0)),
       Effect.forEach((row) => statusOf(store, row))
     )
-  })
+  )
 
-/** A run's events from `offset` (default: 0) until it ends, or with `follow: false` until now. Each has its own offset. */
+/** A run's stored events, each with its own offset, until it has ended or is blocked. */
 export const events = (
   runId: string,
-  options: { readonly offset?: number | undefined; readonly follow?: boolean | undefined } = {}
+  options: {
+    /** The first to give. To go on after an event, add 1 to its offset. Default: 0. */
+    readonly offset?: number | undefined
+    /** With `false` the stream ends at the last event so far. Default: `true`. */
+    readonly follow?: boolean | undefined
+  } = {}
 ): Stream.Stream<AgentEvent & { readonly offset: number }, DurableError, Durable> =>
   Stream.paginate(
     toCount("offset", options.offset ?? 0, 0),
@@ -228,15 +240,12 @@ export const events = (
       const look = Effect.gen(function* () {
         // The state is read first, so that no event can come between the last read and the end.
         const { state } = yield* store.row(runId)
-        const rows = yield* store.sql<{ event: string }>`
-          select event from troupe_events where run_id = ${runId} and position >= ${from} order by position limit 256`
-        return rows.length > 0 || state !== "running" || options.follow === false ? rows : undefined
+        const page = yield* store.events(runId, from)
+        return page.length > 0 || state !== "running" || options.follow === false ? page : undefined
       })
-      const rows = yield* store.until("events", runId, look)
-      const page = yield* Effect.forEach(rows, ({ event }, at) =>
-        Effect.map(readJson(AgentEvent, runId, event), (read) => ({ ...read, offset: from + at }))
-      )
-      return [page, page.length > 0 ? Option.some(from + page.length) : Option.none()] as const
+      const page = yield* store.until("events", runId, look)
+      const known = page.flatMap((event, at) => (event ? [{ ...event, offset: from + at }] : []))
+      return [known, page.length > 0 ? Option.some(from + page.length) : Option.none()] as const
     })
   )
 
@@ -249,5 +258,8 @@ export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable
   withRunner((runner) => runner.cancel(runId))
 
 /** Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again. */
-export const prune = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, DurableError, Durable> =>
+export const prune = (options: {
+  /** With 0, every run that has ended goes. */
+  readonly olderThan: Duration.Input
+}): Effect.Effect<number, DurableError, Durable> =>
   withRunner((runner) => runner.prune(toMillis("olderThan", options.olderThan)))

@@ -1,26 +1,132 @@
 import * as Schema from "effect/Schema"
+import type { SqlError } from "effect/sql/SqlError"
+import { describeThrown, withCause } from "../call/ToolError.ts"
+import { hint } from "../support/faults.ts"
 
-const reasons = [
-  "FileInUse",
-  "NewerFormat",
-  "Damaged",
-  "Unavailable",
-  "UnknownAgent",
-  "UnknownRun",
-  "RunIdReused",
-  "UnknownRequest",
-  "AlreadyAnswered",
-  "InvalidInput"
-] as const
+const quoted = (text: string): string => JSON.stringify(text)
 
-/** The store refused something, and changed nothing. `reason._tag` is open to additions. */
+export class FileInUse extends Schema.TaggedError<FileInUse>()("FileInUse", { filename: Schema.String }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `The database "${this.filename}" is in use by another runner; stop it, or use Durable.layerCluster`
+  }
+}
+
+export class CannotOpen extends Schema.TaggedError<CannotOpen>()("CannotOpen", {
+  filename: Schema.String,
+  detail: Schema.String
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The database "${this.filename}" cannot be opened: ${this.detail}`
+  }
+}
+
+export class NewerFormat extends Schema.TaggedError<NewerFormat>()("NewerFormat", {
+  format: Schema.Finite,
+  /** The newest format that this release reads. */
+  supported: Schema.Finite
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The database of durable runs has format ${this.format}, and this release reads up to ${this.supported}; upgrade effect-troupe`
+  }
+}
+
+export class Damaged extends Schema.TaggedError<Damaged>()("Damaged", { runId: Schema.String, detail: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `What is stored of the run ${quoted(this.runId)} cannot be read: ${this.detail}`
+  }
+}
+
+export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", { detail: Schema.String }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `Durable runs are unavailable: ${this.detail}`
+  }
+}
+
+export class UnknownAgent extends Schema.TaggedError<UnknownAgent>()("UnknownAgent", {
+  agentId: Schema.String,
+  known: Schema.Array(Schema.String)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The agent "${this.agentId}" is not among the layer's agents${hint(this.agentId, this.known)}`
+  }
+}
+
+export class UnknownRun extends Schema.TaggedError<UnknownRun>()("UnknownRun", { runId: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `There is no durable run ${quoted(this.runId)}`
+  }
+}
+
+export class RunIdReused extends Schema.TaggedError<RunIdReused>()("RunIdReused", { runId: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The run ${quoted(this.runId)} was started with another agent, input, conversation or context; use a new runId`
+  }
+}
+
+const request = { runId: Schema.String, requestId: Schema.String }
+
+export class UnknownRequest extends Schema.TaggedError<UnknownRequest>()("UnknownRequest", {
+  ...request,
+  /** The ids of the requests that are open. */
+  pending: Schema.Array(Schema.String)
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `There is no open request ${quoted(this.requestId)} of the run ${quoted(this.runId)} (pending: ${this.pending.join(", ") || "none"})`
+  }
+}
+
+export class AlreadyAnswered extends Schema.TaggedError<AlreadyAnswered>()("AlreadyAnswered", request) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The request ${quoted(this.requestId)} of the run ${quoted(this.runId)} has been answered already`
+  }
+}
+
+export class InvalidInput extends Schema.TaggedError<InvalidInput>()("InvalidInput", { detail: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `A durable run cannot take this: ${this.detail}`
+  }
+}
+
+/**
+ * The store of durable runs refused something, or cannot be used. A refusal changes nothing. After `Unavailable` the
+ * change may have been stored, and to ask again with the same ids is safe. `reason._tag` is open to additions.
+ */
 export class DurableError extends Schema.TaggedError<DurableError>()("DurableError", {
-  reason: Schema.Struct({ _tag: Schema.Literals(reasons), message: Schema.String })
+  reason: Schema.Union([
+    FileInUse,
+    CannotOpen,
+    NewerFormat,
+    Damaged,
+    Unavailable,
+    UnknownAgent,
+    UnknownRun,
+    RunIdReused,
+    UnknownRequest,
+    AlreadyAnswered,
+    InvalidInput
+  ])
 }) {
   override get message(): string {
     return this.reason.message
   }
 }
 
-export const refusal = (_tag: (typeof reasons)[number], message: string): DurableError =>
-  new DurableError({ reason: { _tag, message } })
+export const durableError = (reason: DurableError["reason"]): DurableError => new DurableError({ reason })
+
+/** Says what could not be done, and keeps what was thrown as the `cause`. */
+export const unavailable = (what: string, thrown: unknown): DurableError =>
+  withCause(durableError(new Unavailable({ detail: `${what} (${describeThrown(thrown)})` })), thrown)
+
+export const fromSqlError = (error: SqlError): DurableError =>
+  unavailable("the database cannot be used", error.reason.cause ?? error)

@@ -1,7 +1,7 @@
 /**
  * The two ways to run workflows: alone on a SQLite file, or as one of many runners on a shared database.
  */
-import { mkdirSync, realpathSync, existsSync } from "node:fs"
+import { existsSync, mkdirSync, realpathSync } from "node:fs"
 import { basename, dirname, join, resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import * as NodeCrypto from "@effect/platform-node-shared/NodeCrypto"
@@ -26,53 +26,49 @@ import * as Reactivity from "effect/reactivity/Reactivity"
 import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import { describeThrown } from "../call/ToolError.ts"
+import { describeThrown, withCause } from "../call/ToolError.ts"
 import { requirePeer } from "../providers/peer.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
+import { CannotOpen, type DurableError, durableError, FileInUse, fromSqlError, unavailable } from "./DurableError.ts"
 import { layerOwnership } from "./ownership.ts"
-import { prepareTables, unavailable } from "./tables.ts"
+import { prepareTables, tablePrefix } from "./tables.ts"
 
 export type Engine = WorkflowEngine | Sharding.Sharding | MessageStorage
 
-const messages = SqlMessageStorage.layer.pipe(
-  Layer.provide([NodeCrypto.layerDigest, Layer.effectDiscard(prepareTables)])
-)
-
-const cannotOpen = (filename: string, thrown: unknown): DurableError =>
-  refusal("Unavailable", `The database "${filename}" cannot be opened: ${describeThrown(thrown)}`)
+/** The one name of a file, whatever links lead to it. This makes its folder. */
+const realPathOf = (filename: string): string => {
+  // To SQLite these two mean a database that ends with its connection.
+  if (filename === "" || filename === ":memory:") throw new Error("durable runs need a file; give its path")
+  const folder = dirname(resolve(filename))
+  mkdirSync(folder, { recursive: true })
+  return existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
+}
 
 /** Opens a file that no other process may use meanwhile. The system lets go of the lock however this process ends. */
 const openAlone = Effect.fnUntraced(function* (filename: string) {
+  const cannotOpen = (thrown: unknown): DurableError =>
+    withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
   const { LibsqlClient, path } = yield* Effect.try({
-    try: () => {
-      const { LibsqlClient } = requirePeer<typeof import("@effect/sql-libsql")>("@effect/sql-libsql")
-      const folder = dirname(resolve(filename))
-      mkdirSync(folder, { recursive: true })
-      return {
-        LibsqlClient,
-        path: existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
-      }
-    },
-    catch: (thrown) => cannotOpen(filename, thrown)
+    try: () => ({
+      ...requirePeer<typeof import("@effect/sql-libsql")>("@effect/sql-libsql"),
+      path: realPathOf(filename)
+    }),
+    catch: cannotOpen
   })
-  const open = (file: string) =>
-    Effect.catchDefect(LibsqlClient.make({ url: pathToFileURL(file) }), (defect) => cannotOpen(filename, defect))
+  const open = (file: string) => Effect.catchDefect(LibsqlClient.make({ url: pathToFileURL(file) }), cannotOpen)
 
   const lock = yield* open(`${path}-lock`)
   const held = Deferred.makeUnsafe<void, DurableError>()
-  const inUse = refusal(
-    "FileInUse",
-    `The database "${filename}" is in use by another runner; stop it, or use Durable.layerCluster`
-  )
   yield* lock.withTransaction(Effect.andThen(Deferred.succeed(held, undefined), Effect.never)).pipe(
-    Effect.catchCause(() => Deferred.fail(held, inUse)),
+    Effect.catchCause(() => Deferred.fail(held, durableError(new FileInUse({ filename })))),
     Effect.forkScoped
   )
   yield* Deferred.await(held)
 
   const sql = yield* open(path)
-  yield* Effect.provideService(prepareTables, SqlClient, sql)
-  yield* Effect.mapError(sql`pragma journal_mode = wal`, unavailable)
+  yield* Effect.provideService(prepareTables, SqlClient, sql).pipe(
+    Effect.andThen(sql`pragma journal_mode = wal`),
+    Effect.catchTag("SqlError", (error) => cannotOpen(error.reason.cause ?? error))
+  )
   return sql
 })
 
@@ -83,10 +79,15 @@ export const embedded = (
   ClusterWorkflowEngine.layer.pipe(
     Layer.provideMerge(Sharding.layer),
     Layer.provide(Runners.layerNoop),
-    Layer.provideMerge(messages),
-    Layer.provide([RunnerStorage.layerMemory, RunnerHealth.layerNoop]),
+    Layer.provideMerge(SqlMessageStorage.layer),
+    Layer.provide([RunnerStorage.layerMemory, RunnerHealth.layerNoop, NodeCrypto.layerDigest]),
     Layer.provide(
-      ShardingConfig.layer({ entityTerminationTimeout: drainTimeout, entityMessagePollInterval: "1 second" })
+      ShardingConfig.layer({
+        entityTerminationTimeout: drainTimeout,
+        // Stored runs name their shard, so this number is part of the format.
+        shardsPerGroup: 300,
+        entityMessagePollInterval: "1 second"
+      })
     ),
     Layer.provideMerge(Layer.provide(Layer.effect(SqlClient, openAlone(filename)), Reactivity.layer)),
     Layer.fresh
@@ -114,9 +115,11 @@ export const clustered = (
         Layer.merge(ClusterWorkflowEngine.layer, layerOwnership(address)).pipe(
           Layer.provideMerge(SocketRunner.layer),
           Layer.provide([sockets.layerSocketServer, Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)]),
-          Layer.provide([sockets.layerClientProtocol, SqlRunnerStorage.layer]),
-          Layer.provideMerge(messages),
+          Layer.provide([sockets.layerClientProtocol, SqlRunnerStorage.layerWith({ prefix: tablePrefix })]),
+          Layer.provideMerge(SqlMessageStorage.layerWith({ prefix: tablePrefix })),
           Layer.provide([
+            Layer.effectDiscard(prepareTables),
+            NodeCrypto.layerDigest,
             RpcSerialization.layerNdjson,
             ShardingConfig.layer({
               runnerAddress: Option.some(address),
@@ -132,13 +135,10 @@ export const clustered = (
               entityMessagePollInterval: "500 millis"
             })
           ]),
-          Layer.catchTag("SqlError", (error) => Layer.effectContext<Engine, DurableError, never>(unavailable(error))),
+          Layer.catchTag("SqlError", (error) => Layer.effectContext<Engine, DurableError, never>(fromSqlError(error))),
           Layer.catchTag("SocketServerError", ({ reason }) =>
             Layer.effectContext<Engine, DurableError, never>(
-              refusal(
-                "Unavailable",
-                `The runner cannot listen on ${address.host}:${address.port}: ${describeThrown(reason.cause)}`
-              )
+              unavailable(`the runner cannot listen on ${address.host}:${address.port}`, reason.cause)
             )
           ),
           Layer.fresh

@@ -13,6 +13,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import { SqlClient } from "effect/sql/SqlClient"
+import { tablePrefix } from "./tables.ts"
 
 /** Whether the database confirms that an execution is this runner's. A runner that is alone has them all. */
 export const Owns = Context.Reference<(executionId: string) => Effect.Effect<boolean>>("effect-troupe/Owns", {
@@ -25,8 +26,8 @@ export const Owns = Context.Reference<(executionId: string) => Effect.Effect<boo
  */
 const freeClaims = (sql: SqlClient, owned: ReadonlyArray<ShardId.ShardId>): Effect.Effect<void> =>
   Effect.ignore(sql`
-    update cluster_messages set last_read = null where id in (
-      select id from cluster_messages
+    update ${sql(`${tablePrefix}_messages`)} set last_read = null where id in (
+      select id from ${sql(`${tablePrefix}_messages`)}
       where ${sql.in("shard_id", owned.map(ShardId.toString))}
         and processed = false and last_read < now() - interval '5 seconds'
       for update skip locked

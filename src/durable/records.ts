@@ -4,10 +4,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Limits } from "../agent/replay/state.ts"
+import { AgentEvent } from "../call/AgentEvent.ts"
 import { CatalogError } from "../call/CatalogError.ts"
 import { RunError } from "../call/RunError.ts"
 import { Message, Usage } from "../message/Message.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
+import { Damaged, type DurableError, durableError } from "./DurableError.ts"
+
+/** Text that every database stores as it is: PostgreSQL takes no NUL, and UTF-8 no half of a surrogate pair. */
+export const isStorable = (id: unknown): id is string => typeof id === "string" && !/[\0\p{Cs}]/u.test(id)
 
 /** What a run was started with. */
 export const Order = Schema.Struct({
@@ -36,7 +40,7 @@ export type Outcome = typeof Outcome.Type
 /** A blocked run cannot go on with the agents as they are now. It is tried again when a runner starts. */
 export type State = "running" | "blocked" | "completed" | "failed" | "cancelled"
 
-export const hasEnded = (state: string): boolean => state !== "running" && state !== "blocked"
+export const hasEnded = (state: State): boolean => state !== "running" && state !== "blocked"
 
 export interface Row {
   readonly runId: string
@@ -50,7 +54,6 @@ export interface Row {
   readonly due: number
   readonly cancelling: number
   readonly createdAt: number
-  readonly updatedAt: number
 }
 
 export const readJson = <A>(
@@ -59,5 +62,14 @@ export const readJson = <A>(
   text: string | null
 ): Effect.Effect<A, DurableError> =>
   Effect.mapError(Schema.decodeUnknownEffect(Schema.fromJsonString(schema))(text), ({ message }) =>
-    refusal("Damaged", `What is stored of the run "${runId}" is damaged: ${message}`)
+    durableError(new Damaged({ runId, detail: message }))
   )
+
+const knownTags = new Set<string>(AgentEvent.members.map(({ fields }) => fields._tag.schema.literal))
+const LaterEvent = Schema.Struct({ _tag: Schema.String.check(Schema.makeFilter((tag) => !knownTags.has(tag))) })
+const StoredEvent = Schema.Union([AgentEvent, LaterEvent])
+const isKnown = (event: typeof StoredEvent.Type): event is AgentEvent => knownTags.has(event._tag)
+
+/** Gives nothing for a kind of event that a later release has added, as happens while a deploy is under way. */
+export const readEvent = (runId: string, text: string): Effect.Effect<AgentEvent | undefined, DurableError> =>
+  Effect.map(readJson(StoredEvent, runId, text), (event) => (isKnown(event) ? event : undefined))

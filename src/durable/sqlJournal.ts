@@ -2,7 +2,6 @@
  * A run's journal in a database: each step is a workflow activity, and the rest is in our own tables.
  */
 import { randomUUID } from "node:crypto"
-import type * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -13,11 +12,11 @@ import * as Activity from "effect/workflow/Activity"
 import { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { digest, Entry, type Journal } from "../agent/replay/journal.ts"
 import { Answer, type InputRequest } from "../call/inputRequest.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
+import { type DurableError, durableError, Unavailable } from "./DurableError.ts"
 import { readJson, type Row } from "./records.ts"
 import { persistently, type Store } from "./store.ts"
 
-export interface SqlJournal extends Journal {
+interface SqlJournal extends Journal {
   /**
    * Fails when the attempt cannot go on: the engine has handed the run over, or the journal is damaged. The branch
    * that found out only stands still, since the loop would take any failure of it for a result.
@@ -44,16 +43,16 @@ export const sqlJournal = Effect.fnUntraced(function* (
   const lost = Deferred.makeUnsafe<never, DurableError>()
 
   const orLost = <A>(effect: Effect.Effect<A, DurableError>): Effect.Effect<A> =>
-    Effect.catchCause(effect, (cause: Cause.Cause<DurableError>) =>
-      Effect.andThen(Deferred.failCause(lost, cause), Effect.never)
-    )
+    Effect.catchCause(effect, (cause) => Effect.andThen(Deferred.failCause(lost, cause), Effect.never))
 
   // A runner that has lost the run without knowing it yet must not claim a call that the new owner will make.
   const isOwner = sql`exists (select 1 from troupe_runs where run_id = ${runId} and attempt = ${attempt})`
   const write = (statement: Effect.Effect<ReadonlyArray<unknown>, SqlError>): Effect.Effect<void> =>
     orLost(
       Effect.flatMap(persistently(statement), (written) =>
-        written.length > 0 ? Effect.void : refusal("Unavailable", `Another runner has taken over the run "${runId}"`)
+        written.length > 0
+          ? Effect.void
+          : durableError(new Unavailable({ detail: `another runner has taken over the run "${runId}"` }))
       )
     )
 

@@ -10,11 +10,12 @@ import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import { InputRequest } from "../call/inputRequest.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
-import { Order, Outcome, readJson, type Row, type State } from "./records.ts"
+import type { AgentEvent } from "../call/AgentEvent.ts"
+import { type Answer, InputRequest } from "../call/inputRequest.ts"
+import { AlreadyAnswered, type DurableError, durableError, UnknownRequest, UnknownRun } from "./DurableError.ts"
+import { hasEnded, isStorable, Order, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
 
-type Query<A> = Effect.Effect<A, SqlError | DurableError>
+export type Query<A> = Effect.Effect<A, SqlError | DurableError>
 
 const whileUnreachable = Schedule.min([Schedule.exponential("50 millis"), Schedule.spaced("2 seconds")]).pipe(
   Schedule.setInputType<SqlError | DurableError>(),
@@ -27,6 +28,13 @@ const whileUnreachable = Schedule.min([Schedule.exponential("50 millis"), Schedu
 /** Waits for the database for as long as it takes. */
 export const persistently = <A>(query: Query<A>): Effect.Effect<A, DurableError> =>
   Effect.catch(Effect.retry(query, whileUnreachable), (error) => (isSqlError(error) ? Effect.die(error) : error))
+
+/** The most that an integer column holds, on every database. */
+const fitted = (count: number): number => Math.min(count, 2 ** 31 - 1)
+
+const columns = `run_id as "runId", execution, agent_id as "agentId", state, attempt, due, cancelling, created_at as "createdAt"`
+
+const isOpen = "state in ('running', 'blocked')"
 
 export class Store {
   readonly sql: SqlClient
@@ -66,33 +74,72 @@ export class Store {
     )
   }
 
-  rows(where: Fragment): Query<ReadonlyArray<Row>> {
-    return this.sql<Row>`
-      select run_id as "runId", execution, agent_id as "agentId", state, attempt, due, cancelling,
-        created_at as "createdAt", updated_at as "updatedAt"
-      from troupe_runs where ${where}`
+  private rows(where: Fragment): Query<ReadonlyArray<Row>> {
+    const { sql } = this
+    return sql<Row>`select ${sql.literal(columns)} from troupe_runs where ${where}`
+  }
+
+  /** A run's row and one of its JSON columns, as they were at one moment. */
+  private find(runId: string, column: "request" | "outcome" | "null"): Query<Row & { readonly json: string | null }> {
+    const { sql } = this
+    const found = isStorable(runId)
+      ? sql<Row & { json: string | null }>`
+          select ${sql.literal(`${columns}, ${column} as json`)} from troupe_runs where run_id = ${runId}`
+      : Effect.succeed([])
+    return Effect.flatMap(found, ([row]) =>
+      row ? Effect.succeed(row) : durableError(new UnknownRun({ runId: String(runId) }))
+    )
   }
 
   row(runId: string): Query<Row> {
-    return Effect.flatMap(this.rows(this.sql`run_id = ${runId}`), ([row]) =>
-      row ? Effect.succeed(row) : refusal("UnknownRun", `There is no durable run ${JSON.stringify(runId)}`)
-    )
-  }
-
-  private column<A>(runId: string, name: "request" | "outcome", schema: Schema.Codec<A, unknown>): Query<A> {
-    const { sql } = this
-    return Effect.flatMap(
-      sql<{ json: string | null }>`select ${sql(name)} as json from troupe_runs where run_id = ${runId}`,
-      ([row]) => readJson(schema, runId, row?.json ?? null)
-    )
+    return this.find(runId, "null")
   }
 
   order(runId: string): Query<Order> {
-    return this.column(runId, "request", Order)
+    return Effect.flatMap(this.find(runId, "request"), ({ json }) => readJson(Order, runId, json))
   }
 
-  outcome(runId: string): Query<Outcome> {
-    return this.column(runId, "outcome", Outcome)
+  /** A run has an outcome unless it is running. A blocked one loses it when it is tried again. */
+  standing(runId: string): Query<{ readonly row: Row; readonly outcome?: Outcome }> {
+    return Effect.flatMap(this.find(runId, "outcome"), (row) =>
+      row.state === "running"
+        ? Effect.succeed({ row })
+        : Effect.map(readJson(Outcome, runId, row.json), (outcome) => ({ row, outcome }))
+    )
+  }
+
+  /** Newest first. A run that has open requests counts as `"waiting"`, and not as `"running"`. */
+  list(status: State | "waiting" | undefined, limit: number, offset: number): Query<ReadonlyArray<Row>> {
+    const { sql } = this
+    const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.answer is null)`
+    const where =
+      status === undefined
+        ? sql`1 = 1`
+        : sql`(case when state = 'running' and ${asks} then 'waiting' else state end) = ${status}`
+    return this.rows(sql`${where} order by created_at desc, run_id limit ${fitted(limit)} offset ${fitted(offset)}`)
+  }
+
+  /** The open runs for which something has been stored that no attempt has seen. */
+  due(): Query<ReadonlyArray<Row>> {
+    return this.rows(this.sql`due = 1 and ${this.sql.literal(isOpen)}`)
+  }
+
+  /** The oldest few of the open runs that have had an attempt. */
+  begun(): Query<ReadonlyArray<Row>> {
+    return this.rows(this.sql`attempt > 0 and ${this.sql.literal(isOpen)} order by created_at limit 8`)
+  }
+
+  endedBy(time: number): Query<ReadonlyArray<Row>> {
+    return this.rows(this.sql`not ${this.sql.literal(isOpen)} and updated_at <= ${Math.max(time, -1)}`)
+  }
+
+  /** The next events from `offset`, with a gap for each that this release does not know. */
+  events(runId: string, offset: number): Query<Array<AgentEvent | undefined>> {
+    return Effect.flatMap(
+      this.sql<{ event: string }>`
+        select event from troupe_events where run_id = ${runId} and position >= ${fitted(offset)} order by position limit 256`,
+      Effect.forEach(({ event }) => readEvent(runId, event))
+    )
   }
 
   pending(runId: string): Query<Array<InputRequest>> {
@@ -118,13 +165,48 @@ export class Store {
   /** Starts the next attempt, unless the run has ended or is gone. */
   begin(execution: string, runId: string): Query<Row | undefined> {
     const { sql } = this
-    const open = sql`run_id = ${runId} and execution = ${execution} and state in ('running', 'blocked')`
+    const open = sql`run_id = ${runId} and execution = ${execution} and ${sql.literal(isOpen)}`
     return sql.withTransaction(
       Effect.andThen(
         sql`update troupe_runs set attempt = attempt + 1, due = 0, state = 'running', outcome = null where ${open}`,
         Effect.map(this.rows(open), ([row]) => row)
       )
     )
+  }
+
+  /** Keeps the first answer to an open request. */
+  answer(runId: string, requestId: string, answer: Answer): Query<void> {
+    const { sql } = this
+    const request = isStorable(requestId) ? sql`run_id = ${runId} and id = ${requestId}` : sql`1 = 0`
+    const keep = Effect.gen({ self: this }, function* () {
+      const { cancelling, state } = yield* this.row(runId)
+      const isWaiting = !hasEnded(state) && !cancelling
+      const kept = isWaiting
+        ? yield* sql`update troupe_requests set answer = ${JSON.stringify(answer)} where ${request} and answer is null returning id`
+        : []
+      if (kept.length > 0) return yield* Effect.asVoid(sql`update troupe_runs set due = 1 where run_id = ${runId}`)
+      const [answered] = yield* sql`select id from troupe_requests where ${request} and answer is not null`
+      if (answered) return yield* durableError(new AlreadyAnswered({ runId, requestId }))
+      const pending = isWaiting ? (yield* this.pending(runId)).map(({ id }) => id) : []
+      return yield* durableError(new UnknownRequest({ runId, requestId: String(requestId), pending }))
+    })
+    return sql.withTransaction(keep)
+  }
+
+  /** Drops the open requests that the latest attempt did not make. */
+  keepRequests(runId: string, ids: ReadonlyArray<string>): Query<unknown> {
+    const { sql } = this
+    return sql`delete from troupe_requests where run_id = ${runId} and answer is null and id not in ${sql.in(ids)}`
+  }
+
+  /** Does nothing to a run that has ended. */
+  markCancelling({ runId }: Row): Query<unknown> {
+    const { sql } = this
+    return sql`update troupe_runs set cancelling = 1, due = 1 where run_id = ${runId} and ${sql.literal(isOpen)}`
+  }
+
+  unblockAll(): Query<unknown> {
+    return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked'`
   }
 
   settle({ attempt, runId }: Row, state: State, outcome: Outcome): Query<void> {
@@ -137,11 +219,17 @@ export class Store {
     ).pipe(Effect.andThen(this.changed("state", runId)), Effect.andThen(this.changed("events", runId)))
   }
 
-  remove(runId: string): Query<void> {
+  /** Does nothing if another prune was first, since the id may be a new run's by now. */
+  remove({ execution, runId }: Row): Query<void> {
     const { sql } = this
-    const tables = ["troupe_events", "troupe_notes", "troupe_requests", "troupe_runs"]
-    return sql.withTransaction(
-      Effect.forEach(tables, (table) => sql`delete from ${sql(table)} where run_id = ${runId}`, { discard: true })
-    )
+    const remove = Effect.gen(function* () {
+      const gone =
+        yield* sql`delete from troupe_runs where run_id = ${runId} and execution = ${execution} returning run_id`
+      if (gone.length === 0) return
+      for (const table of ["troupe_events", "troupe_notes", "troupe_requests"]) {
+        yield* sql`delete from ${sql(table)} where run_id = ${runId}`
+      }
+    })
+    return sql.withTransaction(remove)
   }
 }

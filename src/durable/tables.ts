@@ -4,11 +4,16 @@
 import * as Effect from "effect/Effect"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { describeThrown } from "../call/ToolError.ts"
-import { type DurableError, refusal } from "./DurableError.ts"
+import { type DurableError, durableError, NewerFormat } from "./DurableError.ts"
 
 /** Covers these tables, the JSON in them, and the names and entries of a run's activities. */
 const format = 1
+
+/**
+ * Names the engine's tables and locks on a shared database. With Effect's default, the runners of an application's own
+ * cluster would be given our shards, and ours theirs.
+ */
+export const tablePrefix = "troupe_engine"
 
 const tables = [
   `troupe_format (version integer primary key)`,
@@ -27,11 +32,8 @@ const tables = [
   )`
 ]
 
-export const unavailable = (error: SqlError): DurableError =>
-  refusal("Unavailable", `The database of durable runs cannot be used: ${describeThrown(error.reason.cause ?? error)}`)
-
 /** Creates the tables in a new database, and refuses a newer one before anything has been written to it. */
-export const prepareTables: Effect.Effect<void, DurableError, SqlClient> = Effect.gen(function* () {
+export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClient> = Effect.gen(function* () {
   const sql = yield* SqlClient
   const prepare = Effect.gen(function* () {
     // Runners that start together would otherwise collide in `create table`.
@@ -45,9 +47,8 @@ export const prepareTables: Effect.Effect<void, DurableError, SqlClient> = Effec
       yield* sql`create index troupe_runs_due on troupe_runs (state) where due = 1`
       yield* sql`insert into troupe_format (version) values (${format})`
     } else if (found.version > format) {
-      const advice = `this release reads up to ${format}; upgrade effect-troupe`
-      yield* refusal("NewerFormat", `The database of durable runs has format ${found.version}, and ${advice}`)
+      yield* durableError(new NewerFormat({ format: found.version, supported: format }))
     }
   })
-  yield* Effect.catchTag(sql.withTransaction(prepare), "SqlError", unavailable)
+  yield* sql.withTransaction(prepare)
 })

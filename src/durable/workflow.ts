@@ -113,11 +113,8 @@ const attemptOnce = Effect.fnUntraced(function* (
   if (replayed._tag === "Ended") return replayed.value ?? failed(cancelled)
   if (ending) return failed(ending)
   if (replayed._tag === "Misfit") return blocked(agentId, `the agent no longer fits its journal: ${replayed.detail}`)
-  const { sql } = store
   const asked = replayed.pending.map(({ id }) => id)
-  yield* persistently(
-    sql`delete from troupe_requests where run_id = ${runId} and answer is null and id not in ${sql.in(asked)}`
-  )
+  yield* persistently(store.keepRequests(runId, asked))
   return undefined
 })
 

@@ -28,10 +28,7 @@ export const runnerOn = async (
       )
     ]
   })
-  const turns = [TestModel.call("first"), TestModel.call("second"), "done"]
-  // A list would keep its place in each process, which is wrong for a run that leaves a runner and comes back.
-  const clerk: TestModel.Entry = ({ messages }) =>
-    noted("model", turns[messages.filter(({ role }) => role === "assistant").length]!)
+  const clerk = [TestModel.call("first"), TestModel.call("second"), "done"].map((turn) => () => noted("model", turn))
   const runtime = ManagedRuntime.make(
     Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port, agents: [agent] }), [
       postgres(url),

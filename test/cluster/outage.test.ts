@@ -57,14 +57,14 @@ it("goes on with a run whose wake-up was read and dropped by a runner that had l
   const runner = await runnerOn(url, { asks: "second" })
   await runner.start("run")
   const id = await runner.ask(firstRequest("run"))
-  const unread = "select tag from cluster_messages where not processed"
+  const unread = "select tag from troupe_engine_messages where not processed"
   await eventually(async () => expect(await query(url, unread)).toEqual([]))
 
   const claim = "begin new.last_read := now(); return new; end"
   await query(url, `create function claim() returns trigger language plpgsql as '${claim}'`)
   await query(
     url,
-    "create trigger claim before insert on cluster_messages for each row when (new.tag = 'deferred') execute function claim()"
+    "create trigger claim before insert on troupe_engine_messages for each row when (new.tag = 'deferred') execute function claim()"
   )
   await runner.ask(Durable.answer("run", id, true))
   await sleep(1500)

@@ -42,7 +42,7 @@ it("lists, follows, answers and prunes a run from a runner that does not own it"
 
   expect(await other.ask(Durable.prune({ olderThan: 0 }))).toBe(1)
   expect(await owner.ask(Durable.list())).toEqual([])
-  expect(await query(url, "select id from cluster_messages")).toEqual([])
+  expect(await query(url, "select id from troupe_engine_messages")).toEqual([])
 })
 
 it("cancels a tool at work on another runner", async () => {
@@ -63,7 +63,9 @@ it("lets a step finish on a runner that stops, and goes on from there on another
   const { other, owner, url } = await pair({ first: Deferred.await(gate) })
   await eventually(() => expect(owner.steps).toContain("first"))
   const stopped = owner.stop()
-  await eventually(async () => expect(await query(url, "select 1 from cluster_runners where healthy")).toHaveLength(1))
+  await eventually(async () =>
+    expect(await query(url, "select 1 from troupe_engine_runners where healthy")).toHaveLength(1)
+  )
   Deferred.doneUnsafe(gate, Effect.void)
   await stopped
 
@@ -78,11 +80,22 @@ it("acts on an answer whose runner died just after storing it", async () => {
   const runner = await runnerOn(url, { asks: "first" })
   await runner.start("run")
   await eventually(async () =>
-    expect(await query(url, "select 1 from cluster_replies where payload like '%Suspended%'")).toHaveLength(1)
+    expect(await query(url, "select 1 from troupe_engine_replies where payload like '%Suspended%'")).toHaveLength(1)
   )
   await query(url, "with answered as (update troupe_requests set answer = 'true') update troupe_runs set due = 1")
 
   await eventually(() => expect(runner.steps).toEqual(everyStep))
+})
+
+it("leaves Effect's default tables to the application's own cluster, and knows no run by an id with a NUL", async () => {
+  const url = await newDatabase()
+  const { ask, run } = await runnerOn(url)
+  await run("run")
+
+  const others = "select tablename from pg_tables where schemaname = 'public' and tablename not like 'troupe%'"
+  expect(await query(url, others)).toEqual([])
+  expect(await ask(Stream.runCollect(Durable.events("run", { offset: 2 ** 40 })))).toEqual([])
+  await expect(ask(Stream.runDrain(Durable.events("run\0")))).rejects.toMatchObject({ reason: { _tag: "UnknownRun" } })
 })
 
 it("refuses a port in use, and leaves the runner that has it at work", async () => {
@@ -90,7 +103,7 @@ it("refuses a port in use, and leaves the runner that has it at work", async () 
   const runner = await runnerOn(url)
 
   await expect(runnerOn(url, { port: runner.port })).rejects.toThrow(
-    new RegExp(`cannot listen on 127.0.0.1:${runner.port}: .*EADDRINUSE`)
+    new RegExp(`cannot listen on 127.0.0.1:${runner.port} .*EADDRINUSE`)
   )
   expect(await runner.run("run")).toMatchObject({ text: "done" })
 })

@@ -3,7 +3,7 @@ import { LibsqlClient } from "@effect/sql-libsql"
 import { assert, describe, expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Layer, Schema, Stream } from "effect"
 import { Agent, Call, type Tool } from "effect-troupe"
-import { Durable } from "effect-troupe/durable"
+import { Durable, DurableError } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { SqlClient } from "effect/sql/SqlClient"
 import { ask, report, spending, tool } from "../agent/kit.ts"
@@ -190,13 +190,52 @@ describe("the store refuses", () => {
       assert.strictEqual(yield* reasonOf(Durable.start(lead, "Hi", { context: { at: new Date() } })), "InvalidInput")
       assert.strictEqual(yield* reasonOf(Durable.status("nope")), "UnknownRun")
       assert.strictEqual(yield* reasonOf(Durable.answer(runId, "nope", true)), "UnknownRequest")
-      yield* Durable.answer(runId, id, true)
+      // The engine reads the current span to send an answer.
+      yield* Effect.withTracerEnabled(Durable.answer(runId, id, true), false)
       assert.strictEqual(yield* reasonOf(Durable.answer(runId, id, false)), "AlreadyAnswered")
 
       assert.strictEqual((yield* Durable.run(lead, "Hi", { runId })).text, "run 1")
       assert.lengthOf(yield* Durable.list(), 1)
     }).pipe(life(filename, lead))
   })
+
+  it.live("with an error that can be caught by its reason and sent as JSON", () =>
+    Effect.gen(function* () {
+      const start = Durable.start(Agent.make("leed"), "Hi")
+      const known = Effect.catchReason(start, "DurableError", "UnknownAgent", (reason) => Effect.succeed(reason.known))
+      assert.deepStrictEqual(yield* known, ["lead"])
+
+      const json = Schema.fromJsonString(DurableError)
+      const copy = Schema.decodeSync(json)(Schema.encodeSync(json)(yield* Effect.flip(start)))
+      assert.instanceOf(copy, DurableError)
+      assert.match(copy.message, /"leed" is not among.*lead/)
+      assert.isFalse(copy.reason.isRetryable)
+    }).pipe(life(scratchFile(), team([])))
+  )
+
+  it.live("ids that no database can hold, though it takes limits and offsets of any size", () => {
+    const lead = team([])
+    return Effect.gen(function* () {
+      yield* Durable.run(lead, "Hi", { runId })
+      assert.isEmpty(yield* Stream.runCollect(Durable.events(runId, { offset: Infinity })))
+      assert.isEmpty(yield* Durable.list({ offset: Infinity, limit: Infinity }))
+      assert.strictEqual(yield* Durable.prune({ olderThan: Infinity }), 0)
+      for (const bad of ["", "a\0b", "\ud800", "x".repeat(256), JSON.parse("{}")]) {
+        assert.strictEqual(yield* reasonOf(Durable.start(lead, "Hi", { runId: bad })), "InvalidInput")
+        assert.strictEqual(yield* reasonOf(Stream.runDrain(Durable.events(bad))), "UnknownRun")
+        assert.strictEqual(yield* reasonOf(Durable.cancel(bad)), "UnknownRun")
+        assert.strictEqual(yield* reasonOf(Durable.answer(runId, bad, true)), "UnknownRequest")
+      }
+    }).pipe(life(scratchFile(), lead, { lead: "Hello" }))
+  })
+
+  it.live.each(["", ":memory:"])("the filename %j, which would keep nothing", (filename) =>
+    Effect.gen(function* () {
+      const { message, reason } = yield* Effect.flip(life(filename, team([]))(Effect.void))
+      assert.deepStrictEqual([reason._tag, reason.isRetryable], ["CannotOpen", false])
+      assert.match(message, /need a file/)
+    })
+  )
 
   it.live("an agent that no longer fits its journal, until one that does is back", () =>
     Effect.gen(function* () {

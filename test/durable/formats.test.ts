@@ -7,7 +7,8 @@ import { Durable } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { SqlClient } from "effect/sql/SqlClient"
 import { options, shop } from "../fixtures/formats/shop.ts"
-import { scratchFile } from "./kit.ts"
+import { depot } from "./inFlight/depot.ts"
+import { reaching, scratchFile } from "./kit.ts"
 
 const fixture = (name: string) => readFileSync(new URL(`../fixtures/formats/${name}`, import.meta.url), "utf8")
 
@@ -36,17 +37,21 @@ it.live("resumes a suspended state of format 1, and repeats none of its steps", 
   }).pipe(Effect.provide(model))
 })
 
-/** A runner on a new file that holds the dump. */
-const restored = (dump: string, { greeter, hasty, model, support }: ReturnType<typeof shop>) => {
+/** A new file that holds the dump. */
+const fileOf = (dump: string) => {
   const filename = scratchFile()
   // The driver takes one statement at a time, and makes its own transactions.
   const statements = dump.split(";\n").filter((statement) => /^(CREATE|INSERT|DELETE)/.test(statement))
   const load = SqlClient.use((sql) => sql.withTransaction(Effect.forEach(statements, (each) => sql.unsafe(each))))
-  return Effect.provide(load, LibsqlClient.layer({ url: `file:${filename}` })).pipe(
-    Effect.as(Layer.provide(Durable.layerSqlite({ filename, agents: [greeter, hasty, support] }), model)),
-    Layer.unwrap
-  )
+  return Effect.as(Effect.provide(load, LibsqlClient.layer({ url: `file:${filename}` })), filename)
 }
+
+const restored = (dump: string, { greeter, hasty, model, support }: ReturnType<typeof shop>) =>
+  Layer.unwrap(
+    Effect.map(fileOf(dump), (filename) =>
+      Layer.provide(Durable.layerSqlite({ filename, agents: [greeter, hasty, support] }), model)
+    )
+  )
 
 it.live("reads the ended runs in a database of format 1, and runs nothing", () => {
   const log: Array<string> = []
@@ -84,6 +89,64 @@ it.live("finishes the waiting run in a database of format 1, and repeats no step
       2, 5, 4, 1, 1
     ])
   }).pipe(Effect.provide(restored(fixture("database-1.sql"), agents)))
+})
+
+it.live("takes up the runs that were at work in a database of format 1, each at the step that was cut off", () =>
+  Effect.gen(function* () {
+    const log: Array<string> = []
+    const { agent, model } = depot((runId, step) => Effect.sync(() => void log.push(`${runId}: ${step}`)))
+    const filename = yield* fileOf(readFileSync(new URL("inFlight/database-1.sql", import.meta.url), "utf8"))
+    const ended = yield* Effect.all([
+      reaching("model", "completed"),
+      reaching("count", "completed"),
+      reaching("ship", "completed"),
+      reaching("deadline", "failed")
+    ]).pipe(Effect.provide(Layer.provide(Durable.layerSqlite({ filename, agents: [agent] }), model)))
+
+    expect(ended).toMatchObject([
+      { result: { text: "pack done | count done | ship done" } },
+      { result: { text: "pack done | count done | ship done" } },
+      { result: { text: expect.stringMatching(/^pack done \| count done \| .*outcome is unknown/) } },
+      { error: { reason: { _tag: "TimedOut" } } }
+    ])
+    assert.sameMembers(log, [
+      "model: model",
+      "count: count",
+      "count: before ship",
+      "count: ship",
+      "count: model",
+      "ship: model"
+    ])
+  })
+)
+
+it.live.each([
+  ["execution id", /0a31f06cfb78b05e246e8ea83c2faba1/g, "0".repeat(32)],
+  ["key", /\/run\/'/g, "/run/0'"],
+  ["shard", /'default:83'/g, "'default:84'"]
+] as const)(
+  "refuses to repeat the steps of open runs whose %s the installed effect derives otherwise",
+  ([, ours, other]) =>
+    Effect.gen(function* () {
+      const log: Array<string> = []
+      const runner = restored(fixture("database-1.sql").replace(ours, other), shop(log))
+      const error = yield* Effect.flip(Effect.provide(Effect.void, runner))
+
+      expect(error).toMatchObject({ reason: { _tag: "Damaged", runId: "waiting" } })
+      assert.match(error.message, /version of effect does not find its finished steps/)
+      assert.isEmpty(log)
+    })
+)
+
+it.live("passes over the kinds of event that a later release has added, but not over a damaged one", () => {
+  const dump = fixture("database-1.sql")
+    .replace('{"_tag":"TextDelta"', '{"_tag":"Hummed"')
+    .replace('{"_tag":"ToolStarted","name":"lookup"', '{"_tag":"ToolStarted","name":7')
+  return Effect.gen(function* () {
+    const events = yield* Stream.runCollect(Durable.events("completed"))
+    expect(events.map(({ offset }) => offset)).toEqual([0, 2, 3])
+    expect(yield* Effect.flip(Stream.runDrain(Durable.events("failed")))).toMatchObject({ reason: { _tag: "Damaged" } })
+  }).pipe(Effect.provide(restored(dump, shop())))
 })
 
 it.effect("gives a model a stored conversation as it was, with every kind of part and its providerData", () =>
