@@ -7,7 +7,9 @@ import * as Effect from "effect/Effect"
 import * as AgentClient from "../a2a/AgentClient.ts"
 import { type Link, remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
+import type { CatalogError } from "../call/CatalogError.ts"
 import type { ConnectError } from "../call/ConnectError.ts"
+import * as Toolbox from "../tool/Toolbox.ts"
 import { fileFault, Mistake } from "./failure.ts"
 
 /** A faulty header is named by its place, since any part of it may be a secret. */
@@ -43,29 +45,32 @@ const unreadable = (error: ConnectError): ConnectError | Mistake => {
   return new Mistake({ message: `Cannot read "${address}": ${fileFault(cause)}; ${mend}` })
 }
 
-/** `timeout` is for each call, and not for fetching the card. */
-type Calling = Pick<Link, "freeForm" | "timeout">
+/** Times are in milliseconds. */
+interface Reach extends Pick<Link, "freeForm"> {
+  /** As `Name: value`. */
+  readonly headers: ReadonlyArray<string>
+  readonly cardTimeout?: number | undefined
+  readonly callTimeout?: number | undefined
+}
 
-/** Reaches the agent at an address or in a card file. `lines` are headers, as `Name: value`. */
+/** Reaches the agent at an address or in a card file. */
 export const connect = Effect.fnUntraced(function* (
   source: string,
-  lines: ReadonlyArray<string>,
-  calling?: Calling
+  { callTimeout, cardTimeout, freeForm, headers: lines }: Reach
 ): Effect.fn.Return<Agent, ConnectError | Mistake> {
   const headers = yield* readHeaders(lines)
-  const card = yield* Effect.mapError(AgentClient.readCard(source, { headers }), unreadable)
-  return remoteAgent(card, { ...calling, headers })
+  const card = yield* Effect.mapError(AgentClient.readCard(source, { headers, timeout: cardTimeout }), unreadable)
+  return remoteAgent(card, { freeForm, headers, timeout: callTimeout })
 })
 
 /** Reaches all the agents at once. One that is named twice counts once, and two that share an id are refused. */
 export const connectAll = Effect.fnUntraced(function* (
   sources: ReadonlyArray<string>,
-  headers: ReadonlyArray<string>,
-  calling?: Calling
+  reach: Reach
 ): Effect.fn.Return<Array<Agent>, ConnectError | Mistake> {
   const reached = yield* Effect.forEach(
     sources,
-    (source) => Effect.map(connect(source, headers, calling), (agent) => ({ agent, source })),
+    (source) => Effect.map(connect(source, reach), (agent) => ({ agent, source })),
     { concurrency: 16 }
   )
   const distinct = Arr.dedupeWith(reached, (a, b) => JSON.stringify(a.agent.card) === JSON.stringify(b.agent.card))
@@ -77,3 +82,10 @@ export const connectAll = Effect.fnUntraced(function* (
   }
   return distinct.map(({ agent }) => agent)
 })
+
+/** Every skill of the agents as a tool, however many there are. */
+export const toolboxOf = (
+  sources: ReadonlyArray<string>,
+  reach: Reach
+): Effect.Effect<Toolbox.Toolbox, CatalogError | ConnectError | Mistake> =>
+  Effect.flatMap(connectAll(sources, reach), (agents) => Toolbox.make(agents, { toolSearch: false }))

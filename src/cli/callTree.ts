@@ -3,14 +3,16 @@
  * a crash cut short, and each takes constant time beyond the depth of its call.
  */
 import type { AgentEvent } from "../call/AgentEvent.ts"
+import type { Answer } from "../call/inputRequest.ts"
 import { toText } from "../message/Message.ts"
 
-/** Something that happened during a call. A wait ends with its answer, where that is known, or the next event of that call. */
+/** Something that happened during a call. A wait ends with its answer, or with the attempt that asked. */
 export interface Mark {
   readonly kind: "progress" | "retry" | "wait"
   readonly at: number
   readonly text: string
   until?: number
+  answer?: Answer
 }
 
 export interface Node {
@@ -30,14 +32,27 @@ export interface Node {
   output: string
   reasoning: string
   readonly marks: Array<Mark>
+  /** The waits that have not ended, by the id of their request. */
+  readonly waits: Map<string, Mark>
 }
 
 export const isOpen = ({ state }: Node): boolean => state === "running" || state === "waiting"
 
+const endWait = (node: Node, requestId: string, ending: Pick<Mark, "until" | "answer">): void => {
+  const wait = node.waits.get(requestId)
+  if (wait === undefined) return
+  Object.assign(wait, ending)
+  node.waits.delete(requestId)
+  if (node.waits.size === 0) node.state = "running"
+}
+
+const abandonWaits = (node: Node, until: number): void => {
+  for (const requestId of node.waits.keys()) endWait(node, requestId, { until })
+}
+
 export class CallTree {
   readonly roots: Array<Node> = []
   private readonly nodes = new Map<string, Node>()
-  private readonly waits = new Map<string, { readonly node: Node; readonly mark: Mark }>()
 
   private nodeAt(key: string, parentKey: string | undefined, at: number): Node {
     const known = this.nodes.get(key)
@@ -57,7 +72,8 @@ export class CallTree {
       input: "",
       output: "",
       reasoning: "",
-      marks: []
+      marks: [],
+      waits: new Map()
     }
     this.nodes.set(key, node)
     ;(parent?.children ?? this.roots).push(node)
@@ -67,8 +83,7 @@ export class CallTree {
   /** Ends a call, and whatever below it never said that it had ended. */
   private close(node: Node, state: Node["state"], at: number): void {
     for (const child of node.children) if (isOpen(child)) this.close(child, state === "done" ? "cancelled" : state, at)
-    const last = node.marks.at(-1)
-    if (last?.kind === "wait") last.until ??= at
+    abandonWaits(node, at)
     node.state = state
     node.end = at
   }
@@ -78,20 +93,9 @@ export class CallTree {
     for (const root of this.roots) if (isOpen(root)) this.close(root, state, at)
   }
 
-  /** Ends the wait for a request. No event tells of an answer, so only whoever gave it can. */
-  answered(requestId: string, at: number): void {
-    const wait = this.waits.get(requestId)
-    if (wait === undefined || wait.mark.until !== undefined) return
-    wait.mark.until = at
-    wait.node.state = "running"
-  }
-
   add(event: AgentEvent): Node {
     const { at } = event
     const node = this.nodeAt(event.key, event.parentKey, at)
-    const last = node.marks.at(-1)
-    if (last?.kind === "wait") last.until ??= at
-    if (node.state === "waiting") node.state = "running"
     for (let above: Node | undefined = node; above; above = above.parent)
       if (isOpen(above)) above.end = Math.max(above.end, at)
 
@@ -115,10 +119,14 @@ export class CallTree {
         const mark: Mark = { kind: "wait", at, text: event.request.question }
         node.state = "waiting"
         node.marks.push(mark)
-        this.waits.set(event.request.id, { node, mark })
+        node.waits.set(event.request.id, mark)
         break
       }
+      case "InputAnswered":
+        endWait(node, event.requestId, { until: at, answer: event.answer })
+        break
       case "Retrying":
+        abandonWaits(node, at)
         if (node.label === node.key) Object.assign(node, { kind: "model", label: "model" })
         for (const child of node.children) if (isOpen(child)) this.close(child, "failed", at)
         Object.assign(node, { output: "", reasoning: "" }).marks.push({ kind: "retry", at, text: event.error })

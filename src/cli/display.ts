@@ -11,7 +11,7 @@ import { prompter } from "./live/prompt.ts"
 import { liveTree, plainLines } from "./live/view.ts"
 
 /** Options for a call tree. */
-export interface Display {
+interface Display {
   readonly onEvent: (event: AgentEvent) => void
   readonly onInput: (request: InputRequest) => Effect.Effect<Answer>
 }
@@ -35,15 +35,8 @@ export const display: Effect.Effect<Display, never, Scope.Scope> = Effect.gen(fu
   )
   if (isLive()) yield* screen.withPermit(draw).pipe(Effect.delay("100 millis"), Effect.forever, Effect.forkScoped)
 
-  const prompt = Effect.fnUntraced(function* (request: InputRequest) {
-    view.clear()
-    const answer = yield* ask(request)
-    tree.answered(request.id, yield* Clock.currentTimeMillis)
-    return answer
-  })
-
   return {
     onEvent: (event) => view.report(event, tree.add(event)),
-    onInput: (request) => screen.withPermit(prompt(request))
+    onInput: (request) => screen.withPermit(Effect.andThen(Effect.sync(view.clear), ask(request)))
   }
 })

@@ -13,6 +13,10 @@ export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
 export const optional = <A>(flag: Flag.Flag<A>, description: string): Flag.Flag<A | undefined> =>
   flag.pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
 
+/** `what` completes "The time for". The command reads the text with `readTimeout`. */
+export const timeout = (what: string, byDefault: string): Flag.Flag<string | undefined> =>
+  optional(Flag.String("timeout"), `The time for ${what}, such as 90s or 5m; the default is ${byDefault}`)
+
 export const json: Flag.Flag<boolean> = toggle("json", "Print the result as JSON")
 
 export const headers: Flag.Flag<ReadonlyArray<string>> = Flag.String("header").pipe(

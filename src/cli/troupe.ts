@@ -6,7 +6,7 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { headers, json, optional, source, sources, toggle } from "./flags.ts"
+import { headers, json, optional, source, sources, timeout, toggle } from "./flags.ts"
 import { version } from "./version.ts"
 
 const lazily =
@@ -19,7 +19,7 @@ const argument = (name: string, description: string): Argument.Argument<string> 
 
 const card = Command.make(
   "card",
-  { source, headers, json },
+  { source, timeout: timeout("fetching the card", "10s"), headers, json },
   lazily(async () => (await import("./commands/card.ts")).card)
 ).pipe(Command.withDescription("Show an agent's card, its skills, and what is wrong with it"))
 
@@ -32,6 +32,7 @@ const tools = Command.make(
       Flag.withDefault("openai")
     ),
     strict: toggle("strict", "Have the provider hold the model to each schema"),
+    timeout: timeout("fetching each card", "10s"),
     headers,
     json: toggle("json", "Print the JSON on one line")
   },
@@ -47,7 +48,7 @@ const call = Command.make(
       Argument.optional,
       Argument.map(Option.getOrUndefined)
     ),
-    timeout: optional(Flag.String("timeout"), "The time for the call, such as 90s or 5m; the default is 120s"),
+    timeout: timeout("the call", "120s"),
     headers,
     json
   },
@@ -63,7 +64,7 @@ const run = Command.make(
       Flag.withDescription("An address or card file; may be repeated"),
       Flag.atLeast(0)
     ),
-    timeout: optional(Flag.String("timeout"), "The time for the whole tree, such as 90s or 5m"),
+    timeout: timeout("the whole tree", "120s for each call to an agent"),
     tokenBudget: optional(Flag.Int("token-budget"), "The tokens for the whole tree"),
     baseUrl: optional(Flag.String("base-url"), "Where the provider's API is"),
     events: optional(Flag.String("events"), "Write the events to this file, for troupe timeline"),
@@ -86,7 +87,12 @@ const serve = Command.make(
 
 const mcp = Command.make(
   "mcp",
-  { sources, headers, json: toggle("json", "Changes nothing: MCP is JSON already") },
+  {
+    sources,
+    timeout: timeout("each call", "120s"),
+    headers,
+    json: toggle("json", "Changes nothing: MCP is JSON already")
+  },
   lazily(async () => (await import("./commands/mcp.ts")).mcp)
 ).pipe(Command.withDescription("Offer agents as an MCP server on stdin and stdout"))
 

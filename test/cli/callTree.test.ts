@@ -11,14 +11,32 @@ it("keeps events whose start is missing, and ends open calls with the run", () =
   expect(tree.roots).toMatchObject([{ state: "cancelled", children: [{ state: "cancelled", start: 5, end: 9 }] }])
 })
 
-it("ends a wait with the next event of its call", () => {
-  const tree = new CallTree()
-  const request = { kind: "question", id: "q", path: [], question: "Which?" } as const
+const ask = (tree: CallTree, id: string, at: number) =>
+  tree.add({ _tag: "InputRequested", ...call, at, request: { kind: "question", id, path: [], question: "Which?" } })
 
-  expect(tree.add({ _tag: "InputRequested", ...call, at: 1, request }).state).toBe("waiting")
-  expect(tree.add({ _tag: "Progress", ...call, at: 4, text: "on" })).toMatchObject({
+const answer = (tree: CallTree, requestId: string, at: number) =>
+  tree.add({ _tag: "InputAnswered", ...call, at, requestId, answer: `For ${requestId}` })
+
+it("ends each wait at its own answer, whatever else its call says meanwhile", () => {
+  const tree = new CallTree()
+  ask(tree, "first", 1)
+  ask(tree, "second", 2)
+
+  expect(tree.add({ _tag: "Progress", ...call, at: 3, text: "on" }).state).toBe("waiting")
+  expect(answer(tree, "second", 4).state).toBe("waiting")
+  expect(answer(tree, "first", 5)).toMatchObject({
     state: "running",
-    marks: [{ kind: "wait", at: 1, until: 4 }, { kind: "progress" }]
+    marks: [{ until: 5, answer: "For first" }, { until: 4, answer: "For second" }, { kind: "progress" }]
+  })
+})
+
+it("ends the waits of an attempt that is retried", () => {
+  const tree = new CallTree()
+  ask(tree, "first", 1)
+
+  expect(tree.add({ _tag: "Retrying", ...call, at: 2, attempt: 1, error: "cut" })).toMatchObject({
+    state: "running",
+    marks: [{ kind: "wait", until: 2 }, { kind: "retry" }]
   })
 })
 
@@ -30,19 +48,11 @@ it("forgets the text of an attempt that is retried", () => {
   expect(tree.add({ _tag: "TextDelta", ...call, at: 3, text: "Hello" }).output).toBe("Hello")
 })
 
-it("ends a wait at its own answer, and never reopens a call that has ended", () => {
+it("ends every wait with its call, which a late answer does not reopen", () => {
   const tree = new CallTree()
-  const ask = (id: string, at: number) =>
-    tree.add({ _tag: "InputRequested", ...call, at, request: { kind: "question", id, path: [], question: "Which?" } })
-  const node = ask("first", 1)
-  ask("second", 2)
-
-  tree.answered("first", 3)
-  expect(node.state).toBe("waiting")
-  tree.answered("second", 4)
-  expect(node).toMatchObject({ state: "running", marks: [{ until: 2 }, { until: 4 }] })
-  ask("third", 5)
+  ask(tree, "first", 1)
+  ask(tree, "second", 2)
   tree.finish("cancelled", 6)
-  tree.answered("third", 7)
-  expect(node.state).toBe("cancelled")
+
+  expect(answer(tree, "second", 7)).toMatchObject({ state: "cancelled", marks: [{ until: 6 }, { until: 6 }] })
 })

@@ -30,6 +30,19 @@ describe.concurrent("troupe mcp", () => {
     await vi.waitUntil(() => back.seen.includes("cancelled"), 4000)
   })
 
+  it("gives up on a call at --timeout, and goes on serving", async ({ onTestFinished }) => {
+    const args = [await bundle("src/cli/main.ts"), "mcp", (await desk()).address, "--timeout", "100ms"]
+    const client = new Client({ name: "editor", version: "1.0.0" })
+    onTestFinished(() => client.close())
+    await client.connect(new StdioClientTransport({ command: process.execPath, args }))
+
+    expect(await client.callTool({ name: "desk_wait", arguments: { message: "Stay" } })).toMatchObject({
+      isError: true,
+      content: [{ text: expect.stringContaining("timed out after 100ms") }]
+    })
+    expect((await client.listTools()).tools).toHaveLength(3)
+  })
+
   it("ends when stdin does", async () => {
     const { child, ended } = await start("mcp", (await desk()).address)
     child.stdin.end()

@@ -6,7 +6,7 @@ import { promisify } from "node:util"
 import { Effect, Exit, Schema, Scope } from "effect"
 import { Agent, AgentEvent, AgentServer, Call, Tool } from "effect-troupe"
 import { expect, it, onTestFinished, vi } from "vitest"
-import { run, type RunFlags } from "../../src/cli/commands/run.ts"
+import { type Options, run } from "../../src/cli/commands/run.ts"
 import { bundle, root } from "../bundle.ts"
 import { launch } from "../launch.ts"
 import { hangs, type Script, startStandIn } from "../stand-ins/index.ts"
@@ -136,7 +136,7 @@ it.each<[Array<string>, Script, RegExp]>([
   expect(await ended).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(line) })
 })
 
-it.each<[Partial<RunFlags>, string]>([
+it.each<[Partial<Options>, string]>([
   [{ task: " " }, "The task is empty"],
   [{ model: "gpt" }, '--model takes openai:<id>, openai-chat:<id> or anthropic:<id>, not "gpt"'],
   [{ model: "anthropic:m" }, "There is no key for anthropic:m; set ANTHROPIC_API_KEY"],

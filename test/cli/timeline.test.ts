@@ -50,6 +50,12 @@ it("gives a model step the results it read and the calls it made", () => {
   ])
 })
 
+it("draws a wait for a person from the question to the answer", () => {
+  const [at, until] = events.filter(({ _tag }) => _tag.startsWith("Input")).map((event) => event.at)
+
+  expect(whole.rows.find(({ label }) => label === "roll_back")?.marks[0]).toMatchObject({ at, until, answer: true })
+})
+
 it.each([
   ["a byte-order mark", `\ufeff${lines}`],
   ["CRLF and blank lines", `\r\n${lines.replaceAll("\n", "\r\n \r\n")}`],

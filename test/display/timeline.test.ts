@@ -83,6 +83,13 @@ it("draws parallel calls side by side and later ones after, with retries, failur
   expect((await page.locator("#ticks span").allInnerTexts()).length).toBeGreaterThan(2)
 })
 
+it("says how a wait for a person ended", async () => {
+  const { details, row } = await open(run)
+  await row("roll_back").click()
+
+  expect(await details.innerText()).toMatch(/asked: .+ \(approved after [\d.]+ m?s\)/)
+})
+
 it("shows a call's input, output and usage on a click", async () => {
   const { row, details } = await open(run)
 

@@ -50,7 +50,7 @@ export const call = Effect.fnUntraced(function* (options: {
 }): Effect.fn.Return<void, unknown> {
   const timeout = yield* readTimeout(options.timeout)
   const input = yield* readInput(options.input ?? "{}")
-  const agent = yield* connect(options.source, options.headers, { freeForm: true, timeout })
+  const agent = yield* connect(options.source, { headers: options.headers, callTimeout: timeout, freeForm: true })
   const tool = findSkill(agent, options.skill)
   if (tool === undefined) return yield* noSuchSkill(agent, options.skill)
   // The call checks this too, but only once its progress is on the screen.

@@ -12,6 +12,7 @@ import { legalNames } from "../../tool/names.ts"
 import { connect } from "../agents.ts"
 import { print, printJson } from "../print.ts"
 import { oneLine } from "../text.ts"
+import { readTimeout } from "../timeout.ts"
 
 const routeProblems = ({ endpoint, protocol }: AgentCard): ReadonlyArray<string | false> => {
   const address = addressOf(endpoint) ?? protocol?.url ?? ""
@@ -77,9 +78,11 @@ const describe = (card: AgentCard, problems: ReadonlyArray<string>): ReadonlyArr
 export const card = Effect.fnUntraced(function* (options: {
   readonly source: string
   readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
   readonly json: boolean
 }): Effect.fn.Return<void, unknown> {
-  const agent = yield* connect(options.source, options.headers)
+  const cardTimeout = yield* readTimeout(options.timeout)
+  const agent = yield* connect(options.source, { headers: options.headers, cardTimeout })
   const problems = problemsOf(agent.card)
   yield* options.json ? printJson({ card: agent.card, problems }) : print(describe(agent.card, problems).join("\n"))
 })

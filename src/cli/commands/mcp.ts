@@ -3,14 +3,16 @@
  */
 import * as Effect from "effect/Effect"
 import * as Mcp from "../../providers/mcp/Mcp.ts"
-import * as Toolbox from "../../tool/Toolbox.ts"
-import { connectAll } from "../agents.ts"
+import { toolboxOf } from "../agents.ts"
+import { readTimeout } from "../timeout.ts"
 import { version } from "../version.ts"
 
 export const mcp = Effect.fnUntraced(function* (options: {
   readonly sources: ReadonlyArray<string>
   readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
 }): Effect.fn.Return<void, unknown> {
-  const toolbox = yield* Toolbox.make(yield* connectAll(options.sources, options.headers), { toolSearch: false })
+  const callTimeout = yield* readTimeout(options.timeout)
+  const toolbox = yield* toolboxOf(options.sources, { headers: options.headers, callTimeout })
   yield* Mcp.serveStdio(toolbox, { name: "troupe", version })
 })

@@ -13,7 +13,7 @@ import { printAnswer, printJson } from "../print.ts"
 import { inertJson } from "../text.ts"
 import { readTimeout } from "../timeout.ts"
 
-export interface RunFlags {
+export interface Options {
   readonly task: string
   readonly model: string
   readonly agents: ReadonlyArray<string>
@@ -57,16 +57,16 @@ const reworded = (error: unknown): unknown => {
 
 const instructions = "Carry out the user's task. Your tools are other agents: call those that help, then answer."
 
-export const run = (flags: RunFlags): Effect.Effect<void, unknown> =>
+export const run = (options: Options): Effect.Effect<void, unknown> =>
   Effect.gen(function* () {
-    const { events, json, task, tokenBudget } = flags
+    const { events, json, task, tokenBudget } = options
     if (task.trim() === "") return yield* new Mistake({ message: "The task is empty; say what to do, in quotes" })
     if (tokenBudget !== undefined && tokenBudget < 1) {
       return yield* new Mistake({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
     }
-    const timeout = yield* readTimeout(flags.timeout)
-    const model = yield* chooseModel(flags.model, flags.baseUrl)
-    const tools = yield* connectAll(flags.agents, flags.headers, { timeout })
+    const timeout = yield* readTimeout(options.timeout)
+    const model = yield* chooseModel(options.model, options.baseUrl)
+    const tools = yield* connectAll(options.agents, { headers: options.headers, callTimeout: timeout })
     const log = events === undefined ? undefined : yield* openLog(events)
 
     // A call to an agent with the caller's own id would be refused as a cycle.

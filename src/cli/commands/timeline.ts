@@ -22,7 +22,7 @@ export interface Options {
 const onDisk = <A>(what: string, mend: string, act: () => Promise<A>): Effect.Effect<A, Mistake> =>
   Effect.tryPromise({
     try: act,
-    catch: (error) => new Mistake({ message: `Cannot ${what}: ${fileFault(error)}. ${mend}` })
+    catch: (error) => new Mistake({ message: `Cannot ${what}: ${fileFault(error)}; ${mend}` })
   })
 
 /** True also through a link, or another spelling of the path. */
@@ -31,7 +31,7 @@ const isSameFile = (first: string, second: string): Effect.Effect<boolean> =>
     Effect.match({ onFailure: () => false, onSuccess: ([a, b]) => a.isFile() && a.dev === b.dev && a.ino === b.ino })
   )
 
-const whereFrom = "Give a file that troupe run --events wrote, with one JSON event a line."
+const whereFrom = "give a file that troupe run --events wrote, with one JSON event a line"
 
 export const timeline: (options: Options) => Effect.Effect<void, Mistake> = Effect.fnUntraced(function* ({
   file,
@@ -39,13 +39,13 @@ export const timeline: (options: Options) => Effect.Effect<void, Mistake> = Effe
   json
 }: Options) {
   const { events, notices } = readEvents(yield* onDisk(`read ${file}`, whereFrom, () => readFile(file).then(decode)))
-  if (events.length === 0) return yield* new Mistake({ message: `${file} holds no events. ${whereFrom}` })
+  if (events.length === 0) return yield* new Mistake({ message: `${file} holds no events; ${whereFrom}` })
   if (yield* isSameFile(file, output))
-    return yield* new Mistake({ message: `The page would replace the events in ${file}. Give -o another file.` })
+    return yield* new Mistake({ message: `The page would replace the events in ${file}; give -o another file` })
 
   const rows = rowsOf(events)
   const html = page({ title: basename(file), notices, rows })
-  yield* onDisk(`write ${output}`, "Give -o a file in a folder that you can write to.", () => writeFile(output, html))
+  yield* onDisk(`write ${output}`, "give -o a file in a folder that you can write to", () => writeFile(output, html))
 
   if (json) return yield* Console.log(inertJson({ output, events: events.length, calls: rows.length, notices }))
   for (const notice of notices) yield* Console.error(notice)

@@ -3,9 +3,9 @@
  */
 import * as Effect from "effect/Effect"
 import { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "../../tool/formats.ts"
-import * as Toolbox from "../../tool/Toolbox.ts"
-import { connectAll } from "../agents.ts"
+import { toolboxOf } from "../agents.ts"
 import { printJson } from "../print.ts"
+import { readTimeout } from "../timeout.ts"
 
 const formats = { openai: toOpenAITools, responses: toOpenAIResponsesTools, anthropic: toAnthropicTools }
 
@@ -14,8 +14,10 @@ export const tools = Effect.fnUntraced(function* (options: {
   readonly format: keyof typeof formats
   readonly strict: boolean
   readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
   readonly json: boolean
 }): Effect.fn.Return<void, unknown> {
-  const toolbox = yield* Toolbox.make(yield* connectAll(options.sources, options.headers), { toolSearch: false })
+  const cardTimeout = yield* readTimeout(options.timeout)
+  const toolbox = yield* toolboxOf(options.sources, { headers: options.headers, cardTimeout })
   yield* printJson(formats[options.format](toolbox.tools, options), options.json ? undefined : 2)
 })

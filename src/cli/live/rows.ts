@@ -3,7 +3,7 @@ import { displayWidth } from "effect/cli/CliOutput"
 import { type CallTree, isOpen, type Node } from "../callTree.ts"
 import { oneLine } from "../text.ts"
 
-export interface Viewport {
+interface Viewport {
   readonly columns: number
   readonly rows: number
   readonly colour: boolean

@@ -5,7 +5,7 @@ import type { CallTree, Node } from "../callTree.ts"
 import { oneLine } from "../text.ts"
 import { cost, toRows } from "./rows.ts"
 
-export interface View {
+interface View {
   readonly report: (event: AgentEvent, node: Node) => void
   readonly draw: (now: number) => void
   /** Makes way for other output. The next `draw` goes below that. */

@@ -42,7 +42,7 @@ export const page = (timeline: Timeline): string => `<!doctype html>
 <footer>
   <span class="legend">
     <span class="agent"><i></i>agent</span><span class="model"><i></i>model</span><span class="tool"><i></i>tool</span>
-    <span class="failed"><i></i>failed</span><span><i class="retry"></i>retry</span><span><i class="wait"></i>asked a person, until the next event</span>
+    <span class="failed"><i></i>failed</span><span><i class="retry"></i>retry</span><span><i class="wait"></i>waited for a person</span>
   </span>
   <span><kbd>↑ ↓</kbd> move <kbd>← →</kbd> fold <kbd>Enter</kbd> details <kbd>Esc</kbd> back <kbd>n</kbd> next problem <kbd>z</kbd> zoom</span>
 </footer>

@@ -110,11 +110,12 @@ const layOut = () => {
   list.style.height = shown.length * rowHeight + "px"
 }
 
-// No event tells of an answer, so a wait includes any work up to the next event of its call.
+const outcome = ({ answer }) =>
+  answer === true ? "approved" : answer === false ? "denied" : typeof answer === "string" ? "answered " + JSON.stringify(answer) : "no answer"
 const describe = (mark, row) =>
   "+" + duration(mark.at - row.start) + " " +
   (mark.kind === "wait" ? "asked" : mark.kind) + ": " + mark.text +
-  (mark.until === undefined ? "" : " (next event " + duration(mark.until - mark.at) + " later)")
+  (mark.until === undefined ? "" : " (" + outcome(mark) + " after " + duration(mark.until - mark.at) + ")")
 
 const drawDetails = () => {
   const row = rows[selected]
