@@ -5,7 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { ModelError } from "../call/ModelError.ts"
 import { describeThrown } from "../call/ToolError.ts"
 
-type Reason = ModelError["reason"]["_tag"]
+export type Reason = ModelError["reason"]["_tag"]
 
 const field = (holder: unknown, key: string): unknown => (Predicate.hasProperty(holder, key) ? holder[key] : undefined)
 
@@ -27,27 +27,40 @@ const retryAfter = (thrown: unknown, now: number): number | undefined => {
   return wait === undefined ? undefined : Math.max(0, wait)
 }
 
-/** An error in a stream has no status, so the provider's own codes and words come first. */
+const codeKeys = ["code", "type", "name", "errorCode", "error_code"]
+
+/** What the status leaves open, and all of an error in a stream, which has none, is read from the codes and words. */
 const reasonOf = (status: number | undefined, words: string): Reason => {
-  if (status === 402 || /insufficient_quota|billing_(error|hard_limit)|credit balance/i.test(words))
+  const says = (pattern: RegExp): boolean => pattern.test(words)
+  if (status === 402 || says(/insufficient_quota|billing_(error|hard_limit)|spend_limit_reached|credit balance/i))
     return "QuotaExhausted"
-  if (status === 429 || /rate_limit/.test(words)) return "RateLimited"
-  if (status === 413 || /context[_ ](length|window|size)|prompt is too long|request_too_large/i.test(words))
+  // A refused request may quote a tool's name or a user's text, which must not make it look like one that can pass.
+  const isRefused = status !== undefined && status >= 400 && status < 500 && ![408, 409, 429].includes(status)
+  if (status === 429 || (!isRefused && says(/rate_limit/))) return "RateLimited"
+  if (status === 413 || says(/context[_ ](length|window|size)|prompt is too long|request_too_large/i))
     return "ContextOverflow"
-  if (
-    status === 401 ||
-    status === 403 ||
-    /invalid_api_key|(authentication|permission)_error|resolve authentication method/.test(words)
-  )
+  if (status === 401 || status === 403 || says(/invalid_(api_key|grant)|(authentication|permission)_error/))
     return "Unauthenticated"
-  if (status === 529 || /overloaded/i.test(words)) return "Overloaded"
-  if (status !== undefined) return status >= 500 || status === 408 || status === 409 ? "Unavailable" : "InvalidRequest"
-  if (/invalid_(request|prompt)/.test(words)) return "InvalidRequest"
-  if (/terminated|(end of|in) JSON|premature close|UND_ERR_SOCKET/i.test(words)) return "Incomplete"
-  return /server_error|api_error|timeout|timed out|connection error|fetch failed|\bECONN/i.test(words)
-    ? "Unavailable"
-    : "Failed"
+  if (isRefused) return "InvalidRequest"
+  if (status === 529 || says(/overloaded/i)) return "Overloaded"
+  if (status !== undefined) return status >= 400 ? "Unavailable" : "InvalidRequest"
+  if (says(/\b(CredentialsError|SubjectTokenProviderError|OPENAI_API_KEY)\b|resolve authentication method/))
+    return "Unauthenticated"
+  if (says(/invalid_(request|prompt)|not_found_error/)) return "InvalidRequest"
+  if (says(/terminated|(end of|in) JSON|premature close|UND_ERR_SOCKET/i)) return "Incomplete"
+  if (says(/(server|api|conflict)_error|RetryableError|timeout|timed out|connection error|fetch failed|\bECONN/i))
+    return "Unavailable"
+  // The codes of OpenAI's failed responses, such as `invalid_image` and `bio_policy`.
+  return says(/_image|image_|_policy|residency_mismatch/) ? "InvalidRequest" : "Failed"
 }
+
+/** The finish reasons with which a provider, or a server that imitates one, disowns a reply. */
+export const failedEndings: ReadonlyMap<string | undefined, Reason> = new Map([
+  ["error", "Unavailable"],
+  ["insufficient_system_resource", "Overloaded"],
+  ["abort", "Incomplete"],
+  ["schema_enforcement_failed", "Incomplete"]
+])
 
 export const toModelError = (model: string, thrown: unknown, now: number): ModelError => {
   if (thrown instanceof ModelError) return thrown
@@ -57,9 +70,14 @@ export const toModelError = (model: string, thrown: unknown, now: number): Model
   // The SDKs parse the half event that a cut stream ends with.
   if (thrown instanceof SyntaxError) return ModelError.of("Incomplete", { model, detail, cause: thrown })
   const holders = [thrown, body, field(body, "error"), field(thrown, "cause")]
-  const codes = holders.flatMap((holder) => [field(holder, "code"), field(holder, "type")]).filter(Predicate.isString)
+  const codes = holders.flatMap((holder) => codeKeys.map((key) => field(holder, key)))
   // Anthropic's SDK says only in the cause that a connection broke in the middle of a reply.
-  const words = [...codes, detail, field(field(thrown, "cause"), "message")].filter(Predicate.isString)
+  const words = [
+    ...codes,
+    field(field(thrown, "constructor"), "name"),
+    detail,
+    field(field(thrown, "cause"), "message")
+  ].filter(Predicate.isString)
   const reason = reasonOf(Predicate.isNumber(status) ? status : undefined, words.join(" "))
   return ModelError.of(reason, { model, detail, retryAfter: retryAfter(thrown, now), cause: thrown })
 }

@@ -1,7 +1,9 @@
-import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { Message } from "../message/Message.ts"
+import { digestOf } from "./json.ts"
+
+export type Assistant = Extract<Message, { role: "assistant" }>
 
 /** One adapter's share of a message's `providerData`. Each keeps its own under its own key, and ignores the rest. */
 export const dataFor = (adapter: string, message: Message): Schema.Json | undefined =>
@@ -24,9 +26,7 @@ export const withLegalCalls = (messages: ReadonlyArray<Message>): Array<Message>
       return { ...message, toolCallId: open.shift() ?? message.toolCallId, name: legalName(message.name) }
     const toolCalls = message.toolCalls.map((call, index) => {
       const isFine = /^[\w-]{1,40}$/.test(call.id) && !taken.has(call.id)
-      const id = isFine
-        ? call.id
-        : `call_${createHash("sha256").update(`${position} ${index} ${call.id}`).digest("hex").slice(0, 24)}`
+      const id = isFine ? call.id : `call_${digestOf([position, index, call.id]).slice(0, 24)}`
       taken.add(id)
       return { ...call, id, name: legalName(call.name) }
     })

@@ -1,30 +1,9 @@
 import { Effect, Schema } from "effect"
 import { Agent, Conversation, type Message, Model, Tool } from "effect-troupe"
-import { AnthropicModel } from "effect-troupe/anthropic"
-import { LangChainModel } from "effect-troupe/langchain"
-import { OpenAiModel } from "effect-troupe/openai"
-import { describe, expect, it, onTestFinished } from "vitest"
-import { anthropicClient, openaiClient } from "../stand-ins/clients.ts"
-import { type Answer, insufficientQuota, type Script, type StandIn, startStandIn } from "../stand-ins/index.ts"
-import { chatOpenAi, effectAiModel } from "./bridged.ts"
+import { describe, expect, it } from "vitest"
+import { type Answer, insufficientQuota, type Script, type StandIn } from "../stand-ins/index.ts"
+import { adapters, serve } from "./adapters.ts"
 import { picture } from "./bridgedContract.ts"
-
-type Adapt = (standIn: StandIn) => Model.Model
-
-const adapters: Array<[string, Adapt]> = [
-  ["OpenAI Responses", (at) => OpenAiModel.make({ model: "gpt-6-sol", client: openaiClient(at) })],
-  ["OpenAI Chat", (at) => OpenAiModel.make({ model: "gpt-4o", api: "chat", client: openaiClient(at) })],
-  ["Anthropic", (at) => AnthropicModel.make({ model: "claude-opus-5-6", client: anthropicClient(at) })],
-  ["LangChain Chat", (at) => LangChainModel.make(chatOpenAi(at))],
-  ["LangChain Responses", (at) => LangChainModel.make(chatOpenAi(at, { model: "gpt-6-sol", useResponsesApi: true }))],
-  ["effect/ai", (at) => effectAiModel(at)]
-]
-
-const serve = async (script: Script) => {
-  const standIn = await startStandIn({ script })
-  onTestFinished(() => standIn.close())
-  return standIn
-}
 
 const scout = (model: Model.Model, visited: Array<string> = []) => {
   const look = Tool.fromPromise("look", {

@@ -5,10 +5,11 @@ import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
 import { toCount } from "../../call/limits.ts"
 import { ModelError } from "../../call/ModelError.ts"
-import { describeThrown } from "../../call/ToolError.ts"
 import type { Patience } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { readChunks } from "../chunks.ts"
+import { withClient } from "../client.ts"
+import { failedEndings } from "../failure.ts"
 import { requirePeer } from "../peer.ts"
 import { toMessages, withCacheMarkers } from "./messages.ts"
 import { makePreamble } from "./preamble.ts"
@@ -16,19 +17,23 @@ import { toReply } from "./reply.ts"
 import { toContent } from "./thinking.ts"
 import { Turn } from "./turn.ts"
 
+interface Client {
+  readonly messages: Pick<Anthropic["messages"], "create">
+}
+
 /** Which model to ask, and how. */
 export interface Options extends Patience {
   /** The model's id, such as `"claude-sonnet-5-6"`. */
   readonly model: Anthropic.Model
   /** Its own retries are turned off for each request. Default: `new Anthropic()`, made on first use. */
-  readonly client?: { readonly messages: Pick<Anthropic["messages"], "create"> } | undefined
+  readonly client?: Client | undefined
   /** The most tokens that one reply may have, thinking included. Default: 32,000. */
   readonly maxTokens?: number | undefined
   /** Has the API hold calls to their schemas. A tool that cannot be strict goes without, with a warning. Default: off. */
   readonly strict?: boolean | undefined
   /** Marks the tools, the instructions and the history for the prompt cache. Default: on. */
   readonly cache?: boolean | undefined
-  /** More fields for every request, such as `thinking`. */
+  /** More fields for every request, such as `thinking`. Default: none. */
   readonly params?:
     | Omit<
         Anthropic.MessageCreateParamsStreaming,
@@ -38,6 +43,8 @@ export interface Options extends Patience {
 }
 
 const maxPauses = 8
+
+const makeClient = (): Client => new (requirePeer<{ default: typeof Anthropic }>("@anthropic-ai/sdk").default)()
 
 /**
  * Makes a model that streams its replies. Its thinking is kept in `providerData.anthropic` and sent back for as long as
@@ -49,14 +56,7 @@ export const make = (options: Options): Model.Model => {
   toCount("maxTokens", maxTokens, 1)
   const preambleOf = makePreamble({ cache, strict })
 
-  let client = options.client
-  const connect = Effect.try({
-    try: () => (client ??= new (requirePeer<{ default: typeof Anthropic }>("@anthropic-ai/sdk").default)()),
-    catch: (cause) => ModelError.of("Failed", { model, detail: describeThrown(cause), cause })
-  })
-
-  const generate = Effect.fnUntraced(function* (request: Model.Request) {
-    const api = (yield* connect).messages
+  const ask = Effect.fnUntraced(function* (client: Client, request: Model.Request) {
     const { digest, format, system, tools } = preambleOf(request)
     const history = toMessages(request.messages, `${model} ${digest}`)
     const messages = cache ? withCacheMarkers(history.messages) : [...history.messages]
@@ -80,12 +80,12 @@ export const make = (options: Options): Model.Model => {
       yield* readChunks(
         model,
         request,
-        (signal) => api.create(body, { signal, maxRetries: 0 }),
+        (signal) => client.messages.create(body, { signal, maxRetries: 0 }),
         (event) => turn.read(event)
       )
       if (!turn.hasEnded) return yield* ModelError.of("Incomplete", { model, detail: "no message_stop event came" })
-      if (turn.stopReason === "schema_enforcement_failed")
-        return yield* ModelError.of("Incomplete", { model, detail: "the API could not hold it to its schema" })
+      const failure = failedEndings.get(turn.stopReason)
+      if (failure) return yield* ModelError.of(failure, { model, detail: `it finished with "${turn.stopReason}"` })
       if (turn.stopReason !== "pause_turn") return toReply(paused, turn, history.prefix)
       paused.push(turn)
       const content = toContent(turn.content, [])
@@ -94,5 +94,6 @@ export const make = (options: Options): Model.Model => {
     return yield* ModelError.of("Incomplete", { model, detail: `it paused more than ${maxPauses} times` })
   })
 
+  const generate = withClient(options, makeClient, ask)
   return Model.make({ name: model, provider: "anthropic", generate, maxRetries, idleTimeout })
 }

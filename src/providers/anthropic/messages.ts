@@ -8,7 +8,7 @@ import { withLegalCalls } from "../history.ts"
 import { cacheMarker, callBlock, partBlocks, resultBlock, textBlocks } from "./blocks.ts"
 import { replay } from "./thinking.ts"
 
-export interface WireMessage {
+interface WireMessage {
   readonly role: "user" | "assistant"
   readonly content: Array<Anthropic.ContentBlockParam>
 }

@@ -1,24 +1,22 @@
 /**
  * What comes before the messages, and stays the same for a whole run: the tools, the system text and the output format.
  */
-import { createHash } from "node:crypto"
 import type Anthropic from "@anthropic-ai/sdk"
 import * as Result from "effect/Result"
 import type { Request } from "../../model/definition.ts"
 import { type JsonSchema, memoize } from "../../schema/json.ts"
 import { anthropicStrict, portable, type StrictSchema } from "../../schema/portable.ts"
 import { toAnthropicTools } from "../../tool/formats.ts"
+import { digestOf } from "../json.ts"
 import { cacheMarker, textBlocks } from "./blocks.ts"
 
-export interface Preamble {
+interface Preamble {
   readonly tools: Array<Anthropic.Tool>
   readonly system: Array<Anthropic.TextBlockParam> | undefined
   readonly format: Anthropic.JSONOutputFormat | undefined
   /** Changes when the tools or the system text do. */
   readonly digest: string
 }
-
-const digestOf = (value: unknown): string => createHash("sha256").update(JSON.stringify(value)).digest("base64url")
 
 const strictOf = memoize(anthropicStrict)
 

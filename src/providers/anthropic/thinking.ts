@@ -4,8 +4,8 @@
 import type Anthropic from "@anthropic-ai/sdk"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { type Message, toText } from "../../message/Message.ts"
-import { dataFor } from "../history.ts"
+import { toText } from "../../message/Message.ts"
+import { type Assistant, dataFor } from "../history.ts"
 import { callBlock, textBlocks } from "./blocks.ts"
 
 /** A block of a reply. A call only holds its place, since the message has the rest. */
@@ -50,7 +50,7 @@ export const toContent = (
 
 /** A message as it was first sent, unless its signatures no longer hold because it, or what came before it, has changed. */
 export const replay = (
-  message: Message & { role: "assistant" },
+  message: Assistant,
   prefix: () => string
 ): Array<Array<Anthropic.ContentBlockParam>> | undefined => {
   const data = dataFor("anthropic", message)

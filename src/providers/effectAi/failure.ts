@@ -1,8 +1,6 @@
 import * as AiError from "effect/ai/AiError"
 import { ModelError } from "../../call/ModelError.ts"
-import { toModelError } from "../failure.ts"
-
-type Reason = ModelError["reason"]["_tag"]
+import { type Reason, toModelError } from "../failure.ts"
 
 const reasons: Partial<Record<AiError.AiErrorReason["_tag"], Reason>> = {
   RateLimitError: "RateLimited",

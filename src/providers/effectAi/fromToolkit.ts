@@ -74,7 +74,10 @@ const bridge = (tool: Bridgeable): Tool.Tool<unknown> => {
 export const fromToolkit = <Tools extends Record<string, Bridgeable>>(
   id: string,
   toolkit: Toolkit.Toolkit<Tools>,
-  options: { readonly description: string }
+  options: {
+    /** What the module is for. */
+    readonly description: string
+  }
 ): Tool.Module<Requirements<Tools>> => {
   const tools = Object.values(toolkit.tools)
   const elsewhere = tools.filter((tool) => !hasHandler(tool)).map(({ name }) => `"${name}"`)

@@ -6,6 +6,8 @@ import * as Stream from "effect/Stream"
 import { ModelError } from "../../call/ModelError.ts"
 import type { Patience, Request } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
+import { memoize } from "../../schema/json.ts"
+import { makeReplay } from "../replay.ts"
 import { fromAiError } from "./failure.ts"
 import { toPrompt } from "./prompt.ts"
 import { makeDraft } from "./reply.ts"
@@ -13,33 +15,33 @@ import { toAiTools } from "./toToolkit.ts"
 
 type Declared = Toolkit.WithHandler<ReturnType<typeof toAiTools>>
 
-const toolkits = new WeakMap<Request["tools"], Declared>()
+const toolkitOf = memoize((tools: Request["tools"]): Declared => ({
+  tools: toAiTools(tools),
+  handle: (name) => Effect.die(new Error(`The LanguageModel tried to run "${name}", though tool resolution is off`))
+}))
 
-const toolkitOf = (tools: Request["tools"]): Declared => {
-  const toolkit = toolkits.get(tools) ?? {
-    tools: toAiTools(tools),
-    handle: (name) => Effect.die(new Error(`The LanguageModel tried to run "${name}", though tool resolution is off`))
-  }
-  toolkits.set(tools, toolkit)
-  return toolkit
+interface Options extends Patience {
+  /** The key of its tokens in `usage.byModel`. Default: `"effect/ai"`. */
+  readonly name?: string | undefined
+  /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */
+  readonly provider?: string | undefined
 }
 
 /**
- * The `LanguageModel` in scope as a `Model`. Its `name`, the key in `usage.byModel`, defaults to `"effect/ai"`.
- * `streamText` takes no response format, so an `outputSchema` is stated in the instructions.
+ * The `LanguageModel` in scope as a `Model`. `streamText` takes no response format, so an `outputSchema` is stated in
+ * the instructions.
  */
-export const model = (
-  options: Patience & Pick<Model.Model, "provider"> & { readonly name?: string | undefined } = {}
-): Model.Model<LanguageModel.LanguageModel> => {
+export const model = (options: Options = {}): Model.Model<LanguageModel.LanguageModel> => {
   const { idleTimeout, maxRetries, name = "effect/ai", provider } = options
 
   const generate = Effect.fnUntraced(function* (request: Request) {
-    const draft = makeDraft()
+    const replay = makeReplay("effectAi", name, request)
+    const draft = makeDraft(replay.keep)
     const fail = (error: unknown): Effect.Effect<never, ModelError> =>
       Effect.flatMap(Clock.currentTimeMillis, (now) => fromAiError(name, error, now))
 
     yield* LanguageModel.streamText({
-      prompt: toPrompt(request),
+      prompt: toPrompt(replay),
       toolkit: toolkitOf(request.tools),
       toolChoice: request.toolChoice,
       disableToolCallResolution: true,

@@ -1,22 +1,23 @@
 import * as Prompt from "effect/ai/Prompt"
 import * as Schema from "effect/Schema"
 import { type Message, toText } from "../../message/Message.ts"
-import type { Request } from "../../model/definition.ts"
-import { dataFor } from "../history.ts"
-import { argumentsOf, instructionsOf, neutralHistory } from "../neutral.ts"
+import type { Assistant } from "../history.ts"
+import { argumentsOf } from "../neutral.ts"
+import type { Replay } from "../replay.ts"
 import { toModelOutput } from "./parts.ts"
 
 /** A past reply's parts in order, with their providers' metadata. Only reasoning keeps its text here. */
-const isPieces = Schema.is(
-  Schema.Array(
-    Schema.Struct({ type: Schema.String, text: Schema.String, options: Schema.Record(Schema.String, Schema.Json) })
-  )
+const hasPieces = Schema.is(
+  Schema.Struct({
+    pieces: Schema.Array(
+      Schema.Struct({ type: Schema.String, text: Schema.String, options: Schema.Record(Schema.String, Schema.Json) })
+    )
+  })
 )
 
-const assistantParts = (message: Message & { readonly role: "assistant" }): Array<Prompt.AssistantMessagePart> => {
-  const data = dataFor("effectAi", message)
+const assistantParts = (message: Assistant, kept: unknown): Array<Prompt.AssistantMessagePart> => {
   const ofType = (type: string): ReadonlyArray<{ text: string; options: Prompt.ProviderOptions }> =>
-    isPieces(data) ? data.filter((piece) => piece.type === type) : []
+    hasPieces(kept) ? kept.pieces.filter((piece) => piece.type === type) : []
   const calls = ofType("tool-call")
   return [
     ...ofType("reasoning").map(({ options, text }) => Prompt.reasoningPart({ text, options })),
@@ -33,12 +34,12 @@ const assistantParts = (message: Message & { readonly role: "assistant" }): Arra
   ]
 }
 
-const toMessage = (message: Message): Prompt.Message => {
+const toMessage = (message: Message, kept: unknown): Prompt.Message => {
   switch (message.role) {
     case "user":
       return Prompt.userMessage({ content: message.parts.map(toModelOutput) })
     case "assistant":
-      return Prompt.assistantMessage({ content: assistantParts(message) })
+      return Prompt.assistantMessage({ content: assistantParts(message, kept) })
     case "tool": {
       const { isError: isFailure, name, toolCallId: id } = message
       const result = toText(message.parts)
@@ -51,8 +52,7 @@ const toMessage = (message: Message): Prompt.Message => {
   }
 }
 
-export const toPrompt = (request: Request): Prompt.Prompt => {
-  const content = instructionsOf(request)
-  const history = neutralHistory(request.messages).map(toMessage)
-  return Prompt.fromMessages(content === "" ? history : [Prompt.systemMessage({ content }), ...history])
+export const toPrompt = ({ history, instructions: content }: Replay): Prompt.Prompt => {
+  const messages = history.map(({ kept, message }) => toMessage(message, kept))
+  return Prompt.fromMessages(content === "" ? messages : [Prompt.systemMessage({ content }), ...messages])
 }

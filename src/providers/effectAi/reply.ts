@@ -5,7 +5,7 @@ import * as AiError from "effect/ai/AiError"
 import type * as Response from "effect/ai/Response"
 import * as Predicate from "effect/Predicate"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
-import { toJson } from "../../tool/result.ts"
+import type { Replay } from "../replay.ts"
 
 interface Draft {
   readonly add: (part: Response.AnyPart) => Delta
@@ -26,6 +26,7 @@ interface Piece {
 
 const stopReasons: Partial<Record<Response.FinishReason, StopReason>> = {
   length: "length",
+  pause: "length",
   "content-filter": "refusal"
 }
 
@@ -43,14 +44,12 @@ const usageOf = ({ inputTokens, outputTokens }: Response.Usage): Reply["usage"] 
       }
 
 /** What `toPrompt` needs to replay the reply. The text and the calls themselves are in the message. */
-const providerDataOf = (pieces: ReadonlyArray<Piece>): Reply["providerData"] =>
+const keptOf = (pieces: ReadonlyArray<Piece>): object | undefined =>
   pieces.some(({ options, type }) => type === "reasoning" || Object.keys(options).length > 0)
-    ? toJson({
-        effectAi: pieces.map(({ options, text, type }) => ({ type, options, text: type === "reasoning" ? text : "" }))
-      })
+    ? { pieces: pieces.map(({ options, text, type }) => ({ type, options, text: type === "reasoning" ? text : "" })) }
     : undefined
 
-export const makeDraft = (): Draft => {
+export const makeDraft = (keep: Replay["keep"]): Draft => {
   const pieces: Array<Piece> = []
   /** The latest piece of each type and id. */
   const open = new Map<string, Piece>()
@@ -107,14 +106,15 @@ export const makeDraft = (): Draft => {
       (isMistaken = AiError.isAiError(error) && mistakes.has(error.reason._tag) && ofType("tool-call").length > 0),
     reply: () => {
       if (finish === undefined ? !isMistaken : finish.reason === "error") return undefined
+      const said = ofType("text").reduce((all, { text }) => all + text, "")
+      const toolCalls = ofType("tool-call").map(({ id, name, text }) => ({ id, name, arguments: text }))
+      const kept = keptOf(pieces)
       return {
-        text: ofType("text")
-          .map(({ text }) => text)
-          .join(""),
-        toolCalls: ofType("tool-call").map(({ id, name, text }) => ({ id, name, arguments: text })),
+        text: said,
+        toolCalls,
         stopReason: finish && stopReasons[finish.reason],
         usage: finish && usageOf(finish.usage),
-        providerData: providerDataOf(pieces)
+        providerData: kept && keep(said, toolCalls, kept)
       }
     }
   }

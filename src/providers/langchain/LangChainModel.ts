@@ -7,9 +7,11 @@ import * as Predicate from "effect/Predicate"
 import { ModelError } from "../../call/ModelError.ts"
 import type { Patience, Request } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
+import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../chunks.ts"
 import { requirePeer } from "../peer.ts"
+import { makeReplay } from "../replay.ts"
 import { type Classes, toMessages } from "./messages.ts"
 import { makeDraft } from "./reply.ts"
 
@@ -47,21 +49,16 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
   const type = model["_llmType"]()
   const id = Predicate.hasProperty(model, "model") && Predicate.isString(model.model) ? model.model : type
   const name = options.name ?? id
-  const origin = `${type}/${id}`
 
-  const bound = new WeakMap<Request["tools"], Streamer>()
-  const withTools = (tools: Request["tools"]): Streamer => {
-    if (tools.length === 0) return model
-    const streamer = bound.get(tools) ?? model.bindTools?.(toOpenAITools(tools), lenient)
-    if (streamer === undefined) {
-      throw ModelError.of("InvalidRequest", { detail: "the agent has tools, and this chat model has no bindTools" })
-    }
-    bound.set(tools, streamer)
-    return streamer
-  }
+  const withTools = memoize((tools: Request["tools"]): Streamer => {
+    const streamer = tools.length === 0 ? model : model.bindTools?.(toOpenAITools(tools), lenient)
+    if (streamer !== undefined) return streamer
+    throw ModelError.of("InvalidRequest", { detail: "the agent has tools, and this chat model has no bindTools" })
+  })
 
   const generate = Effect.fnUntraced(function* (request: Request) {
-    const draft = makeDraft(classes, origin)
+    const replay = makeReplay("langchain", `${type}/${id}`, request)
+    const draft = makeDraft(classes, replay.keep)
     const open = (signal: AbortSignal): ReturnType<Streamer["stream"]> => {
       const isLast = request.toolChoice === "none"
       const tools = isLast && dropsToolChoice(model) ? [] : request.tools
@@ -71,10 +68,11 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
         outputVersion: "v0" as const,
         ...(isLast && tools.length > 0 && { tool_choice: "none" })
       }
-      return withTools(tools).stream(toMessages(classes, origin, request), callOptions)
+      return withTools(tools).stream(toMessages({ classes, type }, replay), callOptions)
     }
     yield* readChunks(name, request, open, draft.add)
-    return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream gave no reason for its end" }))
+    const reply = draft.reply()
+    return reply instanceof ModelError ? yield* reply : reply
   })
   return Model.make({ name, provider: type, maxRetries, idleTimeout, generate })
 }

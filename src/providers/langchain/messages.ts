@@ -1,29 +1,37 @@
 import type * as Messages from "@langchain/core/messages"
 import { type Message, type Part, toText } from "../../message/Message.ts"
-import type { Request } from "../../model/definition.ts"
-import { argumentsOf, instructionsOf, neutralHistory } from "../neutral.ts"
-import { extrasOf } from "./extras.ts"
+import { argumentsOf } from "../neutral.ts"
+import type { Replay } from "../replay.ts"
+import { extrasIn } from "./extras.ts"
 
 export type Classes = typeof Messages
 
-/** These older block forms are the ones that most of LangChain's providers read. */
-const toBlock = (part: Part): Messages.ContentBlock => {
-  if (part.type !== "file") return { type: "text", text: toText([part]) }
-  const { base64, filename = "file.pdf", mediaType, url } = part
-  return mediaType.startsWith("image/")
-    ? { type: "image_url", image_url: { url: base64 === undefined ? url : `data:${mediaType};base64,${base64}` } }
-    : { type: "file", source_type: "base64", mime_type: mediaType, data: base64, metadata: { filename } }
+interface Target {
+  readonly classes: Classes
+  /** The chat model's `_llmType`. */
+  readonly type: string
 }
 
-const toMessage = (classes: Classes, origin: string, message: Message): Messages.BaseMessage => {
+/** The older block forms are those that most of LangChain's providers read. Its Anthropic sends such a file twice. */
+const toBlock = (part: Part, { type }: Target): Messages.ContentBlock => {
+  if (part.type !== "file") return { type: "text", text: toText([part]) }
+  const { base64, filename, mediaType, url } = part
+  if (mediaType.startsWith("image/"))
+    return { type: "image_url", image_url: { url: base64 === undefined ? url : `data:${mediaType};base64,${base64}` } }
+  const form = type === "anthropic" ? { mimeType: mediaType } : { source_type: "base64", mime_type: mediaType }
+  return { type: "file", ...form, data: base64, metadata: { filename } }
+}
+
+const toMessage = (target: Target, message: Message, kept: unknown): Messages.BaseMessage => {
+  const { classes } = target
   const text = toText(message.parts)
   switch (message.role) {
     case "user": {
       const hasFiles = message.parts.some(({ type }) => type === "file")
-      return new classes.HumanMessage({ content: hasFiles ? message.parts.map(toBlock) : text })
+      return new classes.HumanMessage({ content: hasFiles ? message.parts.map((part) => toBlock(part, target)) : text })
     }
     case "assistant": {
-      const extras = extrasOf(origin, message)
+      const extras = extrasIn(kept, message.toolCalls)
       return new classes.AIMessage({
         content: extras?.content ? [...extras.content] : text,
         tool_calls: message.toolCalls.map((call) => ({
@@ -45,8 +53,7 @@ const toMessage = (classes: Classes, origin: string, message: Message): Messages
   }
 }
 
-export const toMessages = (classes: Classes, origin: string, request: Request): Array<Messages.BaseMessage> => {
-  const instructions = instructionsOf(request)
-  const history = neutralHistory(request.messages).map((message) => toMessage(classes, origin, message))
-  return instructions === "" ? history : [new classes.SystemMessage(instructions), ...history]
+export const toMessages = (target: Target, { history, instructions }: Replay): Array<Messages.BaseMessage> => {
+  const messages = history.map(({ kept, message }) => toMessage(target, message, kept))
+  return instructions === "" ? messages : [new target.classes.SystemMessage(instructions), ...messages]
 }

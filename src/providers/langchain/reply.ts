@@ -3,15 +3,18 @@
  */
 import type { AIMessageChunk, ToolCallChunk, UsageMetadata } from "@langchain/core/messages"
 import * as Predicate from "effect/Predicate"
+import { ModelError } from "../../call/ModelError.ts"
 import type { ToolCall } from "../../message/Message.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
-import { toProviderData } from "./extras.ts"
+import { failedEndings } from "../failure.ts"
+import type { Replay } from "../replay.ts"
+import { toExtras } from "./extras.ts"
 import type { Classes } from "./messages.ts"
 
 interface Draft {
   readonly add: (chunk: AIMessageChunk) => ReadonlyArray<Delta>
-  /** Nothing, if the stream is known to have ended early. */
-  readonly reply: () => Reply | undefined
+  /** An error, if the stream is known to have ended early or its provider disowns it. */
+  readonly reply: () => Reply | ModelError
 }
 
 interface OpenCall {
@@ -34,15 +37,19 @@ const endKeys = [
 /** These always say why they stopped. Of the others, silence proves nothing. */
 const alwaysEnding = new Set<unknown>(["openai", "anthropic"])
 
-const endingOf = (metadata: Record<string, unknown>): string =>
-  [...endKeys.map((key) => metadata[key]), metadata.status === "completed" ? "stop" : undefined]
-    .filter(Predicate.isString)
-    .join(" ")
+const endingsOf = (metadata: Record<string, unknown>): Array<string> =>
+  [...endKeys.map((key) => metadata[key]), metadata.status === "completed" ? "stop" : undefined].filter(
+    Predicate.isString
+  )
 
-const stopReasonOf = (ending: string): StopReason | undefined => {
-  if (/refusal|content.filter|safety|prohibited|guardrail|schema_enforcement/i.test(ending)) return "refusal"
-  return /length|max_(output_)?tokens|context_window|incomplete/i.test(ending) ? "length" : undefined
+/** A paused turn is unfinished, and after a stop sequence a call may not be whole. */
+const stopReasonOf = (ending: string, hasCalls: boolean): StopReason | undefined => {
+  if (/refusal|content.filter|safety|prohibited|guardrail/i.test(ending)) return "refusal"
+  if (hasCalls && ending.includes("stop_sequence")) return "length"
+  return /length|max_(output_)?tokens|context_window|incomplete|pause/i.test(ending) ? "length" : undefined
 }
+
+const endedEarly = (): ModelError => ModelError.of("Incomplete", { detail: "the stream gave no reason for its end" })
 
 const reasoningOf = ({ additional_kwargs, content }: AIMessageChunk): string => {
   const inBlocks = typeof content === "string" ? [] : content.map((block) => block.reasoning ?? block.thinking)
@@ -81,7 +88,7 @@ const usageOf = (usage: UsageMetadata | undefined): Reply["usage"] =>
     reasoningTokens: usage.output_token_details?.reasoning
   }
 
-export const makeDraft = (classes: Classes, origin: string): Draft => {
+export const makeDraft = (classes: Classes, keep: Replay["keep"]): Draft => {
   const calls: Array<OpenCall> = []
   let whole: AIMessageChunk | undefined
   let isStreamed = false
@@ -100,18 +107,24 @@ export const makeDraft = (classes: Classes, origin: string): Draft => {
     },
 
     reply: () => {
-      if (whole === undefined) return undefined
+      if (whole === undefined) return endedEarly()
       const { additional_kwargs, response_metadata, usage_metadata } = whole
-      const ending = endingOf(response_metadata)
-      if (ending === "" && isStreamed && alwaysEnding.has(response_metadata.model_provider)) return undefined
+      const endings = endingsOf(response_metadata)
+      if (endings.length === 0 && isStreamed && alwaysEnding.has(response_metadata.model_provider)) return endedEarly()
+      for (const ending of endings) {
+        const failure = failedEndings.get(ending)
+        if (failure) return ModelError.of(failure, { detail: `it finished with "${ending}"` })
+      }
       const toolCalls = calls.map((call): ToolCall => ({ id: call.id, name: call.name, arguments: call.arguments }))
       const refusal = [additional_kwargs.refusal].find(Predicate.isString)
+      const said = text || (refusal ?? "")
+      const extras = toExtras(whole, toolCalls)
       return {
-        text: text || refusal,
+        text: said,
         toolCalls,
-        stopReason: refusal ? "refusal" : stopReasonOf(ending),
+        stopReason: refusal ? "refusal" : stopReasonOf(endings.join(" "), calls.length > 0),
         usage: usageOf(usage_metadata),
-        providerData: toProviderData(origin, whole, toolCalls)
+        providerData: extras && keep(said, toolCalls, extras)
       }
     }
   }

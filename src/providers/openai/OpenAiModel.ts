@@ -1,12 +1,10 @@
 /**
  * Models behind OpenAI's Responses and Chat Completions APIs, and the servers that imitate them.
  */
-import * as Effect from "effect/Effect"
 import type { OpenAI } from "openai"
-import { ModelError } from "../../call/ModelError.ts"
-import { describeThrown } from "../../call/ToolError.ts"
 import type { Patience } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
+import { withClient } from "../client.ts"
 import { requirePeer } from "../peer.ts"
 import { chat, type ChatClient, type ChatParams } from "./chat.ts"
 import { responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
@@ -32,33 +30,14 @@ interface ChatOptions extends SharedOptions {
   readonly api: "chat"
   /** An `OpenAI` or `AzureOpenAI`. Default: one made on first use, which reads `OPENAI_API_KEY`. */
   readonly client?: ChatClient | undefined
-  /** More fields for every request, such as `temperature`. */
+  /** More fields for every request, such as `temperature`. Default: none. */
   readonly params?: ChatParams | undefined
 }
 
 /** The options of `make`. `api` decides which `params` there are. */
 export type Options = ResponsesOptions | ChatOptions
 
-/** A failure is not kept, so a key that is set later is found. */
-const defaultClient = (model: string): Effect.Effect<OpenAI, ModelError> => {
-  let client: OpenAI | undefined
-  return Effect.try({
-    try: () => (client ??= new (requirePeer<{ OpenAI: typeof OpenAI }>("openai").OpenAI)()),
-    catch: (cause) => {
-      const detail = describeThrown(cause)
-      return ModelError.of(detail.includes("OPENAI_API_KEY") ? "Unauthenticated" : "Failed", { model, detail, cause })
-    }
-  })
-}
-
-const generateWith = <Client>(
-  options: { readonly model: string; readonly client?: Client | undefined },
-  fallback: Effect.Effect<NoInfer<Client>, ModelError>,
-  generate: (client: Client, request: Model.Request) => Effect.Effect<Model.Reply, ModelError>
-): Model.Model["generate"] => {
-  const client = options.client === undefined ? fallback : Effect.succeed(options.client)
-  return (request) => Effect.flatMap(client, (client) => generate(client, request))
-}
+const makeClient = (): OpenAI => new (requirePeer<{ OpenAI: typeof OpenAI }>("openai").OpenAI)()
 
 /**
  * Makes a model, with no I/O. It always streams, and it aborts its request when interrupted.
@@ -72,7 +51,7 @@ export const make = (options: Options): Model.Model => {
   }
   const generate =
     options.api === "chat"
-      ? generateWith<ChatClient>(options, defaultClient(model), chat(options))
-      : generateWith<ResponsesClient>(options, defaultClient(model), responses(options))
+      ? withClient(options, makeClient, chat(options))
+      : withClient(options, makeClient, responses(options))
   return Model.make({ name: model, provider: "openai", maxRetries, idleTimeout, generate })
 }

@@ -5,11 +5,14 @@ import * as Effect from "effect/Effect"
 import type { OpenAI } from "openai"
 import { ModelError } from "../../call/ModelError.ts"
 import type { Reply, Request, StopReason } from "../../model/definition.ts"
+import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../chunks.ts"
+import type { Ask } from "../client.ts"
+import { failedEndings } from "../failure.ts"
 import { type Draft, emptyDraft, fold } from "./chatDraft.ts"
 import { keep, toMessages } from "./chatMessages.ts"
-import { type Endpoint, once, openStream, outputFormat, type Settings } from "./request.ts"
+import { type Endpoint, openStream, outputFormat, type Settings } from "./request.ts"
 
 type Body = OpenAI.ChatCompletionCreateParamsStreaming
 
@@ -21,13 +24,6 @@ export type ChatParams = Omit<
   Body,
   "model" | "messages" | "tools" | "tool_choice" | "functions" | "function_call" | "stream" | "n"
 >
-
-/** The finish reasons with which compatible servers report a failure. */
-const failures = new Map<string, "Unavailable" | "Overloaded" | "Incomplete">([
-  ["error", "Unavailable"],
-  ["insufficient_system_resource", "Overloaded"],
-  ["abort", "Incomplete"]
-])
 
 /** Gemini says `stop` after calls, and vLLM says `tool_calls` when it was cut, so the reply itself is the evidence. */
 const stopReasonOf = ({ calls, finishReason = "", refuses, usage }: Draft, maxTokens: number): StopReason => {
@@ -54,12 +50,8 @@ const toReply = (model: string, draft: Draft, maxTokens: number): Reply => {
   }
 }
 
-export const chat = ({
-  model,
-  params = {},
-  strict
-}: Settings<ChatParams>): ((client: ChatClient, request: Request) => Effect.Effect<Reply, ModelError>) => {
-  const toolsOf = once((tools: Request["tools"]) => toOpenAITools(tools, { strict }))
+export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<ChatClient> => {
+  const toolsOf = memoize((tools: Request["tools"]) => toOpenAITools(tools, { strict }))
   const { parallel_tool_calls, ...otherParams } = params
   const maxTokens = params.max_completion_tokens ?? params.max_tokens ?? Infinity
 
@@ -87,7 +79,7 @@ export const chat = ({
     )
     if (draft.finishReason === undefined)
       return yield* ModelError.of("Incomplete", { model, detail: "the stream closed with no finish reason" })
-    const failure = failures.get(draft.finishReason)
+    const failure = failedEndings.get(draft.finishReason)
     if (failure) return yield* ModelError.of(failure, { model, detail: `it finished with "${draft.finishReason}"` })
     return toReply(model, draft, maxTokens)
   })

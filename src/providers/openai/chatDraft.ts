@@ -4,7 +4,8 @@
 import * as Predicate from "effect/Predicate"
 import type { OpenAI } from "openai"
 import type { Delta } from "../../model/definition.ts"
-import { argumentsText, parseJson } from "./request.ts"
+import { parseJson } from "../json.ts"
+import { argumentsText } from "./request.ts"
 
 /** Fields that OpenAI does not have, and that their server may want back. */
 export type Extras = Readonly<Record<string, unknown>>

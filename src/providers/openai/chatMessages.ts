@@ -5,14 +5,14 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { OpenAI } from "openai"
 import type { Message } from "../../message/Message.ts"
-import { dataFor, withLegalCalls } from "../history.ts"
+import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
+import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
 import type { Draft, Extras } from "./chatDraft.ts"
-import { type Carry, contentOf, dataUrl, isImage, isPdf, pdfName, piecesOf, textOf, webUrl } from "./content.ts"
+import { type Carry, contentOf, piecesOf, textOf } from "./content.ts"
 import { acceptableArguments } from "./request.ts"
 
 type Wire = OpenAI.ChatCompletionMessageParam
 type WirePart = OpenAI.ChatCompletionContentPart
-type Assistant = Extract<Message, { role: "assistant" }>
 
 /** Nothing, unless the server added fields of its own. */
 export const keep = (model: string, draft: Draft): Schema.Json | undefined => {
@@ -52,7 +52,7 @@ const audioFormats = new Map<string, "wav" | "mp3">([
 
 const carry: Carry<WirePart> = (file) => {
   const inline = dataUrl(file)
-  const url = inline ?? webUrl(file)
+  const url = inline ?? file.url
   const format = audioFormats.get(file.mediaType)
   if (url && isImage(file)) return { type: "image_url", image_url: { url } }
   if (inline && isPdf(file)) return { type: "file", file: { filename: pdfName(file), file_data: inline } }

@@ -1,37 +1,14 @@
 /**
  * Sorts a message's parts into text and the kinds of file that an API takes.
  */
-import { Buffer } from "node:buffer"
-import { type Message, type Part, toText } from "../../message/Message.ts"
+import type { Message, Part } from "../../message/Message.ts"
+import { type File, inWords, toFile } from "../files.ts"
 
-export type File = Extract<Part, { type: "file" }>
-
-/** Writes a file in an API's own form, unless the API cannot carry it. `mediaType` is bare and in lower case. */
+/** Writes a file in an API's own form, unless the API cannot carry it. */
 export type Carry<Wire> = (file: File) => Wire | undefined
 
-export const isImage = ({ mediaType }: File): boolean => /^image\/(png|jpe?g|gif|webp)$/.test(mediaType)
-
-export const isPdf = ({ mediaType }: File): boolean => mediaType === "application/pdf"
-
-export const pdfName = ({ filename }: File): string => filename?.toWellFormed() || "document.pdf"
-
-export const dataUrl = ({ base64, mediaType, url }: File): string | undefined =>
-  base64 ? `data:${mediaType};base64,${base64}` : url?.startsWith("data:") ? url : undefined
-
-/** An address that the provider can fetch. */
-export const webUrl = ({ url = "" }: File): string | undefined => (/^https?:\/\//i.test(url) ? url : undefined)
-
-/** A file that is not carried is given as its text if it is text, and is otherwise only named. */
-const inWords = (file: File): string =>
-  file.base64 !== undefined && /^text\/|[/+](json|xml|yaml)$/.test(file.mediaType)
-    ? `${toText([file])}\n${Buffer.from(file.base64, "base64").toString()}`
-    : `${toText([file])} (its content cannot be sent to this model)`
-
-const pieceOf = <Wire>(part: Part, carry: Carry<Wire>): string | Wire => {
-  if (part.type !== "file") return toText([part]).toWellFormed()
-  const file = { ...part, mediaType: part.mediaType.replace(/;.*/s, "").trim().toLowerCase() }
-  return carry(file) ?? inWords(file).toWellFormed()
-}
+const pieceOf = <Wire>(part: Part, carry: Carry<Wire>): string | Wire =>
+  (part.type === "file" ? carry(toFile(part)) : undefined) ?? inWords(part)
 
 /** A message's content, in order. Neither API has an error flag, so a failed call's result says so in words. */
 export const piecesOf = <Wire>(message: Message, carry: Carry<Wire>): Array<string | Wire> => {

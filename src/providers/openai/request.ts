@@ -3,8 +3,9 @@
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { JsonSchema } from "../../schema/json.ts"
+import { type JsonSchema, memoize } from "../../schema/json.ts"
 import { openAiStrict, portable } from "../../schema/portable.ts"
+import { parseJson } from "../json.ts"
 
 export interface Settings<Params> {
   readonly model: string
@@ -25,17 +26,7 @@ export const openStream = <Chunk>(
 ): PromiseLike<AsyncIterable<Chunk>> =>
   endpoint.create(body as never, { signal, maxRetries: 0 }) as PromiseLike<AsyncIterable<Chunk>>
 
-/** Converts each object once, for as long as it lives. */
-export const once = <From extends object, To>(convert: (from: From) => To): ((from: From) => To) => {
-  const known = new WeakMap<From, To>()
-  return (from) => {
-    const to = known.get(from) ?? convert(from)
-    known.set(from, to)
-    return to
-  }
-}
-
-export const outputFormat = once((original: JsonSchema) => {
+export const outputFormat = memoize((original: JsonSchema) => {
   const strict = Result.getOrUndefined(openAiStrict(original))?.schema
   return {
     name: "output",
@@ -43,8 +34,6 @@ export const outputFormat = once((original: JsonSchema) => {
     strict: strict !== undefined
   }
 })
-
-export const parseJson = (text: string): unknown => Result.getOrUndefined(Result.try((): unknown => JSON.parse(text)))
 
 /** Some servers parse the arguments in a history, and refuse all but an object. The call's result says what was wrong. */
 export const acceptableArguments = (text: string): string => {

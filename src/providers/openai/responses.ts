@@ -5,9 +5,11 @@ import * as Effect from "effect/Effect"
 import type { OpenAI } from "openai"
 import { ModelError } from "../../call/ModelError.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
+import { memoize } from "../../schema/json.ts"
 import { toOpenAIResponsesTools } from "../../tool/formats.ts"
 import { readChunks } from "../chunks.ts"
-import { argumentsText, type Endpoint, once, openStream, outputFormat, type Settings } from "./request.ts"
+import type { Ask } from "../client.ts"
+import { argumentsText, type Endpoint, openStream, outputFormat, type Settings } from "./request.ts"
 import { answerOf, callsIn, type Item, keep, saidIn, toInput } from "./responsesInput.ts"
 
 type Body = OpenAI.Responses.ResponseCreateParamsStreaming
@@ -96,12 +98,8 @@ const toReply = (model: string, request: Request, draft: Draft, response: Respon
   }
 }
 
-export const responses = ({
-  model,
-  params = {},
-  strict
-}: Settings<ResponsesParams>): ((client: ResponsesClient, request: Request) => Effect.Effect<Reply, ModelError>) => {
-  const toolsOf = once((tools: Request["tools"]) => toOpenAIResponsesTools(tools, { strict }))
+export const responses = ({ model, params = {}, strict }: Settings<ResponsesParams>): Ask<ResponsesClient> => {
+  const toolsOf = memoize((tools: Request["tools"]) => toOpenAIResponsesTools(tools, { strict }))
   const store = params.store ?? false
 
   const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => ({

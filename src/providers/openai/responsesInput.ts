@@ -5,13 +5,13 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { OpenAI } from "openai"
 import { type Message, toText } from "../../message/Message.ts"
-import { dataFor, withLegalCalls } from "../history.ts"
-import { type Carry, contentOf, dataUrl, isImage, isPdf, pdfName, piecesOf, textOf, webUrl } from "./content.ts"
+import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
+import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
+import { type Carry, contentOf, piecesOf, textOf } from "./content.ts"
 import { acceptableArguments } from "./request.ts"
 
 export type Item = OpenAI.Responses.ResponseOutputItem
 type Input = OpenAI.Responses.ResponseInputItem
-type Assistant = Extract<Message, { role: "assistant" }>
 
 interface Target {
   readonly model: string
@@ -46,8 +46,8 @@ const keptOn = (message: Assistant): { readonly model: unknown; readonly output:
 }
 
 const carry: Carry<OpenAI.Responses.ResponseInputImage | OpenAI.Responses.ResponseInputFile> = (file) => {
-  const [inline, link] = [dataUrl(file), webUrl(file)]
-  const source = inline ?? link
+  const inline = dataUrl(file)
+  const source = inline ?? file.url
   if (source === undefined) return undefined
   if (isImage(file)) return { type: "input_image", image_url: source, detail: "auto" }
   if (!isPdf(file)) return undefined

@@ -1,15 +1,15 @@
-import { execFile } from "node:child_process"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { promisify } from "node:util"
 import Anthropic from "@anthropic-ai/sdk"
 import { expect, it } from "@effect/vitest"
 import { Clock, Duration, Effect, Fiber, Latch, Stream } from "effect"
 import { Agent } from "effect-troupe"
 import { AnthropicModel } from "effect-troupe/anthropic"
 import { TestClock } from "effect/testing"
+import { launch } from "../../launch.ts"
 import { anthropicClient } from "../../stand-ins/clients.ts"
+import { anthropicError } from "../../stand-ins/failures.ts"
 import * as StandIn from "../../stand-ins/index.ts"
 import { call, claude, recorder } from "./kit.ts"
 
@@ -26,7 +26,31 @@ const withoutWaiting = <A, E, R>(effect: Effect.Effect<A, E, R>, waits: Array<nu
 
 const partial = { text: "Half", ...call("look") }
 
+const spendLimit = (error_code: string) =>
+  StandIn.httpError(429, { error: { type: "rate_limit_error", message: "No more.", details: { error_code } } })
+
+const inStream = (type: string) => StandIn.raw({ chunks: [anthropicError(type, "No.")] })
+
 it.live.each([
+  { what: "a tier's limit", reply: spendLimit("enforced_spend_limit_reached"), reason: "QuotaExhausted", attempts: 1 },
+  {
+    what: "a spent contract",
+    reply: spendLimit("contract_spend_limit_reached"),
+    reason: "QuotaExhausted",
+    attempts: 1
+  },
+  { what: "a ramp limit", reply: spendLimit("ramp_limit_exceeded"), reason: "RateLimited", attempts: 2 },
+  ...Object.entries({
+    invalid_request_error: ["InvalidRequest", 1],
+    not_found_error: ["InvalidRequest", 1],
+    authentication_error: ["Unauthenticated", 1],
+    permission_error: ["Unauthenticated", 1],
+    billing_error: ["QuotaExhausted", 1],
+    rate_limit_error: ["RateLimited", 2],
+    timeout_error: ["Unavailable", 2],
+    conflict_error: ["Unavailable", 2],
+    api_error: ["Unavailable", 2]
+  }).map(([type, [reason, attempts]]) => ({ what: `${type} in a stream`, reply: inStream(type), reason, attempts })),
   { what: "a 429", reply: StandIn.rateLimited(), reason: "RateLimited", attempts: 2 },
   { what: "a 529", reply: StandIn.overloaded(), reason: "Overloaded", attempts: 2 },
   { what: "a 500", reply: StandIn.serverError(), reason: "Unavailable", attempts: 2 },
@@ -119,29 +143,11 @@ it.live.each([StandIn.hangs(), StandIn.stalls({ text: "Half" })])("an interrupt 
 
 it("without a client one is made from the environment, and a missing key or package is named", async () => {
   await using api = await StandIn.startStandIn({ script: [{ text: "Hello" }] })
-  const hideSdk = `export const resolve = (name, context, next) => {
-    if (name !== "@anthropic-ai/sdk") return next(name, context)
-    throw Object.assign(new Error(name), { code: "ERR_MODULE_NOT_FOUND" })
-  }`
-  const program = `
-    import { register } from "node:module"
-    import * as Effect from "effect/Effect"
-    import { make } from "./src/providers/anthropic/AnthropicModel.ts"
-    const request = { instructions: "", messages: [], tools: [], toolChoice: "auto", emit: () => Effect.void }
-    const show = Effect.match({ onSuccess: ({ text }) => text, onFailure: (error) => error.reason._tag + ": " + error.message })
-    const ask = async () => console.log(await Effect.runPromise(show(make({ model: "m" }).generate(request))))
-    await ask()
-    process.env.ANTHROPIC_API_KEY = "${api.apiKey}"
-    await ask()
-    register("data:text/javascript,${encodeURIComponent(hideSdk)}")
-    await ask()`
-  // The environment is made from nothing, with an empty home, so that the SDK finds only what is given here.
+  // The home is empty, so that the SDK finds only what is given here.
   const home = mkdtempSync(join(tmpdir(), "troupe-home-"))
-  const env = { HOME: home, ANTHROPIC_CONFIG_DIR: home, TMPDIR: tmpdir(), ANTHROPIC_BASE_URL: api.anthropicUrl }
-  const child = promisify(execFile)(process.execPath, ["--import", "tsx", "--input-type=module", "-e", program], {
-    env
-  })
-  const { stdout } = await child.finally(() => rmSync(home, { recursive: true }))
+  const env = { HOME: home, ANTHROPIC_CONFIG_DIR: home, ANTHROPIC_BASE_URL: api.anthropicUrl }
+  const { ended } = await launch("test/providers/defaultClient.ts", ["anthropic", api.apiKey], env)
+  const { stdout } = await ended.finally(() => rmSync(home, { recursive: true }))
   expect(stdout.trim().split("\n")).toEqual([
     expect.stringMatching(/^Unauthenticated: .*API key is missing/),
     "Hello",

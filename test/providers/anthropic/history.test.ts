@@ -51,8 +51,8 @@ describe("files", () => {
     { type: "image", source: { type: "url", url: "https://example.com/a.jpg" } },
     { type: "document", title: "a.pdf", source: { type: "base64", media_type: "application/pdf", data: "BBBB" } },
     { type: "document", source: { type: "text", media_type: "text/plain", data: "a,b" } },
-    text("[file: a.tiff, image/tiff]"),
-    text("[file: image/png, file:///a.png]"),
+    text("[file: a.tiff, image/tiff] (its content cannot be sent to this model)"),
+    text("[file: image/png, file:///a.png] (its content cannot be sent to this model)"),
     text('{"a":1}')
   ]
 

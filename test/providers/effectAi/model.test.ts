@@ -1,14 +1,14 @@
 import { Effect, Layer, Stream } from "effect"
-import { Agent, Tool } from "effect-troupe"
+import { Agent, Conversation, type Message, Tool } from "effect-troupe"
 import { EffectAi } from "effect-troupe/effect-ai"
 import { LanguageModel, type Prompt, type Response } from "effect/ai"
-import { expect, it } from "vitest"
+import { describe, expect, it } from "vitest"
 import { effectAiModel } from "../bridged.ts"
 import { keepsTheContract } from "../bridgedContract.ts"
 
 keepsTheContract(effectAiModel, { dropsStreamErrors: true })
 
-const finish: Response.StreamPartEncoded = {
+const finish: Response.FinishPartEncoded = {
   type: "finish",
   reason: "stop",
   usage: { inputTokens: {}, outputTokens: {} }
@@ -45,6 +45,44 @@ it("replays reasoning and calls with their provider's metadata", async () => {
     { type: "tool-call", id: "c", params: { host: "a" }, options: { acme: { item: "c" } } }
   ])
   expect(result.usage.unreported).toEqual(["ops"])
+})
+
+describe("signed thinking", () => {
+  const thought: Array<Response.StreamPartEncoded> = [
+    { type: "reasoning-delta", id: "r", delta: "Hm.", metadata: { acme: { signature: "signed" } } },
+    { type: "text-delta", id: "t", delta: "Up." },
+    finish
+  ]
+  const reword = (role: string) => (message: Message.Message) =>
+    message.role === role ? { ...message, parts: [{ type: "text", text: "Other" } as const] } : message
+  const asItWas = reword("nobody")
+  const like = (options: object) => Agent.make("ops", { model: EffectAi.model(), tools: [ping], ...options })
+
+  it.each([
+    ["goes back when nothing has changed", agent, asItWas, ["reasoning", "text"]],
+    ["is left out under other instructions", like({ instructions: "Be brief." }), asItWas, ["text"]],
+    ["is left out beside other tools", like({ tools: [] }), asItWas, ["text"]],
+    ["is left out for another model", like({ model: EffectAi.model({ name: "other" }) }), asItWas, ["text"]],
+    ["is left out after an earlier message is edited", agent, reword("user"), ["text"]],
+    ["is left out after its own message is edited", agent, reword("assistant"), ["text"]]
+  ])("%s", async (_, next, edit, types) => {
+    const prompts: Array<Prompt.Prompt> = []
+    await Effect.gen(function* () {
+      const { messages } = yield* Agent.run(agent, "Go")
+      yield* Agent.run(next, "More", { conversation: Conversation.make(messages.map(edit)) })
+    }).pipe(Effect.provide(scripted([thought, [finish]], prompts)), Effect.runPromise)
+    const replayed = prompts[1]?.content.find((message) => message.role === "assistant")
+    expect(replayed?.content.map(({ type }) => type)).toEqual(types)
+  })
+})
+
+it("runs no call of a turn that paused", async () => {
+  const paused: Array<Response.StreamPartEncoded> = [
+    { type: "tool-call", id: "c", name: "ping", params: {} },
+    { ...finish, reason: "pause" }
+  ]
+  const { messages } = await Effect.runPromise(Effect.provide(Agent.run(agent, "Go"), scripted([paused, [finish]])))
+  expect(messages[2]).toMatchObject({ role: "tool", isError: true })
 })
 
 it.each<[string, Response.StreamPartEncoded]>([

@@ -2,8 +2,9 @@ import { FakeListChatModel } from "@langchain/core/utils/testing"
 import { Effect, Stream } from "effect"
 import { Agent, Tool } from "effect-troupe"
 import { LangChainModel } from "effect-troupe/langchain"
-import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { endsEarly, raw, type Script, startStandIn } from "../../stand-ins/index.ts"
+import { describe, expect, it, vi } from "vitest"
+import { endsEarly, raw } from "../../stand-ins/index.ts"
+import { serve } from "../adapters.ts"
 import { chatOpenAi } from "../bridged.ts"
 import { keepsTheContract } from "../bridgedContract.ts"
 
@@ -18,12 +19,6 @@ describe.each([
     dropsToolChoice: fields === responses
   })
 })
-
-const serve = async (script: Script) => {
-  const standIn = await startStandIn({ script })
-  onTestFinished(() => standIn.close())
-  return standIn
-}
 
 const ping = Tool.make("ping", {
   description: "Pings",
@@ -58,10 +53,36 @@ it.each([{}, responses])("takes a stream that ends early as incomplete (%o)", as
   })
 })
 
+it.each([
+  ["error", "Unavailable"],
+  ["schema_enforcement_failed", "Incomplete"]
+])("takes a reply that finishes with %s for a failure", async (stop, _tag) => {
+  const model = LangChainModel.make({ model: chatOpenAi(await serve([{ text: "So", stop }])), maxRetries: 0 })
+  const error = await Effect.runPromise(Effect.flip(Agent.run(Agent.make("ops", { model }), "Go")))
+  expect(error.reason).toMatchObject({ reason: { _tag } })
+})
+
+it.each(["pause_turn", "stop_sequence"])("runs no call of a reply that finishes with %s", async (stop) => {
+  const standIn = await serve([{ calls: [{ name: "ping", arguments: {} }], stop }, { text: "Up." }])
+  const agent = Agent.make("ops", { model: LangChainModel.make(chatOpenAi(standIn)), tools: [ping] })
+  const { messages } = await Effect.runPromise(Agent.run(agent, "Go"))
+  expect(messages[2]).toMatchObject({ role: "tool", isError: true })
+})
+
 it("takes a model that gives no stop reason and no usage", async () => {
   const model = LangChainModel.make(new FakeListChatModel({ responses: ["Hello"] }))
   const result = await Effect.runPromise(Agent.run(Agent.make("ops", { model }), "Go"))
   expect([result.text, result.usage.unreported]).toEqual(["Hello", ["ops"]])
+})
+
+it("gives an Anthropic chat model a PDF in the form that it sends only once", async () => {
+  const chat = Object.assign(new FakeListChatModel({ responses: ["Read."] }), { _llmType: () => "anthropic" })
+  const stream = vi.spyOn(chat, "stream")
+  const pdf = { type: "file", mediaType: "application/pdf", filename: "a.pdf", base64: "AAAA" } as const
+  await Effect.runPromise(Agent.run(Agent.make("ops", { model: LangChainModel.make(chat) }), [pdf]))
+  expect(stream.mock.calls[0]?.[0]).toHaveProperty("0.content", [
+    { type: "file", mimeType: "application/pdf", data: "AAAA", metadata: { filename: "a.pdf" } }
+  ])
 })
 
 it("refuses a model id in place of a chat model", () => {

@@ -1,11 +1,9 @@
-import { execFile } from "node:child_process"
-import { fileURLToPath } from "node:url"
-import { promisify } from "node:util"
 import { Effect, Fiber, Schema, Stream } from "effect"
 import { Agent, Conversation, type Message, Tool } from "effect-troupe"
 import { OpenAiModel } from "effect-troupe/openai"
 import { AzureOpenAI } from "openai"
 import { describe, expect, it } from "vitest"
+import { launch } from "../../launch.ts"
 import { hangs, stalls } from "../../stand-ins/index.ts"
 import { apis, call, setUp } from "./kit.ts"
 
@@ -211,13 +209,12 @@ it("refuses a missing model id or an unknown API at once", () => {
 
 it("makes a client from the SDK's defaults on first use, or says which key or package is missing", async () => {
   const { standIn } = await setUp([{ text: "Hi" }])
-  const script = fileURLToPath(new URL("defaultClient.ts", import.meta.url))
   const env = { OPENAI_BASE_URL: standIn.openaiUrl }
-  const { stdout } = await promisify(execFile)(process.execPath, ["--import", "tsx", script, standIn.apiKey], { env })
+  const { ended } = await launch("test/providers/defaultClient.ts", ["openai", standIn.apiKey], env)
 
-  expect(JSON.parse(stdout)).toEqual({
-    withoutKey: expect.stringMatching(/key is missing.*OPENAI_API_KEY/),
-    withKey: "Hi",
-    withoutPackage: expect.stringContaining("npm install openai")
-  })
+  expect((await ended).stdout.trim().split("\n")).toEqual([
+    expect.stringMatching(/^Unauthenticated: .*key is missing.*OPENAI_API_KEY/),
+    "Hi",
+    expect.stringMatching(/^Failed: .*npm install openai/)
+  ])
 })

@@ -7,6 +7,8 @@ import * as Failures from "../../stand-ins/index.ts"
 import { apis, call, deltas, setUp } from "./kit.ts"
 
 const badKey = Failures.httpError(401, openaiError("invalid_request_error", "Incorrect API key.", "invalid_api_key"))
+const refusalOf = (tool: string) =>
+  Failures.httpError(400, openaiError("invalid_request_error", `Invalid schema for function '${tool}'.`))
 const overloadInStream = Failures.raw({ chunks: [openaiError("server_error", "Our servers are overloaded.")] })
 
 /** Runs an agent on a test clock that jumps over each backoff, and gives its answer or its model's failure. */
@@ -34,6 +36,8 @@ describe.each(apis)("over %s", (api) => {
     ["a stream that ends inside an event", Failures.raw({ chunks: ['data: {"id":"a'] }), "Incomplete", 2],
     ["a dropped connection", Failures.dropsConnection(call({})), "Incomplete", 2],
     ["an exhausted quota", Failures.insufficientQuota(), "QuotaExhausted", 1],
+    ["a refusal that quotes a rate_limit tool", refusalOf("get_rate_limit"), "InvalidRequest", 1],
+    ["a refusal that quotes an overloaded tool", refusalOf("list_overloaded"), "InvalidRequest", 1],
     ["a bad key", badKey, "Unauthenticated", 1],
     ["a context overflow", Failures.contextOverflow(), "ContextOverflow", 1]
   ])("knows %s, and whether to try again", async (_, reply, _tag, attempts) => {
@@ -100,6 +104,23 @@ describe.each(apis)("over %s", (api) => {
     expect(await outcomeOf(agent)).toMatchObject({ _tag: "RateLimited", retryAfterMs: 3_600_000 })
     expect(standIn.requests).toHaveLength(1)
   })
+})
+
+it.each([
+  ["invalid_image", "InvalidRequest"],
+  ["image_too_large", "InvalidRequest"],
+  ["failed_to_download_image", "InvalidRequest"],
+  ["bio_policy", "InvalidRequest"],
+  ["misalignment_policy_violation", "InvalidRequest"],
+  ["data_residency_mismatch", "InvalidRequest"],
+  ["invalid_prompt", "InvalidRequest"],
+  ["rate_limit_exceeded", "RateLimited"],
+  ["vector_store_timeout", "Unavailable"]
+])("reads a response that failed with %s as %s", async (code, _tag) => {
+  const failed = { type: "response.failed", response: { status: "failed", error: { code, message: "No." } } }
+  const { agent } = await setUp([Failures.raw({ chunks: [failed] })])
+
+  expect(await outcomeOf(agent)).toMatchObject({ _tag, detail: "No." })
 })
 
 it("takes a compatible server's finish reason of error for a failure", async () => {
