@@ -1,10 +1,15 @@
 import * as Schema from "effect/Schema"
 import { Protocol, Unauthorized, Unreachable } from "./toolReasons.ts"
 
-export class InvalidAddress extends Schema.TaggedError<InvalidAddress>()("InvalidAddress", { detail: Schema.String }) {
+export class InvalidAddress extends Schema.TaggedError<InvalidAddress>()("InvalidAddress", {
+  detail: Schema.String,
+  /** How to mend it. Default: the forms of an agent's address. */
+  advice: Schema.optionalKey(Schema.String)
+}) {
   readonly isRetryable = false
   override get message(): string {
-    return `the address is malformed (${this.detail}); write it as a2a://host:port, a2as://host:port or an http(s) URL`
+    const advice = this.advice ?? "write it as a2a://host:port, a2as://host:port or an http(s) URL"
+    return `the address is malformed (${this.detail}); ${advice}`
   }
 }
 

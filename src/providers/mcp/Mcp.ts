@@ -13,7 +13,8 @@ export type { ConnectOptions, HttpServer, ServeHttpOptions, ServeOptions } from 
 
 /**
  * Starts or dials an MCP server and gives its tools as a module, with the ids `<id>_<tool name>`. The list is read once.
- * Interrupting a call cancels it on the server. Closing the scope ends the session and the child process.
+ * A call reports the server's progress, and interrupting it cancels it there. Closing the scope ends the session and
+ * the child process.
  */
 export const connect = (id: string, options: ConnectOptions): Effect.Effect<Module, ConnectError, Scope.Scope> =>
   Effect.flatMap(

@@ -30,8 +30,9 @@ const addressOf = (id: string, { command, url }: ConnectOptions): Effect.Effect<
   if (parsed && /^https?:$/.test(parsed.protocol) && parsed.username + parsed.password === "") {
     return Effect.succeed(parsed.origin + parsed.pathname)
   }
-  const detail = "an MCP server needs either a command or an http(s) url, with any credentials in headers"
-  return Effect.fail(new ConnectError({ address: id, reason: new InvalidAddress({ detail }) }))
+  const detail = command === undefined && url !== undefined ? "its url cannot be used" : "it needs a command or a url"
+  const advice = "give an MCP server either a command or an http(s) url, with any credentials in headers"
+  return Effect.fail(new ConnectError({ address: id, reason: new InvalidAddress({ detail, advice }) }))
 }
 
 const rootCause = (error: unknown): unknown =>

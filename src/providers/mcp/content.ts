@@ -4,9 +4,9 @@
 import { isDeepStrictEqual } from "node:util"
 import * as McpSchema from "effect/ai/McpSchema"
 import * as Predicate from "effect/Predicate"
-import * as Result from "effect/Result"
 import { type Part, toText } from "../../message/Message.ts"
 import { toJson } from "../../tool/result.ts"
+import { parseJson } from "../json.ts"
 
 const unknownType = "application/octet-stream"
 
@@ -37,8 +37,7 @@ export const fromResult = ({ content, structuredContent }: McpSchema.CallToolRes
   const parts = content.map(toPart)
   if (structuredContent === undefined) return parts
   const data = toJson(structuredContent)
-  const isCopy = (part: Part): boolean =>
-    part.type === "text" && isDeepStrictEqual(Result.getOrUndefined(Result.try(() => JSON.parse(part.text))), data)
+  const isCopy = (part: Part): boolean => part.type === "text" && isDeepStrictEqual(parseJson(part.text), data)
   return [...parts.filter((part) => !isCopy(part)), { type: "data", data }]
 }
 

@@ -6,9 +6,11 @@ type Secrets = Readonly<Record<string, string | Redacted.Redacted>>
 export interface StdioTarget {
   /** The program to start. No shell reads it or its arguments. */
   readonly command: string
+  /** Default: none. */
   readonly args?: ReadonlyArray<string> | undefined
   /** Added to the few variables that any program needs, such as `PATH` and `HOME`. The child inherits no others. */
   readonly env?: Secrets | undefined
+  /** Where it runs. Default: this process's working folder. */
   readonly cwd?: string | undefined
   readonly url?: undefined
 }
@@ -16,7 +18,7 @@ export interface StdioTarget {
 export interface HttpTarget {
   /** A Streamable HTTP endpoint. Redirects are not followed. */
   readonly url: string | URL
-  /** Sent with each request. */
+  /** Sent with each request. Default: none. */
   readonly headers?: Secrets | undefined
   readonly command?: undefined
 }
@@ -27,13 +29,15 @@ export type ConnectOptions = (StdioTarget | HttpTarget) & {
   readonly description?: string | undefined
   /** For each call (default: 120 seconds), and for starting and listing the tools (default: 60 seconds). */
   readonly timeout?: Duration.Input | undefined
-  /** If the server is down, gives a module with no tools, which toolboxes list as skipped. */
+  /** If the server is down, gives a module with no tools, which toolboxes list as skipped. Default: off. */
   readonly optional?: boolean | undefined
 }
 
 /** How a server introduces itself. */
 export interface ServeOptions {
+  /** The name that clients show. */
   readonly name: string
+  /** The version of your server, not of the protocol. */
   readonly version: string
 }
 
@@ -47,6 +51,7 @@ export interface ServeHttpOptions extends ServeOptions {
 
 /** A server that is listening. */
 export interface HttpServer {
+  /** The port that it took. */
   readonly port: number
   /** Where this machine reaches it. */
   readonly url: string

@@ -15,6 +15,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type Link, negotiating, protocol, reveal } from "./link.ts"
 import type { StdioTarget } from "./options.ts"
+import { type Framing, makeRelay } from "./progress.ts"
 
 const inherited =
   process.platform === "win32"
@@ -25,6 +26,16 @@ const keptCharacters = 2000
 const stop = { forceKillAfter: 1000 }
 
 const platform = Layer.provide(NodeChildProcessSpawner.layer, [NodeFileSystem.layer, NodePath.layer])
+
+const lines: Framing = (onMessage) => {
+  let rest = ""
+  return (text) => {
+    const pieces = text.split("\n")
+    pieces[0] = rest + pieces[0]
+    rest = pieces.pop() ?? ""
+    for (const line of pieces) onMessage(line)
+  }
+}
 
 export const open = Effect.fnUntraced(function* (
   target: StdioTarget
@@ -48,12 +59,16 @@ export const open = Effect.fnUntraced(function* (
     Effect.forkScoped
   )
   // The transport would discard stderr, so it is handed the running child without it.
-  const withoutStderr = Spawner.make(() => Effect.succeed(Spawner.makeHandle({ ...child, stderr: Stream.empty })))
+  const relay = makeRelay()
+  const handle = Spawner.makeHandle({ ...child, stdout: relay.overhear(child.stdout, lines), stderr: Stream.empty })
   const transport = yield* McpClient.stdio({ command, protocol }).pipe(
-    Effect.provideService(Spawner.ChildProcessSpawner, withoutStderr)
+    Effect.provideService(
+      Spawner.ChildProcessSpawner,
+      Spawner.make(() => Effect.succeed(handle))
+    )
   )
   return {
-    transport: negotiating(transport),
+    transport: relay.asking(negotiating(transport)),
     lastWords: Effect.map(Effect.timeoutOption(Fiber.await(reader), 200), () =>
       stderr.trim() === "" ? "" : `; its stderr ends with ${JSON.stringify(stderr.trim())}`
     ),

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { fileURLToPath } from "node:url"
 import { Deferred, Effect, Exit, Fiber, Layer, Redacted, Scope } from "effect"
-import { Call, Catalog, type Tool, Toolbox } from "effect-troupe"
+import { type AgentEvent, Call, Catalog, type Tool, Toolbox } from "effect-troupe"
 import { Mcp } from "effect-troupe/mcp"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
 
@@ -37,7 +37,7 @@ describe.each(["stdio", "http"])("an SDK server over %s", (transport) => {
     expect(module.tools.map(({ description, id, idempotent }) => [id, description, idempotent])).toEqual([
       ["peer_echo", "Says it back", true],
       ["peer_process", "process", true],
-      ...["media", "refuse", "hang", "die"].map((name) => [`peer_${name}`, name, false])
+      ...["media", "refuse", "steps", "forget", "hang", "die"].map((name) => [`peer_${name}`, name, false])
     ])
   })
 
@@ -63,6 +63,37 @@ describe.each(["stdio", "http"])("an SDK server over %s", (transport) => {
     expect(reason).toMatchObject({ _tag: "Failed", detail: "the disk is full" })
   })
 
+  it("gives each call its own progress, before its result", async () => {
+    const steps = (word: string) => {
+      const heard: Array<unknown> = []
+      const onEvent = (event: AgentEvent.AgentEvent) =>
+        Effect.sync(() => void heard.push(event._tag === "Progress" ? [event.text, event.data] : event._tag))
+      return Effect.as(toolbox.call("peer_steps", { word }).pipe(Call.within({ onEvent })), heard)
+    }
+    const words = ["one", "二".repeat(50_000)]
+    expect(await run(Effect.forEach(words, steps, { concurrency: 2 }))).toEqual(
+      words.map((word) => [
+        "ToolStarted",
+        [word, { progress: 1 }],
+        ["2 of 4", { progress: 2, total: 4 }],
+        ["3", { progress: 3 }],
+        "ToolFinished"
+      ])
+    )
+  })
+
+  it("is not held up by another call's slow reader", async () => {
+    const stuck = Deferred.makeUnsafe<void>()
+    const onEvent = ({ _tag }: AgentEvent.AgentEvent) =>
+      _tag === "Progress" ? Effect.andThen(Deferred.succeed(stuck, undefined), Effect.never) : Effect.void
+    const other = Effect.gen(function* () {
+      yield* Effect.forkScoped(toolbox.call("peer_steps", { word: "a" }).pipe(Call.within({ onEvent })))
+      yield* Deferred.await(stuck)
+      return yield* toolbox.call("peer_steps", { word: "b" })
+    })
+    expect(await run(other)).toBe("done")
+  })
+
   it("cancels on the server after an interrupt and at a deadline", async () => {
     const fiber = Effect.runFork(toolbox.call("peer_hang"))
     await expect.poll(() => run(inspect(toolbox))).toMatchObject({ started: 1, cancelled: 0 })
@@ -73,6 +104,20 @@ describe.each(["stdio", "http"])("an SDK server over %s", (transport) => {
   })
 
   if (transport === "http") {
+    it("starts one new session when the server has ended its own", async () => {
+      const { sessions } = await run(inspect(toolbox))
+      await run(toolbox.call("peer_forget"))
+      const seen = await run(Effect.all([inspect(toolbox), inspect(toolbox)], { concurrency: 2 }))
+      expect(seen).toMatchObject([{ sessions: sessions + 1 }, { sessions: sessions + 1 }])
+    })
+
+    it("does not repeat a call whose session ended while it ran", async () => {
+      const { forgotten } = await run(inspect(toolbox))
+      const { reason } = await run(Effect.flip(toolbox.call("peer_forget", { thenPing: true })))
+      expect(reason._tag).toBe("Disconnected")
+      expect(await run(inspect(toolbox))).toMatchObject({ forgotten: forgotten + 1 })
+    })
+
     it("reports missing credentials, and keeps the query out of the error", async () => {
       const error = await refusal({ url: `${url}?key=hidden` })
       expect([error.reason._tag, error.address]).toEqual(["Unauthorized", url])
@@ -137,5 +182,8 @@ describe("a child process", () => {
 })
 
 it.each(["nonsense", "file:///mcp"])("refuses the url %s, even for an optional server", async (url) => {
-  expect((await refusal({ url, optional: true })).reason._tag).toBe("InvalidAddress")
+  const { message, reason } = await refusal({ url, optional: true })
+  expect(reason._tag).toBe("InvalidAddress")
+  expect(message).toMatch(/; give an MCP server either a command or an http\(s\) url[^;]*$/)
+  expect(message).not.toContain("a2a")
 })

@@ -3,11 +3,12 @@ import { randomUUID } from "node:crypto"
 import { createServer } from "node:http"
 import { Server } from "@modelcontextprotocol/sdk/server/index.js"
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
-import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js"
+import { CallToolRequestSchema, EmptyResultSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js"
 
 const mode = process.argv[2]
 const text = (value) => ({ content: [{ type: "text", text: String(value) }] })
-const counts = { started: 0, cancelled: 0 }
+const counts = { started: 0, cancelled: 0, forgotten: 0, sessions: 0 }
+const sessions = new Map()
 
 const handlers = {
   echo: ({ word }) => text(word),
@@ -25,7 +26,18 @@ const handlers = {
     structuredContent: { count: 5 }
   }),
   refuse: () => ({ ...text("the disk is full"), isError: true }),
-  hang: (_, signal) => {
+  steps: async ({ word }, { _meta, sendNotification }) => {
+    for (const report of [{ progress: 1, message: word }, { progress: 2, total: 4 }, { progress: 3 }])
+      await sendNotification({ method: "notifications/progress", params: { ..._meta, ...report } })
+    return text("done")
+  },
+  forget: async ({ thenPing }, { sendRequest }) => {
+    counts.forgotten++
+    sessions.clear()
+    if (thenPing) await sendRequest({ method: "ping" }, EmptyResultSchema)
+    return text("forgotten")
+  },
+  hang: (_, { signal }) => {
     counts.started++
     return new Promise(() => signal.addEventListener("abort", () => counts.cancelled++))
   },
@@ -47,16 +59,14 @@ const connect = (transport) => {
     const end = Number(params?.cursor ?? 0) + 2
     return { tools: tools.slice(end - 2, end), ...(end < tools.length && { nextCursor: String(end) }) }
   })
-  server.setRequestHandler(CallToolRequestSchema, ({ params }, { signal }) =>
-    handlers[params.name](params.arguments, signal)
-  )
+  server.setRequestHandler(CallToolRequestSchema, ({ params }, extra) => handlers[params.name](params.arguments, extra))
   return server.connect(transport)
 }
 
 if (mode === "http") {
   const { StreamableHTTPServerTransport } = await import("@modelcontextprotocol/sdk/server/streamableHttp.js")
-  const sessions = new Map()
   const open = async () => {
+    counts.sessions++
     const transport = new StreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       onsessioninitialized: (id) => void sessions.set(id, transport)
@@ -66,7 +76,9 @@ if (mode === "http") {
   }
   const answer = async (request, response) => {
     if (request.headers.authorization !== "Bearer dummy") return void response.writeHead(401).end()
-    const transport = sessions.get(request.headers["mcp-session-id"]) ?? (await open())
+    const id = request.headers["mcp-session-id"]
+    const transport = id === undefined ? await open() : sessions.get(id)
+    if (transport === undefined) return void response.writeHead(404).end()
     await transport.handleRequest(request, response)
   }
   const server = createServer((request, response) => void answer(request, response))

@@ -1,4 +1,3 @@
-import { fileURLToPath } from "node:url"
 import { Client } from "@modelcontextprotocol/sdk/client/index.js"
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
@@ -6,7 +5,10 @@ import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
 import { Effect, Exit, Layer, Scope } from "effect"
 import { Toolbox } from "effect-troupe"
 import { Mcp } from "effect-troupe/mcp"
+import { McpClient, McpProtocol } from "effect/ai"
+import { FetchHttpClient } from "effect/http"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { bundle } from "../../bundle.ts"
 import { served } from "./served.ts"
 
 const identity = { name: "ours", version: "2" }
@@ -27,7 +29,7 @@ describe.each(["stdio", "http"])("the SDK's client over %s", (kind) => {
       const { url } = await Effect.runPromise(Scope.provide(serve, scope))
       return client.connect(new StreamableHTTPClientTransport(new URL(url)) as Transport)
     }
-    const args = ["--import", "tsx", fileURLToPath(new URL("serveStdio.ts", import.meta.url))]
+    const args = [await bundle("test/providers/mcp/serveStdio.ts")]
     const transport = new StdioClientTransport({ command: process.execPath, args, stderr: "pipe" })
     transport.stderr?.on("data", (text) => (stderr += text))
     await client.connect(transport)
@@ -124,6 +126,16 @@ describe("an HTTP server", () => {
     )
     const again = await run(Effect.flatMap(served, (toolbox) => Mcp.serveHttp(toolbox, { ...identity, port })))
     expect(again.port).toBe(port)
+  })
+
+  it("serves a client of the 2026-07-28 revision, which has no sessions", async () => {
+    const result = await Effect.gen(function* () {
+      const transport = yield* McpClient.http({ url: (yield* serve).url, protocol: McpProtocol.v2026_07_28 })
+      const client = yield* Effect.provideService(McpClient.make(identity), McpClient.Transport, transport)
+      const shout = (yield* client.listTools()).filter(({ name }) => name === "shout")
+      return yield* Effect.forEach(shout, (tool) => client.callTool({ tool, arguments: { word: "hi" } }))
+    }).pipe(Effect.provide(FetchHttpClient.layer), run)
+    expect(result).toMatchObject([{ content: [{ type: "text", text: "HI" }] }])
   })
 
   it("does not share its tools with another in the same layer", async () => {

@@ -1,0 +1,77 @@
+/**
+ * A server's progress notifications as `Call.progress`. Effect's transports drop every notification, so each link lets
+ * a relay overhear the bytes on their way in.
+ */
+import type * as McpClient from "effect/ai/McpClient"
+import * as McpSchema from "effect/ai/McpSchema"
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import * as Call from "../../call/Call.ts"
+import { parseJson } from "../json.ts"
+
+/** Makes a reader of text that hands on each whole message. */
+export type Framing = (onMessage: (json: string) => void) => (text: string) => void
+
+interface Relay {
+  /** Has each tool call ask for progress, and report it before its result. */
+  readonly asking: (transport: McpClient.Transport) => McpClient.Transport
+  readonly overhear: <E>(bytes: Stream.Stream<Uint8Array, E>, framing: Framing) => Stream.Stream<Uint8Array, E>
+}
+
+const Report = Schema.Struct({
+  progressToken: McpSchema.ProgressToken,
+  progress: Schema.Finite,
+  total: Schema.optionalKey(Schema.NullOr(Schema.Finite)),
+  message: Schema.optionalKey(Schema.NullOr(Schema.String))
+})
+type Report = typeof Report.Type
+
+const isNotification = Schema.is(Schema.Struct({ method: Schema.Literal("notifications/progress"), params: Report }))
+
+/** Calls share a pipe, so one slow reader may not hold it up. Past this many reports it misses the oldest. */
+const backlog = 1024
+
+const report = ({ message, progress, total }: Report): Effect.Effect<void> =>
+  typeof total === "number"
+    ? Call.progress(message || `${progress} of ${total}`, { progress, total })
+    : Call.progress(message || `${progress}`, { progress })
+
+export const makeRelay = (): Relay => {
+  const calls = new Map<McpSchema.ProgressToken, Queue.Queue<Report, Cause.Done>>()
+
+  const hear = (json: string): void => {
+    const message = json.includes('"progressToken"') ? parseJson(json) : undefined
+    if (!isNotification(message)) return
+    const reports = calls.get(message.params.progressToken)
+    if (reports !== undefined) Queue.offerUnsafe(reports, message.params)
+  }
+
+  return {
+    asking: (transport) => ({
+      ...transport,
+      request: Effect.fnUntraced(function* (message, tool) {
+        if (message.method !== "tools/call") return yield* transport.request(message, tool)
+        const reports = yield* Queue.sliding<Report, Cause.Done>(backlog)
+        const params = { ...message.params, _meta: { progressToken: message.id } }
+        const answered = Effect.acquireUseRelease(
+          Effect.sync(() => calls.set(message.id, reports)),
+          () => transport.request({ ...message, params }, tool),
+          () => Effect.suspend(() => (calls.delete(message.id), Queue.end(reports)))
+        )
+        const reported = Stream.runForEach(Stream.fromQueue(reports), report)
+        const [response] = yield* Effect.all([answered, reported], { concurrency: 2 })
+        return response
+      })
+    }),
+
+    overhear: (bytes, framing) =>
+      Stream.suspend(() => {
+        const decoder = new TextDecoder()
+        const read = framing(hear)
+        return Stream.tap(bytes, (chunk) => Effect.sync(() => read(decoder.decode(chunk, { stream: true }))))
+      })
+  }
+}
