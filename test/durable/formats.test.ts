@@ -121,9 +121,9 @@ it.live("takes up the runs that were at work in a database of format 1, each at 
 )
 
 it.live.each([
-  ["execution id", /0a31f06cfb78b05e246e8ea83c2faba1/g, "0".repeat(32)],
-  ["key", /\/run\/'/g, "/run/0'"],
-  ["shard", /'default:83'/g, "'default:84'"]
+  ["execution id", /\b[0-9a-f]{32}\b/g, (id: string) => id.slice(1) + id[0]],
+  ["key", /\/run\/'/g, () => "/run/0'"],
+  ["shard", /(?<='default:)\d+/g, (shard: string) => String((Number(shard) % 300) + 1)]
 ] as const)(
   "refuses to repeat the steps of open runs whose %s the installed effect derives otherwise",
   ([, ours, other]) =>
