@@ -32,7 +32,7 @@ export const serveFiles = async ({
       ctx.stream.send({ type: "progress", text: `Reading ${path}` })
       return files.read(path).catch(refuse(ctx))
     },
-    { description: "Reads a text file", inputSchema: Schema.Struct({ path: Path }), idempotent: true }
+    { description: "Reads a text file", inputSchema: Schema.Struct({ path: Path }) }
   )
 
   const writeFile = defineSkill(
@@ -49,8 +49,7 @@ export const serveFiles = async ({
 
   const listFiles = defineSkill("listFiles", ({ path = "." }, ctx) => files.list(path).catch(refuse(ctx)), {
     description: "Lists a folder, by default the agent's own. The names of folders end in a slash",
-    inputSchema: Schema.Struct({ path: Schema.optionalKey(Path) }),
-    idempotent: true
+    inputSchema: Schema.Struct({ path: Schema.optionalKey(Path) })
   })
 
   const server = createAgentServer({

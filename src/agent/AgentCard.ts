@@ -2,6 +2,7 @@
  * What an agent says of itself: who it is, what it can do and where to find it.
  */
 import type { AgentCard, Endpoint, Skill } from "../message/card.ts"
+import { isBlank } from "../support/catalog.ts"
 
 export type { AgentCard, Endpoint, Skill } from "../message/card.ts"
 
@@ -18,8 +19,6 @@ export interface Options {
   readonly defaultSkill?: string | undefined
   readonly endpoint?: Endpoint | undefined
 }
-
-const isBlank = (id: unknown): boolean => typeof id !== "string" || id.trim() === ""
 
 /** Writes a card by hand. It throws a `TypeError` that lists each blank, repeated or unknown name. */
 export const make = (options: Options): AgentCard => {

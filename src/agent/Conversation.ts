@@ -10,7 +10,7 @@ import { Transcript } from "./transcript.ts"
 export interface Conversation {
   /** A snapshot, as plain JSON. A call that has not finished has a "cancelled" result. */
   readonly messages: ReadonlyArray<Message>
-  /** What the runs on this object have spent, with all their descendants. */
+  /** What runs have spent since this object was made, with all their descendants, however they ended. */
   readonly usage: Usage
 }
 
@@ -21,6 +21,7 @@ const decode = Schema.decodeUnknownResult(Schema.Array(Message))
  * It throws a `TypeError` at a message that is malformed, or at a result that follows no call.
  */
 export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
+  if (typeof messages === "string") throw new TypeError("Not a conversation: it is text; pass it through JSON.parse")
   const stored = Result.getOrThrowWith(
     decode(messages),
     ({ message }) => new TypeError(`Not a conversation: ${message}`)

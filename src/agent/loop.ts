@@ -22,10 +22,10 @@ export interface Ending {
   readonly stopReason: string
 }
 
-const promptOf = (spec: Spec, tools: Offer, { messages }: Transcript, isLast: boolean): Prompt => ({
+const promptOf = (spec: Spec, tools: Offer, transcript: Transcript, isLast: boolean): Prompt => ({
   agentId: spec.id,
   instructions: spec.instructions,
-  messages,
+  messages: transcript.soFar,
   tools: tools.definitions,
   toolChoice: isLast ? "none" : "auto",
   outputSchema: spec.outputSchema?.jsonSchema
@@ -63,7 +63,7 @@ export const loop = Effect.fnUntraced(function* (
     const reply = asked.success
     const repliedAt = clock.currentTimeMillisUnsafe()
     const { stopReason, text } = reply
-    const message = toMessage(reply, transcript.length)
+    const message = toMessage(reply, transcript.position)
     const position = transcript.add(message)
 
     const isLast = limit !== undefined || stopReason === "refusal"

@@ -11,10 +11,7 @@ import { generate, type Prompt, usageOf } from "../model/generate.ts"
 import * as Model from "../model/Model.ts"
 import type { Spec } from "./spec.ts"
 
-const missing = Model.make({
-  name: "none",
-  generate: () => ModelError.of("Failed", { detail: "the agent has no model; give it one, or provide Model.layer" })
-})
+const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
 
 export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
   spec.model

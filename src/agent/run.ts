@@ -15,7 +15,7 @@ import type { Ending } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
 import { type Spec, specs } from "./spec.ts"
-import { Transcript } from "./transcript.ts"
+import { type Rewind, Transcript, transcriptOf } from "./transcript.ts"
 import { failure, toContent, work } from "./work.ts"
 
 /** What holds for a run and everything below it. */
@@ -37,7 +37,7 @@ export interface RunResult<O = string> {
   readonly output: O
   /** The whole conversation. */
   readonly messages: ReadonlyArray<Message>
-  /** What this run and its descendants spent. */
+  /** What this run and its descendants spent, before any suspension too. */
   readonly usage: Usage
   /** `"done"`, `"length"`, `"refusal"`, or after a last call `"maxSteps"` or `"tokenBudget"`. It is open to additions. */
   readonly stopReason: string
@@ -90,20 +90,20 @@ const ask = (
 export const runToEnd = <I, O, R>(
   agent: ModelAgent<I, O, R>,
   input: NoInfer<I>,
-  options: Options & Pick<RunOptions, "conversation">
+  options: Options & Pick<RunOptions, "conversation">,
+  rewind?: Rewind
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
   // Not a generator, for the reason that `work` gives.
   Effect.flatMap(enter(options), (frame) => {
     const spec = specs.get(agent?.card)
     const [skill] = spec ? agent.tools : []
     if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
-    const { conversation: transcript = new Transcript() } = options
-    if (!(transcript instanceof Transcript)) throw new TypeError("conversation must come from Conversation.make")
+    const transcript = options.conversation === undefined ? new Transcript() : transcriptOf(options.conversation)
 
     const { meter } = frame.tree
     // `R` is in this function's type.
     const asked = Effect.suspend(() =>
-      transcript.open(meter)
+      transcript.open(meter, rewind)
         ? withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, identity)
         : Effect.fail(new ConversationBusy())
     )

@@ -5,10 +5,30 @@ import * as Stream from "effect/Stream"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { attempt } from "../call/callback.ts"
 import type { CatalogError } from "../call/CatalogError.ts"
+import type { Answer } from "../call/inputRequest.ts"
 import type { RunError } from "../call/RunError.ts"
 import type { ModelAgent } from "./make.ts"
 import type { RunOptions } from "./run.ts"
-import { run } from "./suspension.ts"
+import { resume, type ResumeOptions, run } from "./suspension.ts"
+
+type OnEvent = RunOptions["onEvent"]
+
+const eventsOf = <E, R>(
+  observer: OnEvent,
+  start: (onEvent: OnEvent) => Effect.Effect<unknown, E, R>
+): Stream.Stream<AgentEvent, E, R> =>
+  Stream.unwrap(
+    Effect.gen(function* () {
+      const events = yield* Queue.bounded<AgentEvent, E | Cause.Done>(16)
+      const onEvent: OnEvent = (event) =>
+        Effect.andThen(
+          Queue.offer(events, event),
+          attempt(() => observer?.(event))
+        )
+      yield* Effect.forkScoped(Queue.into(start(onEvent), events))
+      return Stream.fromQueue(events)
+    })
+  )
 
 /** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
 export const stream = <I, O, R>(
@@ -16,15 +36,13 @@ export const stream = <I, O, R>(
   input: NoInfer<I>,
   options: RunOptions = {}
 ): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
-  Stream.unwrap(
-    Effect.gen(function* () {
-      const events = yield* Queue.bounded<AgentEvent, RunError | CatalogError | Cause.Done>(16)
-      const onEvent = (event: AgentEvent): Effect.Effect<unknown, unknown> =>
-        Effect.andThen(
-          Queue.offer(events, event),
-          attempt(() => options.onEvent?.(event))
-        )
-      yield* Effect.forkScoped(Queue.into(run(agent, input, { ...options, onEvent }), events))
-      return Stream.fromQueue(events)
-    })
-  )
+  eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
+
+/** `resume` as a stream, of the events that the run has not given before. */
+export const resumeStream = <I, O, R>(
+  agent: ModelAgent<I, O, R>,
+  state: unknown,
+  answers: Readonly<Record<string, Answer>>,
+  options: ResumeOptions = {}
+): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
+  eventsOf(options.onEvent, (onEvent) => resume(agent, state, answers, { ...options, onEvent }))

@@ -5,37 +5,60 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type { CatalogError } from "../call/CatalogError.ts"
+import { digest } from "../call/digest.ts"
 import { inFrame, nextKey } from "../call/frame.ts"
 import { type Answer, isAnswer } from "../call/inputRequest.ts"
-import { CannotResume, RunError, Suspended } from "../call/RunError.ts"
+import { toMillis } from "../call/limits.ts"
+import { CannotResume, RunError, type RunReason, Suspended } from "../call/RunError.ts"
 import { enter } from "../call/tree.ts"
 import { noUsage } from "../message/usage.ts"
 import { toJson } from "../tool/result.ts"
-import * as Conversation from "./Conversation.ts"
+import type { Conversation } from "./Conversation.ts"
 import type { ModelAgent } from "./make.ts"
 import { replay } from "./replay/replay.ts"
 import { inMemory, limitsOf, seal, type State, unseal } from "./replay/state.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
+import { Transcript, transcriptOf } from "./transcript.ts"
+
+type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
 
 const runFrom = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
-  start: Omit<State, "runId"> & { readonly runId?: string },
-  { conversation = Conversation.make(start.history), timeout, ...options }: RunOptions
+  start: Start,
+  { conversation = new Transcript([...start.history]), timeout, ...options }: RunOptions
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
+  const transcript = transcriptOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
-  const { meter, runId } = frame.tree
-  const state = { runId: `${runId}/${nextKey(frame)}`, ...start }
-  const journal = inMemory(state)
+  const { meter } = frame.tree
+  const runId = start.runId ?? `${frame.tree.runId}/${nextKey(frame)}`
+  const journal = inMemory(start)
+  const position = start.history.length
+  const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
   // The stored input is the JSON of an `I`, and is validated like any other.
-  const body = runToEnd(agent, state.input as I, { conversation, timeout })
-  const outcome = yield* inFrame(frame, replay(journal, state.runId, body))
+  const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
+  const outcome = yield* inFrame(frame, replay(journal, runId, body))
   if (outcome._tag === "Ended") return outcome.value
 
-  const reason =
-    outcome._tag === "Misfit"
-      ? new CannotResume({ detail: `the agent no longer fits its journal: ${outcome.detail}` })
-      : new Suspended({ pending: outcome.pending, state: seal(journal.state(outcome.pending)) })
-  return yield* new RunError({ agentId: agent.id, reason, messages: conversation.messages, usage: meter.usage })
+  transcript.suspend(position)
+  const { messages } = transcript
+  const { usage } = meter
+  const fail = (reason: RunReason): RunError => new RunError({ agentId: agent.id, reason, messages, usage })
+  if (outcome._tag === "Misfit") {
+    return yield* fail(new CannotResume({ detail: `the agent no longer fits its journal: ${outcome.detail}` }))
+  }
+  const { pending } = outcome
+  const millis = toMillis("timeout", timeout ?? Infinity)
+  const limits = { limits: limitsOf(options), ...(millis < Infinity && { timeout: millis }) }
+  const state = seal({
+    ...start,
+    ...journal.progress(),
+    ...limits,
+    runId,
+    pending,
+    spent: usage,
+    left: digest(messages)
+  })
+  return yield* fail(new Suspended({ pending, state }))
 })
 
 /**
@@ -54,19 +77,36 @@ export const run = <I, O, R>(
       agentId: agent.id,
       input: toJson(input, "the input of a run that may be suspended"),
       history: options.conversation?.messages ?? [],
-      limits: limitsOf(options),
-      hadContext: options.context !== undefined
+      hadContext: options.context !== undefined,
+      spent: noUsage
     }
     return runFrom(agent, { ...start, steps: {}, notes: {}, events: [], answers: {}, pending: [] }, options)
   })
 }
 
-/** What a resumed run is given anew. Its other limits and its metadata are in its state. */
-export interface ResumeOptions extends Pick<RunOptions, "timeout" | "context" | "metadata" | "onEvent"> {}
+/**
+ * What a resumed run is given anew. Its limits and its metadata are in its state, so `timeout` (which starts again),
+ * `tokenBudget` (which covers the whole run) and `metadata` are only for changing them.
+ */
+export interface ResumeOptions extends Pick<
+  RunOptions,
+  "timeout" | "tokenBudget" | "context" | "metadata" | "onEvent"
+> {
+  /**
+   * The conversation as the run left it, to go on adding to. Its `usage` gains only what is spent from now on.
+   * The resume is refused if it has changed since. Default: the one in the state.
+   */
+  readonly conversation?: Conversation | undefined
+}
 
-const faultIn = (state: State, agentId: string, answers: unknown, hasContext: boolean): string | undefined => {
+const faultIn = (state: State, agentId: string, answers: unknown, options: ResumeOptions): string | undefined => {
   if (state.agentId !== agentId) return `its state is of the agent "${state.agentId}"`
-  if (state.hadContext && !hasContext) return "it had a context, which is never stored; pass it again in the options"
+  if (state.hadContext && options.context === undefined) {
+    return "it had a context, which is never stored; pass it again in the options"
+  }
+  if (options.conversation && digest(transcriptOf(options.conversation).messages) !== state.left) {
+    return "its conversation is not as the run left it, so this state is out of date or belongs to another"
+  }
   if (!Predicate.isObject(answers)) return "the answers must be an object, keyed by the ids of the pending requests"
   const pending = state.pending.map(({ id }) => id)
   for (const [id, answer] of Object.entries(answers)) {
@@ -88,16 +128,26 @@ export const resume = <I, O, R>(
   options: ResumeOptions = {}
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
   Effect.suspend(() => {
-    const refuse = (reason: CannotResume): RunError =>
-      new RunError({ agentId: agent.id, reason, messages: [], usage: noUsage })
+    const { context, conversation, onEvent } = options
+    const refuse = (reason: CannotResume, history: State["history"] = []): RunError =>
+      new RunError({ agentId: agent.id, reason, messages: conversation?.messages ?? history, usage: noUsage })
     const read = unseal(state)
     if (Result.isFailure(read)) return refuse(read.failure)
-    const stored = read.success
-    const detail = faultIn(stored, agent.id, answers, options.context !== undefined)
-    if (detail !== undefined) return refuse(new CannotResume({ detail }))
+    const { limits, timeout, ...stored } = read.success
+    const detail = faultIn(read.success, agent.id, answers, options)
+    if (detail !== undefined) return refuse(new CannotResume({ detail }), stored.history)
 
-    const { context, onEvent, timeout } = options
-    const metadata = { ...stored.limits.metadata, ...options.metadata }
-    const answered = { ...stored, answers: { ...stored.answers, ...answers } }
-    return runFrom(agent, answered, { ...stored.limits, context, metadata, onEvent, timeout })
+    return runFrom(
+      agent,
+      { ...stored, answers: { ...stored.answers, ...answers } },
+      {
+        ...limits,
+        context,
+        conversation,
+        onEvent,
+        timeout: options.timeout ?? timeout,
+        tokenBudget: options.tokenBudget ?? limits.tokenBudget,
+        metadata: { ...limits.metadata, ...options.metadata }
+      }
+    )
   })

@@ -1,12 +1,14 @@
+import * as Equal from "effect/Equal"
 import type { Meter } from "../call/meter.ts"
 import type { Message, Part, ToolCall } from "../message/Message.ts"
-import { addUsage, noUsage, type Usage } from "../message/usage.ts"
+import { addUsage, noUsage, type Usage, usageSince } from "../message/usage.ts"
 
-const cancelled: ReadonlyArray<Part> = [
-  { type: "text", text: "The call was cancelled before it finished; it may still have acted." }
-]
+const note = (text: string): ReadonlyArray<Part> => [{ type: "text", text }]
 
-export const notRun: ReadonlyArray<Part> = [{ type: "text", text: "The call did not run, because the run had ended." }]
+const cancelled = note("The call was cancelled before it finished; it may still have acted.")
+/** Stored conversations hold this text, and a resume finds its open calls by it. */
+const waiting = note("The call stopped to wait for a person. Unless its run is resumed, it is cancelled.")
+export const notRun = note("The call did not run, because the run had ended.")
 
 export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Message => ({
   role: "tool",
@@ -16,31 +18,52 @@ export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Mes
   isError
 })
 
-/** A history that a provider accepts at every moment: each call has a result, "cancelled" until its own arrives. */
+/** Where a resumed run began, and what it had spent when it was suspended. */
+export interface Rewind {
+  readonly position: number
+  readonly spent: Usage
+}
+
+/**
+ * A history that a provider accepts at every moment: each call has a result, "cancelled" until its own arrives.
+ * A resumed run goes over the messages that it had added, and they stay unless it now says something else.
+ */
 export class Transcript {
-  private readonly list: Array<Message>
+  private list: Array<Message>
+  /** How far the run has come. It is short of the end only during a replay. */
+  position: number
   private spent = noUsage
+  private replayed = noUsage
   private meter: Meter | undefined
 
   constructor(messages: Array<Message> = []) {
     this.list = messages
+    this.position = messages.length
   }
 
   get messages(): ReadonlyArray<Message> {
     return this.list.slice()
   }
 
-  get usage(): Usage {
-    return this.meter === undefined ? this.spent : addUsage(this.spent, this.meter.usage)
+  /** What the model is to read. */
+  get soFar(): ReadonlyArray<Message> {
+    return this.list.slice(0, this.position)
   }
 
-  get length(): number {
-    return this.list.length
+  get usage(): Usage {
+    if (this.meter === undefined) return this.spent
+    const { usage } = this.meter
+    return addUsage(this.spent, this.replayed === noUsage ? usage : usageSince(this.replayed, usage))
   }
 
   /** Gives the transcript to one run, unless another has it. */
-  open(meter: Meter): boolean {
-    return (this.meter ??= meter) === meter
+  open(meter: Meter, rewind?: Rewind): boolean {
+    if (this.meter !== undefined) return false
+    this.meter = meter
+    this.position = rewind?.position ?? this.list.length
+    this.replayed = rewind?.spent ?? noUsage
+    if (rewind) this.reword(waiting, cancelled, rewind.position)
+    return true
   }
 
   close(meter: Meter): void {
@@ -49,14 +72,37 @@ export class Transcript {
     this.meter = undefined
   }
 
+  /** Says of the open calls from `start` on that they wait for a person. */
+  suspend(start: number): void {
+    this.reword(cancelled, waiting, start)
+  }
+
+  private reword(from: ReadonlyArray<Part>, parts: ReadonlyArray<Part>, start: number): void {
+    this.list = this.list.map((message, at) =>
+      at >= start && message.role === "tool" && Equal.equals(message.parts, from) ? { ...message, parts } : message
+    )
+  }
+
   /** Returns the position after the message, which is where the result of its first call stands. */
   add(message: Message): number {
-    const after = this.list.push(message)
-    if (message.role === "assistant") for (const call of message.toolCalls) this.list.push(resultOf(call))
+    const after = this.position + 1
+    const calls = message.role === "assistant" ? message.toolCalls : []
+    if (this.position === this.list.length || !Equal.equals(this.list[this.position], message)) {
+      this.list.length = this.position
+      this.list.push(message)
+      for (const call of calls) this.list.push(resultOf(call))
+    }
+    this.position = after + calls.length
     return after
   }
 
   replace(position: number, result: Message): void {
     this.list[position] = result
   }
+}
+
+/** The transcript behind a `conversation` option. */
+export const transcriptOf = (conversation: unknown): Transcript => {
+  if (conversation instanceof Transcript) return conversation
+  throw new TypeError("conversation must come from Conversation.make")
 }

@@ -4,14 +4,15 @@
  */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type { Usage } from "../message/usage.ts"
 import { callerFrame, currentFrame, emit, inFrame, nextKey } from "./frame.ts"
+import { requestId } from "./inputRequest.ts"
 import { requestInput } from "./requestInput.ts"
 import { RunError } from "./RunError.ts"
 import { RecordContent } from "./span.ts"
 import { ToolError } from "./ToolError.ts"
 import { Unanswered } from "./toolReasons.ts"
 import { enter, type Options, withDeadline } from "./tree.ts"
-import type { Usage } from "../message/usage.ts"
 
 export { Answer, InputRequest } from "./inputRequest.ts"
 export type { Options } from "./tree.ts"
@@ -54,15 +55,14 @@ export const progress = (text: string, data?: unknown): Effect.Effect<void> =>
 
 /** Asks the person behind the tree. If nobody answers, the failure takes the question to the calling model. */
 export const ask = (question: string): Effect.Effect<string, ToolError> =>
-  Effect.flatMap(callerFrame, (frame) =>
-    Effect.flatMap(
-      requestInput(frame, { kind: "question", id: nextKey(frame), path: frame.path, question }),
-      (answer) =>
-        answer === null
-          ? Effect.fail(new ToolError({ tool: frame.tool ?? "ask", reason: new Unanswered({ question }) }))
-          : Effect.succeed(typeof answer === "string" ? answer : answer ? "yes" : "no")
+  Effect.flatMap(callerFrame, (frame) => {
+    const id = requestId(frame.tree.runId, nextKey(frame))
+    return Effect.flatMap(requestInput(frame, { kind: "question", id, path: frame.path, question }), (answer) =>
+      answer === null
+        ? Effect.fail(new ToolError({ tool: frame.tool ?? "ask", reason: new Unanswered({ question }) }))
+        : Effect.succeed(typeof answer === "string" ? answer : answer ? "yes" : "no")
     )
-  )
+  })
 
 /**
  * Lets spans hold instructions, messages, arguments, results and the text of errors, which they otherwise never do.

@@ -54,6 +54,11 @@ class InvalidRequest extends Schema.TaggedError<InvalidRequest>()("InvalidReques
   override readonly message = "the provider refused the request; check the model id and its options"
 }
 
+class Missing extends Schema.TaggedError<Missing>()("Missing", fields) {
+  readonly isRetryable = false
+  override readonly message = "the agent has no model; give it one, or provide Model.layer"
+}
+
 class Failed extends Schema.TaggedError<Failed>()("Failed", fields) {
   readonly isRetryable = false
   override readonly message = "its code failed"
@@ -69,6 +74,7 @@ const reasons = {
   Unauthenticated,
   ContextOverflow,
   InvalidRequest,
+  Missing,
   Failed
 }
 

@@ -31,6 +31,8 @@ export const describeThrown = (thrown: unknown): string => {
 
 const codeOf = (thrown: unknown): string | undefined => {
   if (!Predicate.isObject(thrown)) return undefined
+  // A failure keeps the code that it began with, through however many tools pass it on.
+  if (thrown.reason instanceof Failed) return thrown.reason.code ?? thrown.reason._tag
   const code = thrown.code ?? (Predicate.hasProperty(thrown.reason, "_tag") ? thrown.reason._tag : thrown._tag)
   return Predicate.isString(code) || Predicate.isNumber(code) ? String(code) : undefined
 }

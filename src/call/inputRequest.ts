@@ -1,7 +1,8 @@
 import * as Schema from "effect/Schema"
+import { digest } from "./digest.ts"
 
 const origin = {
-  /** Unique in its run, and the same each time the run is replayed. */
+  /** Opaque. No other run has it, and it is the same each time this run is replayed. */
   id: Schema.String,
   /** The agent ids from the root down to the one that asks. */
   path: Schema.Array(Schema.String),
@@ -15,6 +16,11 @@ export const InputRequest = Schema.Union([
   Schema.Struct({ kind: Schema.Literal("approval"), ...origin, tool: Schema.String, input: Schema.Unknown })
 ])
 export type InputRequest = typeof InputRequest.Type
+
+/** Every run has the same keys, so an id also names its run: an answer that comes late cannot settle the next one's request. */
+export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`
+
+export const requestKey = (id: string): string => id.replace(/@[^@]*$/, "")
 
 /** Text answers a question. Only `true` grants an approval: text denies it and says why. `null` is no answer. */
 export const Answer = Schema.Union([Schema.String, Schema.Boolean, Schema.Null])

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { emit, type Frame } from "./frame.ts"
-import { Answer, type InputRequest } from "./inputRequest.ts"
+import { Answer, type InputRequest, requestKey } from "./inputRequest.ts"
 import { yielding } from "./permit.ts"
 import { runStep } from "./step.ts"
 import { paused } from "./stopwatch.ts"
@@ -12,7 +12,7 @@ export const requestInput = (frame: Frame, request: InputRequest, asker = frame)
   const answer = runStep(
     executor,
     {
-      key: request.id,
+      key: requestKey(request.id),
       kind: "input",
       agentId: request.path.at(-1) ?? "",
       name: request.kind,

@@ -160,7 +160,7 @@ export class Disconnected extends Schema.TaggedError<Disconnected>()("Disconnect
   }
 }
 
-/** The agent refused the request, or answered with something that is not A2A. */
+/** The agent refused the request, or answered with something that is not A2A or MCP. */
 export class Protocol extends Schema.TaggedError<Protocol>()("Protocol", {
   detail: Schema.String,
   /** The JSON-RPC error code or HTTP status. */

@@ -51,11 +51,19 @@ const observeWith =
       Effect.andThen(outer?.(event, sender) ?? Effect.void)
     )
 
+const checkCallback = (option: string, given: unknown): void => {
+  if (given === undefined || typeof given === "function") return
+  const or = option === "onInput" ? ', or "suspend" for Agent.run and Agent.stream' : ""
+  throw new TypeError(`${option} must be a function${or}, not ${Formatter.format(given)}`)
+}
+
 /** The caller's frame narrowed by `options`, or the root of a new tree. */
 export const enter = (options: Options): Effect.Effect<Frame> =>
   Effect.clockWith((clock) =>
     Effect.withFiberSucceed((fiber) => {
       const concurrency = options.concurrency === undefined ? undefined : toCount("concurrency", options.concurrency)
+      checkCallback("onInput", options.onInput)
+      checkCallback("onEvent", options.onEvent)
       const outer = fiber.getRef(CurrentFrame)
       const frame = outer ?? rootFrame(concurrency)
       const { tree } = frame

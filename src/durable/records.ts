@@ -6,6 +6,7 @@ import * as Schema from "effect/Schema"
 import { Limits } from "../agent/replay/state.ts"
 import { AgentEvent } from "../call/AgentEvent.ts"
 import { CatalogError } from "../call/CatalogError.ts"
+import { isLaterEvent } from "../call/laterEvent.ts"
 import { RunError } from "../call/RunError.ts"
 import { Message, Usage } from "../message/Message.ts"
 import { Damaged, type DurableError, durableError } from "./DurableError.ts"
@@ -65,11 +66,8 @@ export const readJson = <A>(
     durableError(new Damaged({ runId, detail: message }))
   )
 
-const knownTags = new Set<string>(AgentEvent.members.map(({ fields }) => fields._tag.schema.literal))
-const LaterEvent = Schema.Struct({ _tag: Schema.String.check(Schema.makeFilter((tag) => !knownTags.has(tag))) })
-const StoredEvent = Schema.Union([AgentEvent, LaterEvent])
-const isKnown = (event: typeof StoredEvent.Type): event is AgentEvent => knownTags.has(event._tag)
+const StoredEvent = Schema.Union([AgentEvent, Schema.declare(isLaterEvent)])
 
 /** Gives nothing for a kind of event that a later release has added, as happens while a deploy is under way. */
 export const readEvent = (runId: string, text: string): Effect.Effect<AgentEvent | undefined, DurableError> =>
-  Effect.map(readJson(StoredEvent, runId, text), (event) => (isKnown(event) ? event : undefined))
+  Effect.map(readJson(StoredEvent, runId, text), (event) => (isLaterEvent(event) ? undefined : event))

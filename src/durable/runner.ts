@@ -7,18 +7,15 @@ import { Sharding } from "effect/cluster/Sharding"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import { digest } from "../agent/replay/journal.ts"
-import { Answer } from "../call/inputRequest.ts"
+import { digest } from "../call/digest.ts"
+import { type Answer, isAnswer } from "../call/inputRequest.ts"
 import { durableError, InvalidInput, RunIdReused, unavailable, UnknownAgent } from "./DurableError.ts"
 import type { Engine } from "./engines.ts"
 import { checkAddresses, clearMessages } from "./messages.ts"
 import { hasEnded, type Order, type Row } from "./records.ts"
 import type { Query, Store } from "./store.ts"
 import { type Host, perform, Run, wake } from "./workflow.ts"
-
-const isAnswer = Schema.is(Answer)
 
 export class Runner {
   readonly store: Store

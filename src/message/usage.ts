@@ -48,6 +48,26 @@ export const addTokens = (a: Tokens, b: Tokens): Tokens => ({
   reasoningTokens: a.reasoningTokens + b.reasoningTokens
 })
 
+const tokensSince = (before: Tokens, now: Tokens): Tokens => {
+  const since = (kind: keyof Tokens): number => Math.max(0, now[kind] - before[kind])
+  return {
+    inputTokens: since("inputTokens"),
+    outputTokens: since("outputTokens"),
+    cacheReadTokens: since("cacheReadTokens"),
+    cacheWriteTokens: since("cacheWriteTokens"),
+    reasoningTokens: since("reasoningTokens")
+  }
+}
+
+/** What a running total has gained. */
+export const usageSince = (before: Usage, now: Usage): Usage => {
+  const earlier = new Map(Object.entries(before.byModel))
+  const byModel = Object.entries(now.byModel).map(
+    ([model, tokens]) => [model, tokensSince(earlier.get(model) ?? noTokens, tokens)] as const
+  )
+  return toUsage(tokensSince(before, now), Object.fromEntries(byModel), now.unreported)
+}
+
 export const addUsage = (a: Usage, b: Usage): Usage => {
   if (a === noUsage) return b
   const byModel = new Map(Object.entries(a.byModel))

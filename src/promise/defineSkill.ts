@@ -12,7 +12,7 @@ import { type Context, handle } from "./context.ts"
 /** How a skill is described and governed. */
 interface SkillOptions<S extends SchemaSource = JsonSchema> extends Pick<
   Policy<Infer<S>>,
-  "needsApproval" | "timeout" | "idempotent"
+  "needsApproval" | "timeout"
 > {
   /** Tells a model when to use the skill. Default: its name. */
   readonly description?: string | undefined

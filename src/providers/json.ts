@@ -5,5 +5,6 @@ import * as Result from "effect/Result"
 export const parseJson = (text: string, reviver?: (key: string, value: unknown) => unknown): unknown =>
   Result.getOrUndefined(Result.try((): unknown => JSON.parse(text, reviver)))
 
+/** A digest of JSON as a provider gets it, so the order of keys counts. */
 export const digestOf = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value)).digest("base64url")

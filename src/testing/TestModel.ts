@@ -16,6 +16,9 @@ type Said = string | Model.Reply | ReadonlyArray<Model.Reply> | Error
 /** What the model does at one step: says something, or works it out from the request. */
 export type Entry = Said | Effect.Effect<Said, unknown> | ((request: Model.Request) => Returned<Said>)
 
+/** A script for each agent id: a list of entries, or one entry that answers every step. */
+export type Scripts = Readonly<Record<string, ReadonlyArray<Entry> | Exclude<Entry, ReadonlyArray<unknown>>>>
+
 /** A request as it was sent. */
 export type SentRequest = Omit<Model.Request, "emit">
 
@@ -47,6 +50,10 @@ const toReply = (said: Said): Effect.Effect<Model.Reply, Error> => {
   )
 }
 
+/** It is logged too, since a sub-agent's failure only goes to the model above, whose script may read on. */
+const unscripted = (message: string): Effect.Effect<never, string> =>
+  Effect.andThen(Effect.logWarning(message), Effect.fail(message))
+
 /** Where a run that was resumed at `step` stands: past that many entries which are not errors. */
 const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
   let position = 0
@@ -58,12 +65,12 @@ const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
  * Answers each agent from the script under its id, even one with a model of its own. Each run reads its script from the
  * start, and a restart reads on. A script that is not a list answers every step.
  */
-export const layer = (
-  scripts: Readonly<Record<string, ReadonlyArray<Entry> | Exclude<Entry, ReadonlyArray<unknown>>>>
-): Layer.Layer<Model.Model | TestModel> =>
+export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
   Layer.suspend(() => {
     const sent: Array<SentRequest> = []
     const places = new Map<string, { readonly position: number; readonly replies: number }>()
+    /** The entry that answered each step. A state that is resumed twice asks for the same steps twice. */
+    const answered = new Map<string, number>()
 
     const generate = Effect.fnUntraced(function* (request: Model.Request) {
       const { emit: _emit, ...recorded } = request
@@ -71,7 +78,7 @@ export const layer = (
       sent.push(recorded)
       const script = Object.hasOwn(scripts, agentId) ? scripts[agentId] : undefined
       if (script === undefined) {
-        return yield* Effect.fail(
+        return yield* unscripted(
           `TestModel has no script for "${agentId}" (it has: ${Object.keys(scripts).join(", ")})`
         )
       }
@@ -84,12 +91,15 @@ export const layer = (
       const reached = last
         ? last.position + Math.max(1, replies - last.replies)
         : positionAt(entries, Number(key.split(".").at(-1)))
-      const position = isList(script) ? reached : 0
+      const step = `${tree.runId} ${key}`
+      const position = isList(script) ? (answered.get(step) ?? reached) : 0
       places.set(run, { position, replies })
       const entry = entries[position]
       if (entry === undefined)
-        return yield* Effect.fail(`the script of "${agentId}" ended after ${entries.length} entries`)
-      return yield* toReply(yield* attempt<Said>(() => (typeof entry === "function" ? entry(request) : entry)))
+        return yield* unscripted(`the script of "${agentId}" ended after ${entries.length} entries`)
+      const reply = yield* toReply(yield* attempt<Said>(() => (typeof entry === "function" ? entry(request) : entry)))
+      answered.set(step, position)
+      return reply
     })
 
     return Layer.mergeAll(

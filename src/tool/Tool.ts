@@ -35,6 +35,15 @@ export interface Options<S extends SchemaSource, A, R = never> extends Omit<Poli
 
 const noArguments = { type: "object", properties: {} }
 
+/** What other libraries call our options. To pass over one would leave a tool with no gate or no schema. */
+const foreignNames = new Map([
+  ["requireApproval", "needsApproval"],
+  ["requiresApproval", "needsApproval"],
+  ["isEnabled", "active"],
+  ["parameters", "inputSchema"],
+  ["schema", "inputSchema"]
+])
+
 const define = <S extends SchemaSource, A, R>(
   id: string,
   options: Options<S, A, R> & { readonly execute: unknown },
@@ -45,6 +54,10 @@ const define = <S extends SchemaSource, A, R>(
   if (idleTimeout !== undefined) toMillis(`The idleTimeout of "${id}"`, idleTimeout)
   if (typeof retry === "number") toCount(`The retry of "${id}"`, retry, 0)
   if (typeof options.execute !== "function") throw new TypeError(`The tool "${id}" needs an execute function`)
+  for (const [foreign, ours] of foreignNames) {
+    if (foreign in options && !(ours in options))
+      throw new TypeError(`The tool "${id}" has ${foreign}; call it ${ours}`)
+  }
   // Not a spread: adding keys after one gives every tool a hidden class of its own in V8, which slows large catalogs.
   return Object.assign({}, options, {
     id,

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { attempt } from "../call/callback.ts"
 import type { Frame } from "../call/frame.ts"
+import { requestId } from "../call/inputRequest.ts"
 import { requestInput } from "../call/requestInput.ts"
 import { runStep } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
@@ -79,7 +80,7 @@ const askForApproval = Effect.fnUntraced(function* (call: Pending) {
   const { frame, input, name } = call
   const answer = yield* requestInput(frame, {
     kind: "approval",
-    id: `${frame.key}:approval`,
+    id: requestId(frame.tree.runId, `${frame.key}:approval`),
     path: frame.path,
     question: `Allow ${name} to run with ${JSON.stringify(input)}?`,
     tool: name,

@@ -37,7 +37,10 @@ it.live(
 
 it.live("a seed plays the same way each time", () =>
   Effect.gen(function* () {
-    for (let seed = 0; seed < 10; seed++) expect((yield* simulate(seed)).events).toEqual((yield* simulate(seed)).events)
+    // A request's id ends in a mark of its run.
+    const play = (seed: number) =>
+      Effect.map(simulate(seed), ({ events }) => JSON.stringify(events, null, 1).replace(/@[\w-]{8}"/g, '"'))
+    for (let seed = 0; seed < 10; seed++) expect(yield* play(seed)).toBe(yield* play(seed))
   })
 )
 

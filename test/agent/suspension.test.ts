@@ -174,7 +174,7 @@ describe("a resume is refused, and runs nothing, given", () => {
       ({ state }) => ({ state: JSON.parse(JSON.stringify(state).replaceAll(":7", ":8")) }),
       /damaged/
     ],
-    ["something else", () => ({ state: {} }), /damaged \(it has no version\)/],
+    ["something else", () => ({ state: {} }), /damaged \(it has no version; pass the `state`/],
     ["an unknown request", () => ({ answers: { nope: true } }), /no request "nope" \(pending: /],
     ["another agent", () => ({ lead: Agent.make("other") }), /of the agent "lead"/],
     [

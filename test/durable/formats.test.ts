@@ -7,7 +7,7 @@ import { Durable } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { SqlClient } from "effect/sql/SqlClient"
 import { options, shop } from "../fixtures/formats/shop.ts"
-import { depot } from "./inFlight/depot.ts"
+import { depot } from "../fixtures/formats/inFlight/depot.ts"
 import { reaching, scratchFile } from "./kit.ts"
 
 const fixture = (name: string) => readFileSync(new URL(`../fixtures/formats/${name}`, import.meta.url), "utf8")
@@ -95,7 +95,7 @@ it.live("takes up the runs that were at work in a database of format 1, each at 
   Effect.gen(function* () {
     const log: Array<string> = []
     const { agent, model } = depot((runId, step) => Effect.sync(() => void log.push(`${runId}: ${step}`)))
-    const filename = yield* fileOf(readFileSync(new URL("inFlight/database-1.sql", import.meta.url), "utf8"))
+    const filename = yield* fileOf(fixture("inFlight/database-1.sql"))
     const ended = yield* Effect.all([
       reaching("model", "completed"),
       reaching("count", "completed"),

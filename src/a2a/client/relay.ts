@@ -5,9 +5,9 @@ import * as Schema from "effect/Schema"
 import { AgentEvent } from "../../call/AgentEvent.ts"
 import { emit, forward, type Frame } from "../../call/frame.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { toText } from "../../message/Message.ts"
-import { noTokens, noUsage, type Tokens, Usage } from "../../message/usage.ts"
-import { own } from "../../schema/json.ts"
+import { Part, toText } from "../../message/Message.ts"
+import { noUsage, type Tokens, Usage, usageSince } from "../../message/usage.ts"
+import { isRecord } from "../../schema/json.ts"
 import { isTerminal, type Message, type StreamEvent } from "../protocol.ts"
 import { readCard } from "../readCard.ts"
 import { paramsIn, partsOf } from "./taskView.ts"
@@ -15,29 +15,17 @@ import { paramsIn, partsOf } from "./taskView.ts"
 const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
 const decodeUsage = Schema.decodeUnknownOption(Usage)
 
-const totalOf = ({ inputTokens, outputTokens }: Tokens): number => inputTokens + outputTokens
+const isPart = Schema.is(Part)
 
-const tokensSince = (before: Tokens, now: Tokens): Tokens => {
-  const since = (kind: keyof Tokens): number => Math.max(0, now[kind] - before[kind])
-  return {
-    inputTokens: since("inputTokens"),
-    outputTokens: since("outputTokens"),
-    cacheReadTokens: since("cacheReadTokens"),
-    cacheWriteTokens: since("cacheWriteTokens"),
-    reasoningTokens: since("reasoningTokens")
-  }
+/** A later release may have other types of part. The start or the end of a call is passed on without them. */
+const withKnownParts = (event: unknown): unknown => {
+  if (!isRecord(event)) return event
+  const field = event._tag === "AgentStarted" ? "input" : "parts"
+  const parts = event[field]
+  return Array.isArray(parts) ? { ...event, [field]: parts.filter(isPart) } : event
 }
 
-const usageSince = (before: Usage, now: Usage): Usage => ({
-  ...tokensSince(before, now),
-  byModel: Object.fromEntries(
-    Object.entries(now.byModel).map(([model, tokens]) => [
-      model,
-      tokensSince(own(before.byModel, model) ?? noTokens, tokens)
-    ])
-  ),
-  unreported: now.unreported
-})
+const totalOf = ({ inputTokens, outputTokens }: Tokens): number => inputTokens + outputTokens
 
 /** Passes what a remote task reports, its events and its usage, on to the caller's tree. */
 export class Relay {
@@ -73,7 +61,7 @@ export class Relay {
     if (this.frame.tree.sink !== undefined && statusUpdate && params?.event !== undefined) {
       if (params.sender !== undefined) this.sender = Result.getOrElse(readCard(params.sender), () => this.card)
       this.lastSaid = statusUpdate.status.message ?? this.lastSaid
-      const event = decodeEvent(params.event)
+      const event = Option.orElse(decodeEvent(params.event), () => decodeEvent(withKnownParts(params.event)))
       return Option.isSome(event) ? forward(this.frame, this.placed(event.value), this.sender) : Effect.void
     }
     const said = (statusUpdate ?? task)?.status.message ?? message

@@ -7,15 +7,16 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { CurrentCheckpoint } from "../../call/checkpoint.ts"
+import { isCredential } from "../../call/credentials.ts"
+import { digest } from "../../call/digest.ts"
 import type { Frame } from "../../call/frame.ts"
-import type { Answer, InputRequest } from "../../call/inputRequest.ts"
+import { type Answer, type InputRequest, requestId, requestKey } from "../../call/inputRequest.ts"
 import { requestInput } from "../../call/requestInput.ts"
 import { Cancelled, Failed, ToolReason, Unanswered, Unauthorized } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
 import { isRecord } from "../../schema/json.ts"
-import { isCredential } from "../../call/credentials.ts"
 import { stepKey } from "../../tool/execution.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
 import * as A2a from "../protocol.ts"
@@ -24,7 +25,7 @@ import type { Bounds } from "./limits.ts"
 import { reattach } from "./reattach.ts"
 import { Relay } from "./relay.ts"
 import { abandon, detach, type RemoteTask, send } from "./remoteTask.ts"
-import { digest, paramsIn, partsOf, TaskView } from "./taskView.ts"
+import { paramsIn, partsOf, TaskView } from "./taskView.ts"
 import { encodeThread, type Thread } from "./thread.ts"
 import type { Transport } from "./transport.ts"
 
@@ -125,7 +126,7 @@ const toContinue = (question: string, thread: Thread): Part => ({
 
 /** The call that made a request, whose key starts the request's id. `key` is this call's, as the remote agent knows it. */
 const askerOf = (frame: Frame, key: string, { id, path }: InputRequest): Frame => {
-  const asker = id.replace(/(:approval|\/[^/]*)$/, "")
+  const asker = requestKey(id).replace(/(:approval|\/[^/]*)$/, "")
   if (!asker.startsWith(`${key}/`)) return frame
   const parentKey = asker.slice(0, asker.lastIndexOf("/"))
   return { ...frame, key: asker, parentKey: parentKey === key ? frame.key : parentKey, path }
@@ -170,12 +171,13 @@ export const remoteCall = Effect.fnUntraced(function* (
       const { contextId, id: taskId = "", request: given, status } = view
       const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
       // A replay counts turns from where it finds the task, so there a question is known by its message.
-      const id = `${key}/${checkpoint ? digest([status.message?.messageId, question]).slice(0, 8) : turn}`
+      const asked = checkpoint ? digest([status.message?.messageId, question]).slice(0, 8) : turn
+      const id = requestId(frame.tree.runId, `${key}/${asked}`)
       const request: InputRequest = given ?? { kind: "question", id, path: frame.path, question }
       const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: digest(status) }
       const answer = yield* requestInput(frame, request, askerOf(frame, key, request))
       // An approval is never left to the calling model.
-      if (answer === null && call.takesThread && request.kind === "question") return [toContinue(question, waiting)]
+      if (answer === null && call.takesThread && view.isQuestion) return [toContinue(question, waiting)]
       if (answer === null && given === undefined) return yield* new Unanswered({ question })
       task.transport = yield* call.connect
       view.resume(waiting.asked)

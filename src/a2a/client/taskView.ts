@@ -1,13 +1,10 @@
-import { createHash } from "node:crypto"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { digest } from "../../call/digest.ts"
 import type { Part } from "../../message/Message.ts"
 import { isRecord } from "../../schema/json.ts"
 import { extensionUri, UpdateParams } from "../extension.ts"
 import * as A2a from "../protocol.ts"
-
-export const digest = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32)
 
 /** The extension's part of some metadata, still to be decoded. */
 export const paramsIn = (metadata: A2a.Task["metadata"]): Readonly<Record<string, unknown>> | undefined => {
@@ -62,6 +59,11 @@ export class TaskView {
 
   get request(): UpdateParams["request"] {
     return Option.getOrUndefined(decodeRequest(this.params?.request))
+  }
+
+  /** A request of a kind that this release does not know may be an approval by another name. */
+  get isQuestion(): boolean {
+    return this.params?.request === undefined || this.request?.kind === "question"
   }
 
   get error(): unknown {

@@ -1,6 +1,4 @@
-import { createHash } from "node:crypto"
 import type * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../../call/inputRequest.ts"
@@ -45,10 +43,3 @@ export interface Journal {
   /** Whether an interrupt from outside means that the run will go on elsewhere, rather than that it is cancelled. */
   readonly outlivesInterrupts: boolean
 }
-
-const sorted = (_: string, value: unknown): unknown =>
-  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
-
-/** A short digest of JSON that does not depend on the order of keys, which some databases change. */
-export const digest = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64url").slice(0, 16)

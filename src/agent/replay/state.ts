@@ -6,12 +6,13 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { isCredential } from "../../call/credentials.ts"
+import { digest } from "../../call/digest.ts"
 import { Answer, InputRequest } from "../../call/inputRequest.ts"
 import { CannotResume } from "../../call/RunError.ts"
 import type { Options } from "../../call/tree.ts"
-import { Message } from "../../message/Message.ts"
+import { Message, Usage } from "../../message/Message.ts"
 import { toJson } from "../../tool/result.ts"
-import { digest, Entry, type Journal } from "./journal.ts"
+import { Entry, type Journal } from "./journal.ts"
 
 const version = 1
 
@@ -43,7 +44,12 @@ const State = Schema.Struct({
   input: Schema.Json,
   /** The conversation before the run. */
   history: Schema.Array(Message),
+  /** A digest of the conversation as the run left it. */
+  left: Schema.String,
   limits: Limits,
+  /** In milliseconds, for each stretch of work between waits. */
+  timeout: Schema.optionalKey(Schema.Finite),
+  spent: Usage,
   /** A context may hold secrets, so only the fact that there was one is kept. */
   hadContext: Schema.Boolean,
   steps: Schema.Record(Schema.String, Entry),
@@ -66,8 +72,9 @@ export const unseal = (stored: unknown): Result.Result<State, CannotResume> =>
     const sealed: unknown = Predicate.isString(stored)
       ? yield* Result.try({ try: () => JSON.parse(stored), catch: () => damaged("it is not JSON") })
       : stored
-    if (!Predicate.isObject(sealed) || !Predicate.isNumber(sealed.version))
-      return yield* Result.fail(damaged("it has no version"))
+    if (!Predicate.isObject(sealed) || !Predicate.isNumber(sealed.version)) {
+      return yield* Result.fail(damaged("it has no version; pass the `state` of the `Suspended` reason"))
+    }
     if (sealed.version > version) {
       const detail = `its state has format ${sealed.version}, and this release reads up to ${version}; upgrade effect-troupe`
       return yield* Result.fail(new CannotResume({ detail }))
@@ -77,8 +84,10 @@ export const unseal = (stored: unknown): Result.Result<State, CannotResume> =>
     return yield* Result.mapError(Schema.decodeUnknownResult(State)(sealed.run), ({ message }) => damaged(message))
   })
 
-/** A journal that starts from a state, and gives the state that it has come to. */
-export const inMemory = (start: State): Journal & { readonly state: (pending: State["pending"]) => State } => {
+type Progress = Pick<State, "steps" | "notes" | "events">
+
+/** A journal that starts from a state, and tells how far it has come. */
+export const inMemory = (start: Progress & Pick<State, "answers">): Journal & { readonly progress: () => Progress } => {
   const steps = new Map(Object.entries(start.steps))
   const notes = new Map(Object.entries(start.notes))
   const answers = new Map(Object.entries(start.answers))
@@ -99,12 +108,6 @@ export const inMemory = (start: State): Journal & { readonly state: (pending: St
     isEmpty: steps.size === 0,
     isEnding: false,
     outlivesInterrupts: false,
-    state: (pending) => ({
-      ...start,
-      steps: Object.fromEntries(steps),
-      notes: Object.fromEntries(notes),
-      events: [...events],
-      pending
-    })
+    progress: () => ({ steps: Object.fromEntries(steps), notes: Object.fromEntries(notes), events: [...events] })
   }
 }

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { CurrentCheckpoint } from "../../call/checkpoint.ts"
+import { digest } from "../../call/digest.ts"
 import { currentFrame, inFrame, withTree } from "../../call/frame.ts"
 import { InputRequest } from "../../call/inputRequest.ts"
 import { Meter } from "../../call/meter.ts"
@@ -16,7 +17,7 @@ import { OutcomeUnknown } from "../../call/toolReasons.ts"
 import { noUsage } from "../../message/usage.ts"
 import { toJson } from "../../tool/result.ts"
 import { Source, voidStreamed } from "./events.ts"
-import { digest, type Entry, type Journal } from "./journal.ts"
+import type { Entry, Journal } from "./journal.ts"
 import type { Branch, Traffic } from "./traffic.ts"
 import type { Turns } from "./turns.ts"
 
@@ -58,11 +59,11 @@ const signature = (step: Step<unknown, unknown>): string =>
   digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, inputOf(step)])
 
 export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, traffic, turns }: Session): Middleware => {
-  /** The calls that `authorize` has let through in this attempt. */
-  const authorized = new Set<string>()
+  /** The calls that `active` or `authorize` has let through in this attempt. */
+  const admitted = new Set<string>()
   const noteDone = (key: string): Effect.Effect<void> => {
     const call = key.replace(/!\d+$/, "")
-    return authorized.delete(call) ? journal.set(`done ${call}`, true) : Effect.void
+    return admitted.delete(call) ? journal.set(`done ${call}`, true) : Effect.void
   }
 
   const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
@@ -145,14 +146,14 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
   })
 
   /** Leave to run a call holds for good only once the call has ended. Until then each attempt asks again. */
-  const authorize = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
-    const call = step.key.replace(/:authorize$/, "")
+  const admit = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
+    const call = step.key.slice(0, -`:${step.name}`.length)
     if (yield* journal.get(`done ${call}`)) return yield* Effect.orDie(Schema.decodeEffect(step.success)(true))
-    if (yield* journal.get(`refused ${call}`)) return yield* recorded(step, run, here)
+    if (yield* journal.get(`refused ${step.key}`)) return yield* recorded(step, run, here)
     const verdict = yield* Effect.result(run)
-    if (Result.isSuccess(verdict) && verdict.success === true) return (authorized.add(call), verdict.success)
+    if (Result.isSuccess(verdict) && verdict.success === true) return (admitted.add(call), verdict.success)
     yield* traffic.waiting(here.branch, replayed)
-    yield* journal.set(`refused ${call}`, true)
+    yield* journal.set(`refused ${step.key}`, true)
     return yield* recorded(step, Effect.fromResult(verdict), here)
   })
 
@@ -194,9 +195,8 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
           return Effect.flatMap(currentFrame, ({ tree }) =>
             tree.onInput ? recorded(step, run, here) : ask(step, here)
           )
-        return step.kind === "decision" && step.name === "authorize"
-          ? authorize(step, run, here)
-          : recorded(step, run, here)
+        const isAskedAgain = step.kind === "decision" && (step.name === "active" || step.name === "authorize")
+        return isAskedAgain ? admit(step, run, here) : recorded(step, run, here)
       })
     )
   }

@@ -2,9 +2,9 @@
  * Reads the text of an events file, one JSON event a line, keeping all that can be read.
  */
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { AgentEvent } from "../../call/AgentEvent.ts"
+import { isLaterEvent } from "../../call/laterEvent.ts"
 
 export interface Events {
   readonly events: ReadonlyArray<AgentEvent>
@@ -14,10 +14,6 @@ export interface Events {
 
 const parse = Option.liftThrowable((line: string): unknown => JSON.parse(line))
 const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
-const knownTags = new Set<string>(AgentEvent.members.map((member) => member.fields._tag.schema.literal))
-
-const hasUnknownTag = (value: unknown): boolean =>
-  Predicate.hasProperty(value, "_tag") && Predicate.isString(value._tag) && !knownTags.has(value._tag)
 
 const leftOut = (lines: ReadonlyArray<number>): string =>
   lines.length === 1
@@ -39,7 +35,7 @@ export const readEvents = (text: string): Events => {
     const event = Option.flatMap(json, decodeEvent)
     if (Option.isSome(event)) events.push(event.value)
     else if (Option.isNone(json) && index === lines.length - 1 && line.startsWith("{")) isCut = true
-    else if (!Option.exists(json, hasUnknownTag)) damaged.push(index + 1)
+    else if (!Option.exists(json, isLaterEvent)) damaged.push(index + 1)
   }
 
   const notices = damaged.length > 0 ? [leftOut(damaged)] : []
