@@ -1,30 +1,14 @@
 import { Effect } from "effect"
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
-import { delimiter, join } from "node:path"
+import { join } from "node:path"
 import { pathToFileURL } from "node:url"
-import { chromium } from "playwright-core"
 import { afterAll, expect, it, onTestFinished } from "vitest"
 import { timeline } from "../../src/cli/commands/timeline.ts"
 import { echoes, incident, toLines } from "../cli/timelineRuns.ts"
+import { startBrowser } from "./browser.ts"
 
-const executablePath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .map((folder) => join(folder, "chromium"))
-  .find(existsSync)
-if (executablePath === undefined) throw new Error("These tests need chromium on the PATH.")
-
-const browser = await chromium.launch({
-  executablePath,
-  args: [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync"
-  ]
-})
+const browser = await startBrowser()
 const root = mkdtempSync(join(tmpdir(), "timeline-"))
 afterAll(async () => {
   await browser.close()
