@@ -26,6 +26,12 @@ export const guardOrigin = (
   const own = new Set(["localhost", nameIn(hostname()), localUrl?.hostname])
   const isKnown = (name: string): boolean =>
     isIP(name) !== 0 || own.has(name) || name.endsWith(".localhost") || allowed.has(name) || allowed.has("*")
+  // Nearly every request has the Host of the one before, and reading it takes a URL parser.
+  let lastKnown: string | undefined
+  const isKnownHost = (host: string): boolean => {
+    if (host !== lastKnown && isKnown(nameIn(host))) lastKnown = host
+    return host === lastKnown
+  }
 
   return (request) => {
     const origin = header(request, "origin")
@@ -34,7 +40,7 @@ export const guardOrigin = (
     }
     const host = header(request, "host")
     const isChecked = allowedHosts !== undefined || isLoopback(request.remoteAddress ?? "")
-    return host === undefined || !isChecked || isKnown(nameIn(host))
+    return host === undefined || !isChecked || isKnownHost(host)
       ? Effect.void
       : forbid(`This agent is not served as ${JSON.stringify(host)}; add that to the server's allowedHosts`)
   }

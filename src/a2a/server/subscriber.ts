@@ -4,7 +4,7 @@ import type { AgentCard } from "../../message/card.ts"
 import type { Bounds } from "./limits.ts"
 import { type Update, withSender } from "./updates.ts"
 
-export interface Batch {
+interface Batch {
   /** `StreamEvent`s as JSON text. */
   readonly events: ReadonlyArray<string>
   readonly isLast: boolean
@@ -16,6 +16,7 @@ export class Subscriber {
   private bytes = 0
   private ended = false
   private sender: AgentCard
+  private stopGathering: (() => void) | undefined
   private readonly filled = Latch.makeUnsafe(false)
   private readonly emptied = Latch.makeUnsafe(true)
   private readonly bounds: Bounds
@@ -47,6 +48,7 @@ export class Subscriber {
     this.ended = true
     this.filled.openUnsafe()
     this.emptied.openUnsafe()
+    this.stopGathering?.()
   }
 
   /** The reader is gone. */
@@ -66,13 +68,26 @@ export class Subscriber {
   }
 
   /**
-   * Takes the whole backlog, which is empty if the task has been silent for `keepAlive`. It lets the producer run
-   * first, so that a burst of events becomes one write.
+   * Lets the producer run for the rest of this turn of the event loop, so that a burst of events becomes one write. A
+   * stream that ends meanwhile goes at once, or its caller would sit idle until every other request of the turn was served.
    */
+  private gather(): Effect.Effect<void> {
+    return Effect.callback((resume) => {
+      const stop = (): void => {
+        this.stopGathering = undefined
+        clearImmediate(turn)
+        resume(Effect.void)
+      }
+      const turn = setImmediate(stop)
+      this.stopGathering = stop
+    })
+  }
+
+  /** Takes the whole backlog, which is empty if the task has been silent for `keepAlive`. */
   readonly take: Effect.Effect<Batch> = Effect.suspend((): Effect.Effect<unknown> =>
     this.ended || this.events.length > 0 ? Effect.void : Effect.timeoutOption(this.filled.await, this.bounds.keepAlive)
   ).pipe(
-    Effect.flatMap(() => (this.ended ? Effect.void : Effect.yieldNow)),
+    Effect.flatMap(() => (this.ended ? Effect.void : this.gather())),
     Effect.map(() => {
       const batch = { events: this.events, isLast: this.ended }
       this.events = []

@@ -12,13 +12,13 @@ import { Failed, isRefusal, ToolReason } from "../../call/toolReasons.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { noUsage } from "../../message/usage.ts"
 import { clip } from "../../schema/json.ts"
-import { extensionUri, type UpdateParams } from "../extension.ts"
+import type { UpdateParams } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import type { Audience } from "./audience.ts"
 import type { Bounds } from "./limits.ts"
 import { shrink } from "./shrink.ts"
 import type { Subscriber } from "./subscriber.ts"
-import { agentMessage, statusJson, type TaskIds, toJson, toTimestamp, type Update } from "./updates.ts"
+import { agentMessage, statusJson, type TaskIds, toJson, toMetadata, toTimestamp, type Update } from "./updates.ts"
 
 const encodeReason = Schema.encodeSync(ToolReason)
 
@@ -29,7 +29,7 @@ const stateFor = (reason: ToolReason): Wire.TaskState =>
   reason._tag === "Cancelled" ? "TASK_STATE_CANCELED" : isRefusal(reason) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
 
 /** Whose task it is. */
-export interface Owner {
+interface Owner {
   readonly contextId: string
   readonly principal: string | undefined
   readonly isDurable: boolean
@@ -63,7 +63,7 @@ export class Task implements TaskIds {
   private artifacts:
     | Map<string, { readonly artifact: Wire.Artifact; readonly parts: Array<Wire.Part>; bytes: number }>
     | undefined
-  private params: UpdateParams = {}
+  private params: UpdateParams | undefined
   private usageSent = noUsage
   private readonly clock: Clock.Clock
   private readonly bounds: Bounds
@@ -103,14 +103,19 @@ export class Task implements TaskIds {
     return { state, message: text === undefined ? undefined : agentMessage(this, text), timestamp }
   }
 
-  private moveTo(state: Wire.TaskState, text: string | undefined, params: UpdateParams): void {
+  private moveTo(state: Wire.TaskState, text?: string, params?: UpdateParams): void {
     this.status = this.statusOf(state, text)
     this.params = params
     this.announce()
   }
 
+  /** What the extension says of the task as it is now, if anything. */
+  private standing(): UpdateParams | undefined {
+    return this.meter.isEmpty ? this.params : { ...this.params, usage: this.meter.usage }
+  }
+
   private announce(): void {
-    this.audience.send({ json: statusJson(this, this.status, { ...this.params, usage: this.meter.usage }) })
+    this.audience.send({ json: statusJson(this, this.status, this.standing()) })
   }
 
   /** `historyLength` keeps only that many of the latest messages. */
@@ -122,7 +127,7 @@ export class Task implements TaskIds {
       artifacts:
         this.artifacts && Array.from(this.artifacts.values(), ({ artifact, parts }) => ({ ...artifact, parts })),
       history: historyLength > 0 ? this.history.slice(-historyLength) : undefined,
-      metadata: { [extensionUri]: { ...this.params, usage: this.meter.usage } }
+      metadata: toMetadata(this.standing())
     }
   }
 
@@ -192,7 +197,7 @@ export class Task implements TaskIds {
     this.question = undefined
     this.settled.closeUnsafe()
     this.workingSince = this.clock.currentTimeMillisUnsafe()
-    this.moveTo("TASK_STATE_WORKING", undefined, {})
+    this.moveTo("TASK_STATE_WORKING")
     return () => {
       this.audience.catchUp()
       this.unblocked.openUnsafe()
@@ -200,7 +205,7 @@ export class Task implements TaskIds {
     }
   }
 
-  private end(state: Wire.TaskState, text: string | undefined, params: UpdateParams): void {
+  private end(state: Wire.TaskState, text?: string, params?: UpdateParams): void {
     this.question = undefined
     this.moveTo(state, text, params)
     if (state === "TASK_STATE_CANCELED" && !this.isDurable) this.audience.forget()
@@ -234,7 +239,7 @@ export class Task implements TaskIds {
   complete(parts: ReadonlyArray<Wire.Part>, text?: string): void {
     const update = parts.length > 0 ? this.addArtifact({ artifactId: "result", parts }, {}) : undefined
     if (update !== undefined) this.audience.send(update)
-    if (!this.isOver) this.end("TASK_STATE_COMPLETED", text, {})
+    if (!this.isOver) this.end("TASK_STATE_COMPLETED", text)
   }
 
   fail(reason: ToolReason, state = stateFor(reason)): void {

@@ -9,8 +9,29 @@ import type { Caller } from "./exchange.ts"
 
 export type AcceptTeam = (card: AgentCard) => Returned<boolean>
 
+/** The JSON of each card that was read lately, by the JSON that it was sent as. A team comes again with every call. */
+const lately = { cards: new Map<string, string>(), size: 0 }
+const maxLatelySize = 2 ** 20
+
+/** Each task gets a copy of its own, since a handler may change it. */
+const readMember = (raw: unknown): Result.Result<AgentCard, string> => {
+  const sent = JSON.stringify(raw)
+  const known = lately.cards.get(sent)
+  if (known !== undefined) return Result.succeed<AgentCard>(JSON.parse(known))
+  const card = readCard(sent)
+  if (Result.isFailure(card)) return card
+  const read = JSON.stringify(card.success)
+  lately.cards.set(sent, read)
+  lately.size += sent.length + read.length
+  if (lately.size > maxLatelySize) {
+    lately.cards.clear()
+    lately.size = 0
+  }
+  return card
+}
+
 const judge = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effect<AgentCard, string> =>
-  Effect.flatMap(Effect.fromResult(readCard(raw)), (card) => {
+  Effect.flatMap(Effect.fromResult(readMember(raw)), (card) => {
     if (accept === undefined) return Effect.succeed(card)
     const name = JSON.stringify(card.agentId)
     return attempt(() => accept(card)).pipe(

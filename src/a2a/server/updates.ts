@@ -28,8 +28,11 @@ export const agentMessage = ({ contextId, taskId }: TaskIds, text: string): Mess
   parts: [{ text }]
 })
 
+export const toMetadata = (params: UpdateParams | undefined): Message["metadata"] =>
+  params && { [extensionUri]: params }
+
 export const statusJson = ({ contextId, taskId }: TaskIds, status: TaskStatus, params?: UpdateParams): string =>
-  toJson({ statusUpdate: { taskId, contextId, status, metadata: params && { [extensionUri]: params } } })
+  toJson({ statusUpdate: { taskId, contextId, status, metadata: toMetadata(params) } })
 
 const afterParams = "}}}}"
 
