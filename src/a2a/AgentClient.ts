@@ -10,7 +10,7 @@ import type { ConnectError } from "../call/ConnectError.ts"
 import type { AgentCard } from "../message/card.ts"
 import { fetchCard, givenCard, loadCard } from "./client/discover.ts"
 import type { Limits } from "./client/limits.ts"
-import type { Link, Tls } from "./client/link.ts"
+import type { HeaderSource, Tls } from "./client/link.ts"
 import { remoteAgent } from "./client/remoteAgent.ts"
 
 export type { Limits } from "./client/limits.ts"
@@ -24,7 +24,7 @@ export interface Options {
    * Credentials, whose values may be `Redacted`: a record, a promise or an Effect of one, or a function that gives any
    * of these. They are evaluated for each call, and sent only to the origin of the agent's address.
    */
-  readonly headers?: Link["headers"]
+  readonly headers?: HeaderSource | undefined
   /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */
   readonly timeout?: Duration.Input | undefined
   /** A private authority to trust, and a client certificate. */

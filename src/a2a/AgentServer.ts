@@ -22,6 +22,7 @@ import { toBound, toDialled } from "./server/port.ts"
 import type { AcceptTeam } from "./server/team.ts"
 
 export type { Limits } from "./server/limits.ts"
+export type { Tls } from "./server/listener.ts"
 
 /** How an agent is served, whoever owns the socket. */
 export interface RouteOptions {
@@ -53,14 +54,15 @@ export interface RouteOptions {
    * A message that it answers is answered again if it is sent again.
    */
   readonly onMessage?: OnMessage | undefined
+  /** What the server may hold, and for how long. Each limit has a default. */
   readonly limits?: Limits | undefined
 }
 
 /** Where and how an agent is served. */
 export interface Options extends RouteOptions {
-  /** Default: 0, which picks a free one. */
+  /** The port to listen on. Default: 0, which picks a free one. */
   readonly port?: number | undefined
-  /** `"localhost"` listens on both loopback addresses. Default: `"127.0.0.1"`. */
+  /** The address to listen on. `"localhost"` takes both loopback addresses. Default: `"127.0.0.1"`. */
   readonly host?: string | undefined
   /** Serves HTTPS, at an `a2as://` address. */
   readonly tls?: Tls | undefined
@@ -68,6 +70,7 @@ export interface Options extends RouteOptions {
 
 /** A server that is listening. */
 export interface AgentServer {
+  /** The one that it listens on, also when it picked a free one. */
   readonly port: number
   /** Where this machine reaches it: `a2a://host:port[/path]`, or `a2as://` with `tls`. */
   readonly address: string

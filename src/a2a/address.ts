@@ -1,6 +1,9 @@
 import * as Result from "effect/Result"
 import { ConnectError, InvalidAddress } from "../call/ConnectError.ts"
 import type { Endpoint } from "../message/card.ts"
+import { hostOf, portOf } from "../message/host.ts"
+
+export { hostOf, portOf }
 
 const schemes: Readonly<Record<string, string>> = { a2a: "http", a2as: "https", http: "http", https: "https" }
 
@@ -21,11 +24,6 @@ export const parseAddress = (address: string): Result.Result<URL, ConnectError> 
     ? Result.succeed(new URL(http))
     : invalid("its host or port is missing or not valid")
 }
-
-export const portOf = (url: URL): number => Number(url.port || (url.protocol === "https:" ? 443 : 80))
-
-/** The host as sockets take it: an IPv6 address has no brackets. */
-export const hostOf = (url: URL): string => url.hostname.replace(/^\[|\]$/g, "")
 
 /** The endpoint of an agent whose card is found under `base`. */
 export const toEndpoint = (base: URL): Endpoint => {

@@ -1,8 +1,16 @@
 /**
  * A2A 1.0 as JSON. The client and the server speak only this form.
  */
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Core from "../message/Message.ts"
+
+/** An object as it was parsed, or as it is to be written. */
+export type Fields = Readonly<Record<string, unknown>>
+
+/** Protobuf's JSON may spell a field's name in snake_case. */
+export const toCamelCase = (key: string): string =>
+  key.includes("_") ? key.replace(/(?<=[a-z])_([a-z])/g, (_, letter: string) => letter.toUpperCase()) : key
 
 // Some peers write an unset field as null.
 export const optional = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
@@ -22,10 +30,13 @@ export const Part = Schema.Struct({
 })
 export type Part = typeof Part.Type
 
+// Protobuf's JSON leaves out an empty list, as in a last chunk that only closes its artifact.
+const Parts = Schema.Array(Part).pipe(Schema.withDecodingDefaultKey(Effect.succeed([])))
+
 export const Message = Schema.Struct({
   messageId: Schema.String,
   role: Schema.String,
-  parts: Schema.Array(Part),
+  parts: Parts,
   contextId: optional(Schema.String),
   taskId: optional(Schema.String),
   referenceTaskIds: optional(Schema.Array(Schema.String)),
@@ -66,7 +77,9 @@ export type TaskStatus = typeof TaskStatus.Type
 export const Artifact = Schema.Struct({
   artifactId: Schema.String,
   name: optional(Schema.String),
-  parts: Schema.Array(Part),
+  description: optional(Schema.String),
+  parts: Parts,
+  extensions: optional(Schema.Array(Schema.String)),
   metadata: Metadata
 })
 export type Artifact = typeof Artifact.Type
@@ -83,8 +96,7 @@ export type Task = typeof Task.Type
 
 const update = { taskId: Schema.String, contextId: optional(Schema.String), metadata: Metadata }
 
-export const StatusUpdate = Schema.Struct({ ...update, status: TaskStatus })
-export type StatusUpdate = typeof StatusUpdate.Type
+const StatusUpdate = Schema.Struct({ ...update, status: TaskStatus })
 
 export const ArtifactUpdate = Schema.Struct({
   ...update,
@@ -103,6 +115,7 @@ export const StreamEvent = Schema.Struct({
 })
 export type StreamEvent = typeof StreamEvent.Type
 
+/** The errors that our server gives. */
 export const errorCodes = {
   ParseError: -32700,
   InvalidRequest: -32600,
@@ -116,9 +129,6 @@ export const errorCodes = {
   PushNotificationNotSupported: -32003,
   UnsupportedOperation: -32004,
   ContentTypeNotSupported: -32005,
-  InvalidAgentResponse: -32006,
-  ExtendedAgentCardNotConfigured: -32007,
-  ExtensionSupportRequired: -32008,
   VersionNotSupported: -32009
 } as const
 

@@ -4,6 +4,7 @@ import type { Frame } from "../call/frame.ts"
 import { type Operation, spanned, type SpanEnd } from "../call/span.ts"
 import { contentPart, inputMessages, jsonText, outputMessages } from "../call/telemetry/content.ts"
 import type { AgentCard } from "../message/card.ts"
+import { hostOf, portOf } from "../message/host.ts"
 import { type Part, toText } from "../message/Message.ts"
 import type { SkillOf, Tool } from "./definition.ts"
 
@@ -44,9 +45,7 @@ const serverOf = (card: AgentCard): Server => {
   if (known !== undefined) return known
   const { address = card.protocol?.url ?? "", host, port } = card.endpoint
   const url = URL.canParse(address) ? new URL(address) : undefined
-  const server = url
-    ? { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || (url.protocol.endsWith("s:") ? 443 : 80)) }
-    : { host, port }
+  const server = url ? { host: hostOf(url), port: portOf(url) } : { host, port }
   servers.set(card, server)
   return server
 }

@@ -32,6 +32,15 @@ describe.each([{ streaming: true }, { streaming: false }])(
       expect(server.turns.map(({ message }) => message.metadata)).toEqual([{ skillId: "chat" }])
     })
 
+    it("takes a last chunk that has no parts", async () => {
+      const { agent } = await start(({ artifact, status }) => {
+        artifact("plan", [{ text: "Lisbon" }])
+        artifact("plan", [], true)
+        status("COMPLETED")
+      })
+      expect(await run(chat(agent, "plan"))).toBe("Lisbon")
+    })
+
     it("takes a bare message as the result", async () => {
       const { agent } = await start(booking)
       expect(await run(chat(agent, "hello"))).toBe("hello to you")

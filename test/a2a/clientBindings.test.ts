@@ -4,6 +4,7 @@ import { Effect } from "effect"
 import { Agent, AgentClient, type AgentEvent, Call } from "effect-troupe"
 import { describe, expect, it } from "vitest"
 import { extensionUri } from "../../src/a2a/extension.ts"
+import { noUsage } from "../../src/message/usage.ts"
 import { dialects, listen, sdkServer } from "./sdkServer.ts"
 
 const run = Effect.runPromise
@@ -116,6 +117,18 @@ describe("an HTTP+JSON agent", () => {
   })
 })
 
+it("asks for the extension beside those that the caller's headers name", async () => {
+  const asked: Array<unknown> = []
+  const { url } = await listen((request, response) => {
+    asked.push(request.headers["a2a-extensions"])
+    response.end(JSON.stringify({ result: { task: task("COMPLETED") } }))
+  })
+  const card = { name: "Raw", supportedInterfaces: [{ url }], capabilities: { extensions: [{ uri: extensionUri }] } }
+  const agent = await run(AgentClient.fromCard(card, { headers: { "A2A-Extensions": "urn:other" } }))
+  await run(Agent.call(agent, "ask", hi))
+  expect(asked).toEqual([`urn:other, ${extensionUri}`])
+})
+
 describe("a newer peer", () => {
   const update = (state: string, params: object, said?: string) => ({
     statusUpdate: {
@@ -139,6 +152,39 @@ describe("a newer peer", () => {
     const tags: Array<string> = []
     expect(await run(call.pipe(Call.within({ onEvent: ({ _tag }) => tags.push(_tag) })))).toBe("ok")
     expect(tags).toEqual(["ToolStarted", "Progress", "ToolFinished"])
+  })
+
+  it("has unknown fields and parts left out of its events and its usage, and the rest kept", async () => {
+    const later = { mood: "calm" }
+    const parts = [{ type: "hologram" }, { type: "text", text: "seen", ...later }]
+    const event = {
+      _tag: "ToolFinished",
+      key: "0/0",
+      parentKey: "0",
+      path: ["raw"],
+      at: 1,
+      name: "look",
+      parts,
+      ...later
+    }
+    const usage = { ...noUsage, inputTokens: 7, ...later }
+    const { call } = await peer(rest, (response) =>
+      stream(response, update("WORKING", { event, usage, ...later }), update("COMPLETED", {}, "ok"))
+    )
+    const events: Array<AgentEvent.AgentEvent> = []
+    const within = Call.within({ tokenBudget: 10, onEvent: (heard) => events.push(heard) })
+    expect(await run(within(Effect.andThen(call, Call.current)))).toMatchObject({ tokensLeft: 3 })
+    expect(events[1]).toEqual({ ...event, mood: undefined, parts: [{ type: "text", text: "seen" }] })
+  })
+
+  it("has a request of an unknown kind put to a person, and never left to a model", async () => {
+    const request = { kind: "payment", id: "0/0", path: ["raw"], question: "Pay?" }
+    const { call, seen } = await peer(rest, (response, index) =>
+      stream(response, index === 1 ? update("COMPLETED", {}, "paid") : update("INPUT_REQUIRED", { request }, "Pay?"))
+    )
+    expect(await run(call.pipe(Call.within({ onInput: ({ question }) => `${question} Yes` })))).toBe("paid")
+    expect(JSON.parse(seen[1]!.body).message.parts).toEqual([{ text: "Pay? Yes" }])
+    expect((await run(Effect.flip(call))).reason).toMatchObject({ _tag: "Unanswered", question: "Pay?" })
   })
 
   it.each([

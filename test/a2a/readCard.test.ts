@@ -26,7 +26,7 @@ describe("readCard", () => {
     }
   )
 
-  it("prefers JSON-RPC 1.0 among a card's interfaces, and keeps its tenant", () => {
+  it("prefers 1.0 among the versions of a binding, and keeps its tenant", () => {
     const supportedInterfaces = [
       { url: "127.0.0.1:1", protocolBinding: "GRPC" },
       { url, protocolBinding: "JSONRPC", protocolVersion: "0.3" },
@@ -40,6 +40,27 @@ describe("readCard", () => {
       streaming: true,
       extension: false
     })
+  })
+
+  it.each([
+    { offers: ["HTTP+JSON 1.0", "JSONRPC 1.0"], chosen: 0 },
+    { offers: ["GRPC 1.0", "JSONRPC 0.3", "HTTP+JSON 1.0"], chosen: 1 },
+    { offers: ["JSONRPC 2.0", "JSONRPC 1.1", "HTTP+JSON 1.0.1"], chosen: 2 },
+    { offers: ["JSONRPC 2.0", "JSONRPC 0.3"], chosen: 1 },
+    { offers: ["JSONRPC 2.0"], chosen: 0 }
+  ])("takes the first interface that it speaks from $offers", ({ chosen, offers }) => {
+    const supportedInterfaces = offers.map((offer, index) => {
+      const [protocolBinding, protocolVersion] = offer.split(" ")
+      return { url: `${url}/${index}`, protocolBinding, protocolVersion }
+    })
+    expect(read({ name: "A", supportedInterfaces }).protocol?.url).toBe(`${url}/${chosen}`)
+  })
+
+  it("leaves the protocol to be discovered when a later release chose one that it does not speak", () => {
+    const protocol = { url, binding: "WEBSOCKET", version: "1.1", streaming: true, extension: true }
+    const card = read({ agentId: "a", endpoint: { address: "a2a://127.0.0.1:9000" }, protocol, mood: "calm" })
+    expect([card.endpoint.port, card.protocol]).toEqual([9000, undefined])
+    expect(readCard({ agentId: "a", protocol })).toMatchObject({ failure: expect.stringContaining("no endpoint") })
   })
 
   it("reads snake_case, a list of capabilities and a byte-order mark", () => {

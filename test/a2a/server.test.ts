@@ -245,6 +245,17 @@ describe("the call tree", () => {
     expect(lines.join()).toContain("not JSON")
   })
 
+  it("gives each task its own copy of the team, and ignores a later release's fields", async () => {
+    const team = [{ agentId: "a", endpoint: { address: "a2a://127.0.0.1:1" }, mood: "calm" }]
+    const rename = Effect.map(Inbound, (inbound) =>
+      inbound?.team.map((member) => Object.assign(member, { name: `${member.name}!` }).name)
+    )
+    const { send } = await serve([skill("rename", rename)])
+    for (let call = 0; call < 3; call++) {
+      expect(dataOf(await send(message({}, extended({ team, mood: "calm" }))))).toEqual(["a!"])
+    }
+  })
+
   it("shows the handler the team members that are accepted, and logs the rest", async () => {
     const { around, lines } = capturingLogs()
     const team = ["a", "b"].map((agentId) => AgentCard.make({ agentId, endpoint: { address: "a2a://127.0.0.1:1" } }))
@@ -298,6 +309,13 @@ describe("requests for input", () => {
       expect(states).toEqual(["TASK_STATE_INPUT_REQUIRED", "TASK_STATE_WORKING", "TASK_STATE_COMPLETED"])
     }
   })
+})
+
+it("lists a task's artifacts only when asked to, and then even if it has none", async () => {
+  const { rpc, send } = await serve([skill("fail", Effect.fail("no"))])
+  await send(message({}))
+  expect((await rpc("ListTasks", {})).result.tasks[0]).not.toHaveProperty("artifacts")
+  expect((await rpc("ListTasks", { includeArtifacts: true })).result.tasks[0]).toHaveProperty("artifacts", [])
 })
 
 it("lists tasks by context, a page at a time", async () => {

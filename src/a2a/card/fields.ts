@@ -5,8 +5,9 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { isRecord } from "../../schema/json.ts"
 import { parseAddress } from "../address.ts"
+import type { Fields } from "../protocol.ts"
 
-export type Fields = Record<string, unknown>
+export type { Fields }
 
 /** The failure says what is wrong with the card. */
 export type Read<A> = Result.Result<A, string>

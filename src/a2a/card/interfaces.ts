@@ -6,7 +6,7 @@ import type { Protocol } from "../../message/card.ts"
 import { clip, isRecord } from "../../schema/json.ts"
 import { field, type Fields, firstText, type Read, records, text, toUrl } from "./fields.ts"
 
-export type Interface = Pick<Protocol, "url" | "binding" | "version" | "tenant">
+type Interface = Pick<Protocol, "url" | "binding" | "version" | "tenant">
 
 interface Offer {
   readonly url: string
@@ -82,11 +82,23 @@ const resolveUrl = (written: string, base: URL | undefined): Read<URL> => {
   return toUrl(URL.canParse(written, folder) ? new URL(written, folder).href : written)
 }
 
-const rank = ({ binding, version }: Interface): number => (version === "1.0" ? 0 : 2) + (binding === "JSONRPC" ? 0 : 1)
+interface Usable {
+  readonly found: Interface
+  /** A version that we do not know is tried last, and as 1.0: some cards give the agent's own version there. */
+  readonly isKnown: boolean
+}
+
+/** The card's first binding, as the specification asks, in the later version if it has both. */
+const preferred = (usable: ReadonlyArray<Usable>): Interface | undefined => {
+  const known = usable.filter(({ isKnown }) => isKnown)
+  const offered = (known.length > 0 ? known : usable).map(({ found }) => found)
+  const [first] = offered
+  return offered.find(({ binding, version }) => binding === first?.binding && version === "1.0") ?? first
+}
 
 /** `base` is where the card was found. */
 export const chooseInterface = (card: Fields, base: URL | undefined): Read<Interface> => {
-  const usable: Array<Interface> = []
+  const usable: Array<Usable> = []
   const unspoken = new Set<string>()
   let fault: string | undefined
   for (const { tenant, version, ...offer } of offersOf(card)) {
@@ -97,15 +109,17 @@ export const chooseInterface = (card: Fields, base: URL | undefined): Read<Inter
     else {
       // A server that binds every interface often publishes that address, which nobody can call.
       if (base && ["0.0.0.0", "[::]"].includes(url.success.hostname)) url.success.hostname = base.hostname
-      usable.push({
+      const [, major, minor = "0"] = /^\s*(?:a2a\W?)?v?(\d+)(?:\.(\d+))?/i.exec(version) ?? []
+      const found: Interface = {
         url: url.success.href,
         binding: binding.success,
-        version: /^\s*(a2a\W?)?v?0/i.test(version) ? "0.3" : "1.0",
+        version: major === "0" ? "0.3" : "1.0",
         ...(tenant && { tenant })
-      })
+      }
+      usable.push({ found, isKnown: major === "0" || (major === "1" && minor === "0") })
     }
   }
-  const [best] = usable.sort((a, b) => rank(a) - rank(b))
+  const best = preferred(usable)
   if (best !== undefined) return Result.succeed(best)
   if (fault !== undefined) return Result.fail(fault)
   return Result.fail(

@@ -35,14 +35,18 @@ const decodeOwn = Schema.decodeUnknownResult(
     protocol: optional(
       Schema.Struct({
         url: Schema.String,
-        binding: Schema.Literals(["JSONRPC", "HTTP+JSON"]),
-        version: Schema.Literals(["1.0", "0.3"]),
+        binding: Schema.String,
+        version: Schema.String,
         tenant: Schema.optional(Schema.String),
         streaming: Schema.Boolean,
         extension: Schema.Boolean
       })
     )
   })
+)
+
+const isSpoken = Schema.is(
+  Schema.Struct({ binding: Schema.Literals(["JSONRPC", "HTTP+JSON"]), version: Schema.Literals(["1.0", "0.3"]) })
 )
 
 const completeEndpoint = (endpoint: Endpoint): Read<Endpoint> => {
@@ -75,5 +79,9 @@ export const readOwn = (raw: Fields, base: URL | undefined): Read<AgentCard> =>
       })),
       endpoint: base ? toEndpoint(base) : yield* completeEndpoint(written)
     })
-    return own.protocol ? { ...card, protocol: own.protocol } : card
+    if (!own.protocol) return card
+    if (isSpoken(own.protocol)) return { ...card, protocol: own.protocol }
+    // A later release may have chosen a way that this one lacks. The first call then looks for another at the endpoint.
+    if (addressOf(card.endpoint) !== undefined) return card
+    return yield* Result.fail("it has no endpoint, and its protocol is not JSONRPC or HTTP+JSON in version 1.0 or 0.3")
   })

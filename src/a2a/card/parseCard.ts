@@ -4,6 +4,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { maxDepth } from "../../schema/json.ts"
+import { nestsDeeperThan } from "../depth.ts"
 import type { Read } from "./fields.ts"
 
 /** JSON starts with an ASCII character, so UTF-16 shows even without its byte-order mark. */
@@ -13,10 +14,6 @@ export const decode = (bytes: Uint8Array): string => {
   if ((first === 0xfe && second === 0xff) || first === 0) return new TextDecoder("utf-16be").decode(bytes)
   return new TextDecoder().decode(bytes)
 }
-
-const isTooDeep = (value: unknown, levels: number): boolean =>
-  Predicate.isObjectOrArray(value) &&
-  (levels === 0 || Object.values(value).some((member) => isTooDeep(member, levels - 1)))
 
 export const tooDeep = `it nests deeper than ${maxDepth} levels`
 
@@ -28,5 +25,5 @@ export const parseCard = (source: Uint8Array | string): Read<unknown> => {
   return Result.try({
     try: (): unknown => JSON.parse(json),
     catch: (thrown) => `it is not JSON (${thrown instanceof Error ? thrown.message : String(thrown)})`
-  }).pipe(Result.flatMap((card) => (isTooDeep(card, maxDepth) ? Result.fail(tooDeep) : Result.succeed(card))))
+  }).pipe(Result.flatMap((card) => (nestsDeeperThan(maxDepth, card) ? Result.fail(tooDeep) : Result.succeed(card))))
 }

@@ -56,6 +56,10 @@ const rest = (base: URL, { tenant, version }: Card.Protocol, { pathPrefix }: Dia
   }
 }
 
+/** The caller's own headers may ask for other extensions. */
+const withExtension = (asked: string | undefined): string =>
+  asked?.includes(extensionUri) ? asked : asked ? `${asked}, ${extensionUri}` : extensionUri
+
 /** Where a call's requests go, and what each of them carries. */
 export interface Target extends Pick<Request, "url" | "headers" | "pool" | "tls"> {
   readonly bounds: Bounds
@@ -72,7 +76,7 @@ export const transportOf = (protocol: Card.Protocol, target: Target): Transport 
     const { body, url } = request(operation)
     const isStream = operation.method === "SendStreamingMessage" || operation.method === "SubscribeToTask"
     const headers: Record<string, string> = Object.assign({}, target.headers)
-    if (extension) headers[dialect.extensionHeader] ??= extensionUri
+    if (extension) headers[dialect.extensionHeader] = withExtension(headers[dialect.extensionHeader])
     if (body) headers["content-type"] = "application/json"
     headers.accept = isStream ? "text/event-stream" : "application/json"
     headers["a2a-version"] = version

@@ -1,5 +1,4 @@
 import type * as Duration from "effect/Duration"
-import * as Predicate from "effect/Predicate"
 import { toCount, toMillis } from "../../call/limits.ts"
 import { Protocol } from "../../call/toolReasons.ts"
 
@@ -39,18 +38,5 @@ export const tooLarge = (what: string, limit: keyof Limits & `${string}Bytes`, b
   return new Exceeded({ detail: `${what} is larger than ${size} (limits.${limit})` })
 }
 
-/** The error for a value that nests too deep, if it does. It goes level by level, so no depth overflows the stack. */
-export const checkDepth = (what: string, value: unknown, { jsonDepth }: Bounds): Exceeded | undefined => {
-  let level: Array<object> = Predicate.isObjectKeyword(value) ? [value] : []
-  for (let depth = 1; level.length > 0; depth++) {
-    if (depth > jsonDepth) {
-      return new Exceeded({ detail: `${what} nests deeper than ${jsonDepth} levels (limits.jsonDepth)` })
-    }
-    const below: Array<object> = []
-    for (const node of level) {
-      for (const child of Object.values(node)) if (Predicate.isObjectKeyword(child)) below.push(child)
-    }
-    level = below
-  }
-  return undefined
-}
+export const tooDeep = (what: string, { jsonDepth }: Bounds): Exceeded =>
+  new Exceeded({ detail: `${what} nests deeper than ${jsonDepth} levels (limits.jsonDepth)` })

@@ -12,7 +12,10 @@ import type { Certificates, Headers, Pool } from "./http.ts"
 import { type Limits, toBounds } from "./limits.ts"
 
 /** Headers that may hold secrets. One whose value is `undefined` is left out. */
-export type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
+type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
+
+/** Credentials as they are, as a promise or an Effect, or as a function that gives any of these. */
+export type HeaderSource = Returned<Credentials> | (() => Returned<Credentials>)
 
 /** Certificates for `a2as://` and `https://` addresses, as PEM text or its bytes. */
 export interface Tls {
@@ -27,7 +30,7 @@ export interface Tls {
 /** How to talk to a remote agent. */
 export interface Link {
   /** Evaluated for each call, and sent only to the origin of the card's endpoint. */
-  readonly headers?: Returned<Credentials> | (() => Returned<Credentials>) | undefined
+  readonly headers?: HeaderSource | undefined
   /** Sent only to agents that declare the extension. */
   readonly team?: ReadonlyArray<AgentCard> | undefined
   /** For each call (default: 120 seconds), and for fetching the card (default: 10 seconds). */

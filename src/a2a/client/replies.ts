@@ -10,9 +10,10 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { Busy, Protocol, Unauthorized } from "../../call/toolReasons.ts"
 import { clip, isRecord } from "../../schema/json.ts"
+import { nestsDeeperThan } from "../depth.ts"
 import { StreamEvent } from "../protocol.ts"
 import type { Exchange } from "./http.ts"
-import { type Bounds, checkDepth, tooLarge } from "./limits.ts"
+import { type Bounds, tooDeep, tooLarge } from "./limits.ts"
 import type { Failure, Replies } from "./transport.ts"
 
 type Next = Replies["next"]
@@ -46,8 +47,7 @@ const toEvent = (json: string, { bounds, decode, unwrap }: Reading): Next => {
   const reply = parse(json)
   const result = isRecord(reply) ? unwrap(reply) : undefined
   if (!isRecord(result)) return Effect.fail(errorIn(reply) ?? notA2a(json || "it is empty"))
-  const tooDeep = checkDepth("the agent's reply", result, bounds)
-  if (tooDeep) return Effect.fail(tooDeep)
+  if (nestsDeeperThan(bounds.jsonDepth, result)) return Effect.fail(tooDeep("the agent's reply", bounds))
   const event = decodeEvent(decode(result))
   return Result.isSuccess(event) ? Effect.succeed(event.success) : Effect.fail(notA2a(event.failure.message))
 }

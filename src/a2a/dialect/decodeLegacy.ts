@@ -2,20 +2,17 @@
  * Reads A2A 0.3. Servers mix up its two forms, leave out `kind` and write snake_case, so one reader goes by shape.
  */
 import { isRecord } from "../../schema/json.ts"
+import { type Fields, toCamelCase } from "../protocol.ts"
 import { wrappedData } from "./encodeLegacy.ts"
 
-type Fields = Readonly<Record<string, unknown>>
 type Decode = (raw: unknown) => unknown
-
-const camelCase = (key: string): string =>
-  key.includes("_") ? key.replace(/(?<=[a-z])_([a-z])/g, (_, letter: string) => letter.toUpperCase()) : key
 
 /** Decodes an object, with its own keys in camelCase. Any other value stays as it is. */
 const object =
   (decode: (fields: Fields) => Fields): Decode =>
   (raw) => {
     if (!isRecord(raw)) return raw
-    const fields = decode(Object.fromEntries(Object.entries(raw).map(([key, value]) => [camelCase(key), value])))
+    const fields = decode(Object.fromEntries(Object.entries(raw).map(([key, value]) => [toCamelCase(key), value])))
     return Object.fromEntries(Object.entries(fields).filter(([key, value]) => value !== undefined && key !== "kind"))
   }
 

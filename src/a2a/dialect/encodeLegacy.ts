@@ -4,6 +4,7 @@
 import { isRecord } from "../../schema/json.ts"
 import {
   type Artifact,
+  type Fields,
   isInterrupted,
   isTerminal,
   type Message,
@@ -13,8 +14,6 @@ import {
   type TaskState,
   type TaskStatus
 } from "../protocol.ts"
-
-type Fields = Readonly<Record<string, unknown>>
 
 export interface SendParams {
   readonly message: Message

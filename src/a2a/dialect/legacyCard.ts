@@ -3,11 +3,10 @@
  */
 import { isRecord, mapValues } from "../../schema/json.ts"
 import type { Protocol } from "../../message/card.ts"
-
-type Fields = Readonly<Record<string, unknown>>
+import type { Fields } from "../protocol.ts"
 
 /** The fields of a 1.0 card that 0.3 writes in another way. */
-export interface CurrentCard {
+interface CurrentCard {
   readonly supportedInterfaces?: ReadonlyArray<object> | undefined
   readonly securitySchemes?: Fields | undefined
   readonly securityRequirements?: ReadonlyArray<unknown> | undefined

@@ -14,6 +14,7 @@ export interface Credentials {
   readonly headers: Readonly<Record<string, string | undefined>>
   /** The bearer token or the API key, as the security scheme says. */
   readonly token: string | undefined
+  /** The IP address at the other end of the socket, which behind a proxy is the proxy's. */
   readonly remoteAddress: string | undefined
 }
 

@@ -13,7 +13,7 @@ export interface Body {
 }
 
 /** Counts brackets outside strings, so that nothing is built from a text that nests too deeply. */
-const nestsDeeperThan = (limit: number, text: string): boolean => {
+const textNestsDeeperThan = (limit: number, text: string): boolean => {
   let depth = 0
   let inString = false
   for (let index = 0; index < text.length; index++) {
@@ -31,7 +31,7 @@ const parse = (text: string | undefined, { bodyBytes, jsonDepth }: Bounds): Effe
     const message = `The request is larger than the server's limit of ${bodyBytes} bytes`
     return refuse("InvalidRequest", message, { status: 413 })
   }
-  if (nestsDeeperThan(jsonDepth, text)) {
+  if (textNestsDeeperThan(jsonDepth, text)) {
     return refuse("InvalidRequest", `The request's JSON nests deeper than the server's limit of ${jsonDepth} levels`)
   }
   return Effect.try({

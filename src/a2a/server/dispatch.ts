@@ -7,7 +7,7 @@ import type { Dialect, Method } from "../dialect/dialect.ts"
 import { header, type HttpRequest } from "./exchange.ts"
 import type { Bounds } from "./limits.ts"
 import type { Operations, Request } from "./operations.ts"
-import { type Refusal, refuse } from "./refusal.ts"
+import { noPush, type Refusal, refuse } from "./refusal.ts"
 
 /** The version that a request states, or else `implied`, which is the one whose form it has. */
 export const versionOf = (
@@ -51,7 +51,7 @@ export const dispatch = (
     case "GetTaskPushNotificationConfig":
     case "ListTaskPushNotificationConfigs":
     case "DeleteTaskPushNotificationConfig":
-      return refuse("PushNotificationNotSupported", "This agent sends no push notifications; stream or poll instead")
+      return noPush
   }
 }
 

@@ -16,13 +16,15 @@ type Pem = string | Buffer
 
 /** A server's identity, in PEM. */
 export interface Tls {
+  /** The private key of `cert`. */
   readonly key: Pem
+  /** The server's certificate. */
   readonly cert: Pem
   /** The authorities that complete the certificate's chain. Clients are not asked for certificates. */
   readonly ca?: Pem | Array<Pem> | undefined
 }
 
-export interface Listener {
+interface Listener {
   readonly port: number
   /** Requests wait until this has run. */
   readonly serve: (handle: Handler) => Effect.Effect<void>

@@ -55,10 +55,10 @@ export const listTasks = Effect.fnUntraced(function* (
   const pageSize = query.pageSize ?? 50
   const last = rest.length > pageSize ? rest[pageSize - 1] : undefined
   return {
-    tasks: rest.slice(0, pageSize).map(({ task }) => ({
-      ...task.snapshot(query.historyLength ?? 0),
-      ...(!query.includeArtifacts && { artifacts: undefined })
-    })),
+    tasks: rest.slice(0, pageSize).map(({ task }) => {
+      const snapshot = task.snapshot(query.historyLength ?? 0)
+      return { ...snapshot, artifacts: query.includeArtifacts ? (snapshot.artifacts ?? []) : undefined }
+    }),
     nextPageToken: Buffer.from(last?.position ?? "").toString("base64url"),
     pageSize,
     totalSize: matches.length

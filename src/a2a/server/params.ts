@@ -8,16 +8,12 @@ import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
 import * as Wire from "../protocol.ts"
-import { decoder, type Refusal, refuse } from "./refusal.ts"
+import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
 
-export const toCamelCase = (key: string): string =>
-  key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase())
-
-/** Protobuf's JSON allows a field's name in snake_case too. */
 export const withCamelCase = (params: unknown): unknown =>
-  Predicate.isObject(params) ? Record.mapKeys(params, toCamelCase) : params
+  Predicate.isObject(params) ? Record.mapKeys(params, Wire.toCamelCase) : params
 
 const historyLength = Wire.optional(Schema.Natural)
 
@@ -46,9 +42,7 @@ const checkSend = (send: Send): Effect.Effect<Send, Refusal> => {
   if (parts.length === 0 || parts.some(isEmpty)) {
     return refuse("InvalidParams", "The message needs at least one part, and each part one of text, raw, url and data")
   }
-  return send.configuration?.taskPushNotificationConfig
-    ? refuse("PushNotificationNotSupported", "This agent sends no push notifications; stream or poll instead")
-    : Effect.succeed(send)
+  return send.configuration?.taskPushNotificationConfig ? noPush : Effect.succeed(send)
 }
 
 const decodeUnchecked = decoder("params", Send)

@@ -19,6 +19,11 @@ export const refuse = (
   http?: Pick<Refusal, "status" | "headers">
 ): Effect.Effect<never, Refusal> => Effect.fail({ kind, message: clip(message, 1000), ...http })
 
+export const noPush: Effect.Effect<never, Refusal> = refuse(
+  "PushNotificationNotSupported",
+  "This agent sends no push notifications; stream or poll instead"
+)
+
 /** Decodes part of a request, and refuses it with the path and the rule that it broke. */
 export const decoder = <A, I>(
   what: string,

@@ -3,11 +3,10 @@
  */
 import * as Effect from "effect/Effect"
 import { dialectOf, type Method } from "../dialect/dialect.ts"
-import { errorCodes } from "../protocol.ts"
+import { errorCodes, toCamelCase } from "../protocol.ts"
 import { readBody } from "./body.ts"
 import { type Backend, dispatch, versionOf } from "./dispatch.ts"
 import { header, type HttpReply, type HttpRequest } from "./exchange.ts"
-import { toCamelCase } from "./params.ts"
 import { type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { activated, refusalHeaders, streamReply } from "./reply.ts"
 import { Subscriber } from "./subscriber.ts"
@@ -61,9 +60,6 @@ const statuses: Readonly<Record<Refusal["kind"], readonly [number, string]>> = {
   PushNotificationNotSupported: [400, "FAILED_PRECONDITION"],
   UnsupportedOperation: [400, "FAILED_PRECONDITION"],
   ContentTypeNotSupported: [400, "INVALID_ARGUMENT"],
-  InvalidAgentResponse: [500, "INTERNAL"],
-  ExtendedAgentCardNotConfigured: [400, "FAILED_PRECONDITION"],
-  ExtensionSupportRequired: [400, "FAILED_PRECONDITION"],
   VersionNotSupported: [400, "FAILED_PRECONDITION"]
 }
 
