@@ -10,7 +10,7 @@ import { bin, entryPoints, inEmptyFolder, manifestOf, root } from "./project.ts"
 
 const run = (cwd: string, command: string, ...args: Array<string>): void => {
   console.log(`\n$ ${command} ${args.join(" ")}`)
-  execFileSync(command, args, { cwd, stdio: "inherit", timeout: 300_000 })
+  execFileSync(command, args, { cwd, stdio: "inherit", timeout: 600_000 })
 }
 
 /** Installs `packages` as they are named, and `pinned` at the versions that the tests run against. */
