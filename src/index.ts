@@ -14,7 +14,9 @@ export * as Catalog from "./tool/Catalog.ts"
 export * as Tool from "./tool/Tool.ts"
 export * as Toolbox from "./tool/Toolbox.ts"
 
+/** What an agent says of itself, as plain JSON. */
 export type AgentCard = import("./agent/AgentCard.ts").AgentCard
+/** Any event of a call tree. */
 export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
 
 export { CatalogError } from "./call/CatalogError.ts"

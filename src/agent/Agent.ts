@@ -16,7 +16,7 @@ import { type Agent, assemble } from "./definition.ts"
 import { callSkill } from "./skill.ts"
 
 export type { Agent } from "./definition.ts"
-export { make, type ModelAgent, type Options } from "./make.ts"
+export { make, type ModelAgent } from "./make.ts"
 export type { RunOptions, RunResult } from "./run.ts"
 export { resumeStream, stream } from "./stream.ts"
 export { resume, type ResumeOptions, run } from "./suspension.ts"
