@@ -33,7 +33,7 @@ export const toRestart = (options: RestartOptions = {}): Restart => ({
   schedule: options.schedule ?? backoff
 })
 
-/** Makes one supervisor's count. The result gives the wait before a restart, or nothing when none is left. */
+/** Makes one supervisor's count. The result gives the wait before a restart, or nothing when none is left. @internal */
 export const makeIntensity = ({
   maxRestarts,
   schedule,
