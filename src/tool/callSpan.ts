@@ -61,6 +61,7 @@ class AgentSpan implements Operation<Parts> {
 
   end({ span }: SpanEnd): void {
     const { card, name, reattaches } = this.#skill
+    if (card.description) span.attribute("gen_ai.agent.description", card.description)
     span.attribute("gen_ai.agent.version", card.version)
     span.attribute("troupe.skill", name)
     span.attribute("troupe.run.id", this.#call.tree.runId)

@@ -46,6 +46,7 @@ it.effect("spans have the conventions' attributes, with no content and no usage 
         "gen_ai.provider.name": "effect-troupe",
         "gen_ai.agent.id": "lead",
         "gen_ai.agent.name": "The Lead",
+        "gen_ai.agent.description": "lead",
         "gen_ai.agent.version": "2.0.0",
         "troupe.skill": "ask",
         "troupe.run.id": expect.any(String)
