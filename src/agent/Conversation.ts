@@ -2,9 +2,8 @@
  * The history that runs add to. Pass one to `Agent.run` to go on from it, or to keep the work of an interrupted run.
  */
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
-import { Message, type Usage } from "../message/Message.ts"
-import { Transcript } from "./transcript.ts"
+import type { Message, Usage } from "../message/Message.ts"
+import { readMessages, Transcript } from "./transcript.ts"
 
 /** Both fields are valid at every moment. One run at a time may use it. */
 export interface Conversation {
@@ -14,8 +13,6 @@ export interface Conversation {
   readonly usage: Usage
 }
 
-const decode = Schema.decodeUnknownResult(Schema.Array(Message))
-
 /**
  * Starts a conversation, empty or from stored messages. A stored call with no result gets a "cancelled" one.
  * It throws a `TypeError` at a message that is malformed, or at a result that follows no call.
@@ -23,7 +20,7 @@ const decode = Schema.decodeUnknownResult(Schema.Array(Message))
 export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
   if (typeof messages === "string") throw new TypeError("Not a conversation: it is text; pass it through JSON.parse")
   const stored = Result.getOrThrowWith(
-    decode(messages),
+    readMessages(messages),
     ({ message }) => new TypeError(`Not a conversation: ${message}`)
   )
   const transcript = new Transcript()

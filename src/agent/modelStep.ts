@@ -44,6 +44,10 @@ export const modelStep = (
       name: model.name,
       input: prompt,
       idempotent: true,
+      recalled: (reply) => {
+        isCounted = true
+        step.tree.meter.recall(usageOf(prompt.agentId, reply))
+      },
       success: Settled,
       error: StepError
     },

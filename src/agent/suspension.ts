@@ -5,8 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type { CatalogError } from "../call/CatalogError.ts"
-import { digest } from "../call/digest.ts"
-import { inFrame, nextKey } from "../call/frame.ts"
+import { type Frame, inFrame, nextKey, withTree } from "../call/frame.ts"
 import { type Answer, isAnswer } from "../call/inputRequest.ts"
 import { toMillis } from "../call/limits.ts"
 import { CannotResume, RunError, type RunReason, Suspended } from "../call/RunError.ts"
@@ -18,9 +17,30 @@ import type { ModelAgent } from "./make.ts"
 import { replay } from "./replay/replay.ts"
 import { inMemory, limitsOf, seal, type State, unseal } from "./replay/state.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
-import { Transcript, transcriptOf } from "./transcript.ts"
+import { fingerprint, Transcript, transcriptOf } from "./transcript.ts"
 
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
+
+/** The key of a run in its caller's tree. One that is resumed in the call that began it keeps the key that it had. */
+const placeOf = (caller: Frame, runId = ""): string => {
+  const { key, tree } = caller
+  const own = runId.slice(tree.runId.length + 1)
+  const isHome = runId.startsWith(`${tree.runId}/`) && own.replace(/\/?\d+$/, "") === key
+  return isHome ? own : nextKey(caller)
+}
+
+/** A journal knows its run by the key "0", wherever it is started. Its events take the run's place in the tree. */
+const placed = (caller: Frame, place: string): Frame => {
+  const { sink } = caller.tree
+  if (sink === undefined || place === "0") return caller
+  const move = (key: string): string => key.replace(/^0/, () => place)
+  return withTree(caller, {
+    sink: (event, sender) => {
+      const parentKey = event.parentKey === undefined ? caller.key : move(event.parentKey)
+      return sink({ ...event, key: move(event.key), ...(parentKey !== "" && { parentKey }) }, sender)
+    }
+  })
+}
 
 const runFrom = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
@@ -30,13 +50,15 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const transcript = transcriptOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
   const { meter } = frame.tree
-  const runId = start.runId ?? `${frame.tree.runId}/${nextKey(frame)}`
+  const place = placeOf(frame, start.runId)
+  const runId = start.runId ?? `${frame.tree.runId}/${place}`
   const journal = inMemory(start)
   const position = start.history.length
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
+  if (rewind) meter.carry(rewind.spent)
   // The stored input is the JSON of an `I`, and is validated like any other.
   const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
-  const outcome = yield* inFrame(frame, replay(journal, runId, body))
+  const outcome = yield* inFrame(placed(frame, place), replay(journal, runId, body))
   if (outcome._tag === "Ended") return outcome.value
 
   transcript.suspend(position)
@@ -56,7 +78,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
     runId,
     pending,
     spent: usage,
-    left: digest(messages)
+    left: fingerprint(messages)
   })
   return yield* fail(new Suspended({ pending, state }))
 })
@@ -104,7 +126,7 @@ const faultIn = (state: State, agentId: string, answers: unknown, options: Resum
   if (state.hadContext && options.context === undefined) {
     return "it had a context, which is never stored; pass it again in the options"
   }
-  if (options.conversation && digest(transcriptOf(options.conversation).messages) !== state.left) {
+  if (options.conversation && fingerprint(transcriptOf(options.conversation).messages) !== state.left) {
     return "its conversation is not as the run left it, so this state is out of date or belongs to another"
   }
   if (!Predicate.isObject(answers)) return "the answers must be an object, keyed by the ids of the pending requests"

@@ -1,6 +1,9 @@
 import * as Equal from "effect/Equal"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { digest } from "../call/digest.ts"
 import type { Meter } from "../call/meter.ts"
-import type { Message, Part, ToolCall } from "../message/Message.ts"
+import { Message, type Part, type ToolCall } from "../message/Message.ts"
 import { addUsage, noUsage, type Usage, usageSince } from "../message/usage.ts"
 
 const note = (text: string): ReadonlyArray<Part> => [{ type: "text", text }]
@@ -18,6 +21,16 @@ export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Mes
   isError
 })
 
+export const readMessages: (messages: unknown) => Result.Result<ReadonlyArray<Message>, Schema.SchemaError> =
+  Schema.decodeUnknownResult(Schema.Array(Message))
+
+/** The same for messages and for what is read back once they are stored, which lacks any field of the user's own. */
+export const fingerprint = (messages: ReadonlyArray<Message>): string =>
+  digest(Result.getOrElse(readMessages(messages), () => messages))
+
+const isSame = (kept: Message | undefined, said: Message): boolean =>
+  kept !== undefined && (Equal.equals(kept, said) || fingerprint([kept]) === fingerprint([said]))
+
 /** Where a resumed run began, and what it had spent when it was suspended. */
 export interface Rewind {
   readonly position: number
@@ -32,8 +45,9 @@ export class Transcript {
   private list: Array<Message>
   /** How far the run has come. It is short of the end only during a replay. */
   position: number
+  /** What the run had spent before it was resumed, if it was. */
+  earlier: Usage | undefined
   private spent = noUsage
-  private replayed = noUsage
   private meter: Meter | undefined
 
   constructor(messages: Array<Message> = []) {
@@ -53,7 +67,7 @@ export class Transcript {
   get usage(): Usage {
     if (this.meter === undefined) return this.spent
     const { usage } = this.meter
-    return addUsage(this.spent, this.replayed === noUsage ? usage : usageSince(this.replayed, usage))
+    return addUsage(this.spent, this.earlier ? usageSince(this.earlier, usage) : usage)
   }
 
   /** Gives the transcript to one run, unless another has it. */
@@ -61,8 +75,11 @@ export class Transcript {
     if (this.meter !== undefined) return false
     this.meter = meter
     this.position = rewind?.position ?? this.list.length
-    this.replayed = rewind?.spent ?? noUsage
-    if (rewind) this.reword(waiting, cancelled, rewind.position)
+    this.earlier = rewind?.spent
+    if (rewind) {
+      meter.carry(rewind.spent)
+      this.reword(waiting, cancelled, rewind.position)
+    }
     return true
   }
 
@@ -87,7 +104,7 @@ export class Transcript {
   add(message: Message): number {
     const after = this.position + 1
     const calls = message.role === "assistant" ? message.toolCalls : []
-    if (this.position === this.list.length || !Equal.equals(this.list[this.position], message)) {
+    if (this.position === this.list.length || !isSame(this.list[this.position], message)) {
       this.list.length = this.position
       this.list.push(message)
       for (const call of calls) this.list.push(resultOf(call))

@@ -34,6 +34,7 @@ const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, transcr
   let progress = kept.get(call.children)
   if (progress === undefined) {
     progress = { transcript: transcript ?? new Transcript(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
+    if (transcript?.earlier) progress.meter.carry(transcript.earlier)
     if (input.length > 0) progress.transcript.add({ role: "user", parts: input })
     kept.set(call.children, progress)
   }

@@ -1,4 +1,6 @@
-import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage } from "../message/usage.ts"
+import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage, usageSince } from "../message/usage.ts"
+
+type Shares = ReadonlyArray<readonly [string, Tokens]>
 
 /** Sums the usage of a subtree, and passes it on to the meters above. */
 export class Meter {
@@ -9,6 +11,7 @@ export class Meter {
   private others: Map<string, Tokens> | undefined
   private unreported: Set<string> | undefined
   private snapshot: Usage | undefined = noUsage
+  private isCarried = false
   private readonly parent: Meter | undefined
   private readonly budget: number
 
@@ -30,17 +33,34 @@ export class Meter {
     this.add(usage, Object.entries(usage.byModel), usage.unreported)
   }
 
+  /** Starts a resumed run's meter at all that the run had spent. The meters above were told at the time. */
+  carry(spent: Usage): void {
+    this.isCarried = true
+    this.count(spent, Object.entries(spent.byModel), spent.unreported)
+  }
+
+  /** `record` for what a replay reads back. It stops at a meter that has carried it over. */
+  recall(usage: Usage): void {
+    if (this.isCarried) return
+    this.count(usage, Object.entries(usage.byModel), usage.unreported)
+    this.parent?.recall(usage)
+  }
+
   /** `record` for one model's reply. Every step has one, so it makes no `Usage` only to take it apart. */
   recordReply(model: string, tokens: Tokens): void {
     this.add(tokens, [[model, tokens]], [])
   }
 
-  private add(total: Tokens, byModel: ReadonlyArray<readonly [string, Tokens]>, unreported: Usage["unreported"]): void {
+  private add(total: Tokens, byModel: Shares, unreported: Usage["unreported"]): void {
+    this.count(total, byModel, unreported)
+    this.parent?.add(total, byModel, unreported)
+  }
+
+  private count(total: Tokens, byModel: Shares, unreported: Usage["unreported"]): void {
     this.snapshot = undefined
     this.total = addTokens(this.total, total)
     for (const [model, tokens] of byModel) this.share(model, tokens)
     for (const agentId of unreported) (this.unreported ??= new Set()).add(agentId)
-    this.parent?.add(total, byModel, unreported)
   }
 
   private share(model: string, tokens: Tokens): void {
@@ -57,5 +77,21 @@ export class Meter {
   tokensLeft(): number {
     const own = Math.max(0, this.budget - this.total.inputTokens - this.total.outputTokens)
     return Math.min(own, this.parent?.tokensLeft() ?? Infinity)
+  }
+}
+
+/** The meter of a call that finds its remote task again. The task reports from its start, so what is known is skipped. */
+export class RejoinedMeter extends Meter {
+  private known: Usage
+
+  constructor(parent: Meter, known: Usage) {
+    super(parent)
+    this.known = known
+    this.recall(known)
+  }
+
+  override record(usage: Usage): void {
+    super.record(usageSince(this.known, usage))
+    this.known = usageSince(usage, this.known)
   }
 }

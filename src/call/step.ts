@@ -23,6 +23,8 @@ export interface Step<A = unknown, E = unknown> {
   readonly reattaches?: boolean | undefined
   /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
   misfit?(result: A): string | undefined
+  /** Hears a result that comes from an earlier attempt at the run. @internal */
+  recalled?(result: A): void
   /** The codec of its result. */
   readonly success: Schema.Codec<A, unknown>
   /** The codec of its failure. */

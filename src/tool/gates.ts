@@ -6,7 +6,7 @@ import { requestId } from "../call/inputRequest.ts"
 import { requestInput } from "../call/requestInput.ts"
 import { runStep } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
-import { Cycle, Denied, Inactive, TooDeep, type ToolReason, Unauthorized } from "../call/toolReasons.ts"
+import { Cycle, denial, Inactive, TooDeep, type ToolReason, Unauthorized } from "../call/toolReasons.ts"
 import { verdict as toBoolean } from "../support/callbacks.ts"
 import { isActive } from "../support/registration.ts"
 import type { Gate, Tool } from "./definition.ts"
@@ -86,9 +86,7 @@ const askForApproval = Effect.fnUntraced(function* (call: Pending) {
     tool: name,
     input
   })
-  if (answer === true) return
-  const detail = answer ?? "nobody is there to approve it"
-  return yield* refuse(call, new Denied(detail === false ? {} : { detail }))
+  if (answer !== true) return yield* refuse(call, denial(answer))
 })
 
 export const checkApproved = (call: Pending, input: unknown): Effect.Effect<void, ToolError> => {

@@ -1,5 +1,6 @@
+import { assert } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
-import { type Message, Tool } from "effect-troupe"
+import { type CatalogError, Conversation, type Message, type RunError, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { TestClock } from "effect/testing"
 
@@ -34,3 +35,14 @@ export const spending = (tokens: number, reply: Parameters<typeof Object.assign>
   ...reply,
   usage: { inputTokens: tokens - 1, outputTokens: 1 }
 })
+
+export const suspended = <A, R>(run: Effect.Effect<A, RunError | CatalogError, R>) =>
+  Effect.map(Effect.flip(run), (error) => {
+    assert(error._tag === "RunError" && error.reason._tag === "Suspended", error.message)
+    const { pending, state } = error.reason
+    /** The conversation as a later request would load it. */
+    const load = () => Conversation.make(JSON.parse(JSON.stringify(error.messages)))
+    return { state, load, messages: error.messages, yes: { [pending[0]!.id]: true } }
+  })
+
+export const tokens = ({ usage }: Pick<Conversation.Conversation, "usage">) => usage.inputTokens + usage.outputTokens

@@ -1,9 +1,9 @@
 import { assert, describe, expect, it } from "@effect/vitest"
-import { Clock, Effect, Fiber, Stream } from "effect"
-import { Agent, Call, type CatalogError, Conversation, type RunError } from "effect-troupe"
+import { Clock, Effect, Fiber, Schedule, Schema, Stream } from "effect"
+import { Agent, Call, type AgentEvent, Conversation, Supervision, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { TestClock } from "effect/testing"
-import { ask, report, results, spending, tool } from "./kit.ts"
+import { ask, report, results, spending, suspended, tokens, tool } from "./kit.ts"
 
 const { call } = TestModel
 
@@ -23,17 +23,6 @@ const scripted = (scripts: TestModel.Scripts = {}) =>
       ...scripts
     })
   )
-
-const suspended = <A, R>(run: Effect.Effect<A, RunError | CatalogError, R>) =>
-  Effect.map(Effect.flip(run), (error) => {
-    assert(error._tag === "RunError" && error.reason._tag === "Suspended", error.message)
-    const { pending, state } = error.reason
-    /** The conversation as a later request would load it. */
-    const load = () => Conversation.make(JSON.parse(JSON.stringify(error.messages)))
-    return { state, load, messages: error.messages, yes: { [pending[0]!.id]: true } }
-  })
-
-const tokens = ({ usage }: Pick<Conversation.Conversation, "usage">) => usage.inputTokens + usage.outputTokens
 
 describe("the conversation of a suspended run", () => {
   it.effect("says that its open call waits, and a resume goes on in it", () =>
@@ -82,6 +71,28 @@ describe("the conversation of a suspended run", () => {
     }).pipe(scripted({ lead: [call("look"), ask("clerk"), Effect.never] }))
   )
 
+  it.effect("can be stored and resumed when a part had a field of the user's own", () =>
+    Effect.gen(function* () {
+      const { lead } = shop()
+      const input = [{ type: "text", text: "Hi", id: 7 } as const]
+      const { load, state, yes } = yield* suspended(Agent.run(lead, input, { onInput: "suspend" }))
+
+      assert.strictEqual((yield* Agent.resume(lead, state, yes, { conversation: load() })).text, "done")
+    }).pipe(scripted())
+  )
+
+  it.effect("holds each message once after a mended answer and two waits", () =>
+    Effect.gen(function* () {
+      const refund = tool("refund", Effect.succeed("ok"), { needsApproval: true })
+      const lead = Agent.make("lead", { tools: [refund], outputSchema: Schema.Struct({ n: Schema.Finite }) })
+      const first = yield* suspended(Agent.run(lead, "Hi", { onInput: "suspend" }))
+      const second = yield* suspended(Agent.resume(lead, first.state, first.yes, { conversation: first.load() }))
+      const resumed = yield* Agent.resume(lead, second.state, second.yes, { conversation: second.load() })
+
+      assert.deepStrictEqual(resumed, yield* Agent.run(lead, "Hi", { onInput: () => true }))
+    }).pipe(scripted({ lead: ["No JSON", call("refund"), "Nor this", call("refund"), '{"n":1}'] }))
+  )
+
   it.effect("refuses a resume once it has moved on, and the error holds it whole", () =>
     Effect.gen(function* () {
       const { lead, log } = shop()
@@ -124,6 +135,38 @@ describe("a resume", () => {
   )
 
   it.effect.each([
+    ["a tool", tool("refund", Effect.die("it ran")), call("refund")],
+    ["a sub-agent", Agent.make("clerk").tools[0]!, ask("clerk")]
+  ] as const)("keeps %s denied that has ceased to need an approval", ([, free, calling]) =>
+    Effect.gen(function* () {
+      const before = Agent.make("lead", { tools: [{ ...free, needsApproval: true }] })
+      const { state, yes } = yield* suspended(Agent.run(before, "Hi", { onInput: "suspend" }))
+      const no = Object.fromEntries(Object.keys(yes).map((id) => [id, "Too dear"]))
+      const { messages } = yield* Agent.resume(Agent.make("lead", { tools: [free] }), state, no)
+
+      assert.deepStrictEqual(messages, (yield* Agent.resume(before, state, no)).messages)
+      expect(results(messages)).toEqual([expect.stringContaining("Too dear")])
+    }).pipe(scripted({ lead: [calling, "done"], clerk: "It ran." }))
+  )
+
+  it.effect("asks `active` again for a call that waits after a restart", () =>
+    Effect.gen(function* () {
+      let attempts = 0
+      const flaky = Effect.suspend((): Effect.Effect<string, unknown> =>
+        attempts++ === 0 ? Effect.fail("down") : Call.ask("Sure?")
+      )
+      const look = tool("look", flaky, { idempotent: true, active: (context) => !context })
+      const onFailure = Supervision.restart({ schedule: Schedule.forever })
+      const lead = Agent.make("lead", { tools: [look], onFailure })
+      const { state, yes } = yield* suspended(Agent.run(lead, "Hi", { onInput: "suspend" }))
+
+      const { messages } = yield* Agent.resume(lead, state, yes, { context: "barred" })
+      expect(results(messages)).toEqual([expect.stringContaining("not active")])
+      assert.strictEqual(attempts, 2)
+    }).pipe(scripted({ lead: [call("look"), report] }))
+  )
+
+  it.effect.each([
     ["an approval", shop().lead],
     ["a question", Agent.make("lead", { tools: [tool("look", Call.ask("Where?"))] })]
   ] as const)("takes no answer to %s of another run", ([, lead]) =>
@@ -154,5 +197,37 @@ describe("a resume", () => {
       assert.strictEqual((yield* Effect.flip(Agent.resume(lead, state, yes))).reason._tag, "BudgetSpent")
       assert.strictEqual((yield* Agent.resume(lead, state, yes, { tokenBudget: 31 })).text, "done")
     }).pipe(scripted())
+  )
+})
+
+describe("a run that is suspended inside a tool", () => {
+  const nested = () => {
+    const { lead, log } = shop()
+    const execute = () =>
+      Effect.flatMap(suspended(Agent.run(lead, "Hi", { onInput: "suspend" })), ({ state, yes }) =>
+        Effect.map(Agent.resume(lead, state, yes), ({ text }) => text)
+      )
+    return { log, boss: Agent.make("boss", { tools: [Tool.make("work", { description: "Works", execute })] }) }
+  }
+  const withBoss = scripted({ boss: [call("work"), report] })
+
+  it.effect("stops and goes on by itself, though the outer run could be suspended too", () =>
+    Effect.gen(function* () {
+      const { boss, log } = nested()
+      const result = yield* Agent.run(boss, "Hi", { onInput: "suspend" })
+
+      assert.deepStrictEqual([result.text, tokens(result), log], ["done", 40, ["look", "refund"]])
+    }).pipe(withBoss)
+  )
+
+  it.effect("has its events under that tool", () =>
+    Effect.gen(function* () {
+      const events = yield* Stream.runCollect(Agent.stream(nested().boss, "Hi"))
+      const places = (tag: AgentEvent.AgentEvent["_tag"]) =>
+        events.filter(({ _tag, path }) => _tag === tag && path.length === 2).map((at) => [at.key, at.parentKey])
+
+      assert.deepStrictEqual(places("AgentStarted"), [["0/0.0.0/0", "0/0.0.0"]])
+      assert.deepStrictEqual(places("AgentFinished"), places("AgentStarted"))
+    }).pipe(withBoss)
   )
 })

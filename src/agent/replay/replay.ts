@@ -1,16 +1,18 @@
 /**
  * One attempt at a run over its journal. Suspended and durable runs both go through here, and through the one loop.
  */
+import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import { CurrentCheckpoint } from "../../call/checkpoint.ts"
 import { callerFrame, inFrame, withTree } from "../../call/frame.ts"
 import type { InputRequest } from "../../call/inputRequest.ts"
 import { middlewares } from "../../call/step.ts"
-import { onceOnly } from "./events.ts"
+import { onceOnly, Source } from "./events.ts"
 import type { Journal } from "./journal.ts"
-import { replaySteps } from "./steps.ts"
+import { Inside, replaySteps } from "./steps.ts"
 import { Traffic } from "./traffic.ts"
 import { Turns } from "./turns.ts"
 
@@ -22,6 +24,12 @@ export type Halt =
 export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | Halt
 
 const Recorder = middlewares.newKey()
+
+/** A run inside a tool has a journal of its own, and to the journal around it is only part of that tool's step. */
+const apart = Context.make(Inside, undefined).pipe(
+  Context.add(Source, undefined),
+  Context.add(CurrentCheckpoint, undefined)
+)
 
 /**
  * Runs `body` in the caller's tree, under the journal's run id, until it ends or every branch waits for a person.
@@ -77,7 +85,12 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   })
 
   const caller = yield* callerFrame
-  const once = onceOnly(journal, caller.tree.sink)
+  const { sink } = caller.tree
+  const source = yield* Source
+  const once = onceOnly(
+    journal,
+    sink && source ? (...sent) => Effect.provideService(sink(...sent), Source, source) : sink
+  )
   const frame = withTree(caller, {
     runId,
     onInput: undefined,
@@ -85,9 +98,8 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   })
   // Every attempt numbers its calls from the same place, wherever it is started.
   const root = { ...frame, key: "", children: { count: 0 } }
-  const running = yield* Effect.forkChild(Effect.provideService(inFrame(root, body), Recorder, recorder), {
-    startImmediately: true
-  })
+  const recording = Effect.provideContext(inFrame(root, body), Context.add(apart, Recorder, recorder))
+  const running = yield* Effect.forkChild(recording, { startImmediately: true })
   const watching = yield* Effect.forkChild(watch)
 
   const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))

@@ -8,13 +8,13 @@ import * as Schema from "effect/Schema"
 import { CurrentCheckpoint } from "../../call/checkpoint.ts"
 import { digest } from "../../call/digest.ts"
 import { currentFrame, inFrame, withTree } from "../../call/frame.ts"
-import { InputRequest } from "../../call/inputRequest.ts"
-import { Meter } from "../../call/meter.ts"
+import { InputRequest, requestId } from "../../call/inputRequest.ts"
+import { Meter, RejoinedMeter } from "../../call/meter.ts"
 import { callerPrefix } from "../../call/stack.ts"
 import type { Middleware, Step } from "../../call/step.ts"
 import { ToolError } from "../../call/ToolError.ts"
-import { OutcomeUnknown } from "../../call/toolReasons.ts"
-import { noUsage } from "../../message/usage.ts"
+import { denial, OutcomeUnknown } from "../../call/toolReasons.ts"
+import { noUsage, Usage } from "../../message/usage.ts"
 import { toJson } from "../../tool/result.ts"
 import { Source, voidStreamed } from "./events.ts"
 import type { Entry, Journal } from "./journal.ts"
@@ -41,10 +41,11 @@ interface Outer {
   readonly claims: ReadonlyArray<string>
 }
 
-const Inside = Context.Reference<Outer | undefined>(`${callerPrefix}Inside`, { defaultValue: () => undefined })
+export const Inside = Context.Reference<Outer | undefined>(`${callerPrefix}Inside`, { defaultValue: () => undefined })
 
 const isCall = ({ kind }: Step<unknown, unknown>): boolean => kind === "tool" || kind === "agent"
 
+const isUsage = Schema.is(Usage)
 const toRequest = Schema.decodeUnknownSync(InputRequest)
 
 /** An approval holds for one call. A question may be worded anew. */
@@ -63,7 +64,12 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
   const admitted = new Set<string>()
   const noteDone = (key: string): Effect.Effect<void> => {
     const call = key.replace(/!\d+$/, "")
-    return admitted.delete(call) ? journal.set(`done ${call}`, true) : Effect.void
+    return admitted.has(call) ? journal.set(`done ${call}`, true) : Effect.void
+  }
+  /** A call that is restarted has not ended after all. */
+  const noteRestart = (key: string, isRestarted: unknown): Effect.Effect<void> => {
+    const call = key.replace(/:restart\d+$/, "")
+    return isRestarted === true && admitted.has(call) ? journal.set(`done ${call}`, false) : Effect.void
   }
 
   const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
@@ -74,7 +80,9 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
       return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.error)(entry.value), unreadable), Effect.fail)
     return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.success)(entry.value), unreadable), (value) => {
       const fault = step.misfit?.(value)
-      return fault === undefined ? Effect.succeed(value) : refuse(fault)
+      if (fault !== undefined) return refuse(fault)
+      step.recalled?.(value)
+      return Effect.succeed(value)
     })
   }
 
@@ -118,8 +126,14 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     const work = Effect.gen(function* () {
       const cancels = journal.isEnding && step.reattaches && (yield* journal.get(`saved ${name}`)) !== undefined
       yield* traffic.waiting(here.branch, cancels ? Effect.void : replayed)
-      const meter = new Meter(frame.tree.meter)
-      const call = (): Effect.Effect<A, E> => inFrame(withTree(frame, { meter }), guarded(step, name, run, here))
+      // A durable run keeps no total: each attempt counts all anew.
+      const notesUsage = step.reattaches && !journal.outlivesInterrupts
+      const known = notesUsage ? yield* journal.get(`spent ${name}`) : undefined
+      const meter = isUsage(known) ? new RejoinedMeter(frame.tree.meter, known) : new Meter(frame.tree.meter)
+      const call = (): Effect.Effect<A, E> => {
+        const metered = inFrame(withTree(frame, { meter }), guarded(step, name, run, here))
+        return notesUsage ? Effect.onInterrupt(metered, () => journal.set(`spent ${name}`, meter.usage)) : metered
+      }
       const isModel = step.kind === "model"
       const own = isModel ? Effect.andThen(voidStreamed(journal, frame, step.key), run) : isCall(step) ? call() : run
       const outcome = (live = yield* Effect.result(Effect.provideService(own, Source, { name, isModel })))
@@ -141,7 +155,7 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     if (live !== undefined) return yield* Effect.fromResult(live)
     yield* turns.await(here.branch, entry)
     if (entry.children) frame.children.count = entry.children
-    if (entry.usage) frame.tree.meter.record(entry.usage)
+    if (entry.usage) frame.tree.meter.recall(entry.usage)
     return yield* read(step, entry)
   })
 
@@ -182,7 +196,19 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     return yield* Effect.orDie(Schema.decodeEffect(step.success)(answer))
   })
 
-  return (step, run) => {
+  /** A call that a person has denied stays denied, though its tool may have ceased to need an approval since. */
+  const unlessDenied = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>) {
+    const { key, path, tool = step.name, tree } = yield* currentFrame
+    const id = requestId(tree.runId, `${key}:approval`)
+    const request = { kind: "approval", id, path, question: "", tool, input: step.input } as const
+    const asked = yield* journal.get(`asked ${id}`)
+    const answer = asked && asked === digest(subjectOf(request)) ? yield* journal.answerTo(request) : undefined
+    if (answer === undefined || answer === true) return yield* run
+    // Only calls come here, and a call's error is a `ToolError`.
+    return yield* Effect.fail(new ToolError({ tool, reason: denial(answer) }) as E)
+  })
+
+  const journaled: Middleware = (step, run) => {
     if (step.composite)
       return Effect.flatMap(Effect.result(run), (outcome) =>
         Effect.andThen(noteDone(step.key), Effect.fromResult(outcome))
@@ -195,9 +221,16 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
           return Effect.flatMap(currentFrame, ({ tree }) =>
             tree.onInput ? recorded(step, run, here) : ask(step, here)
           )
-        const isAskedAgain = step.kind === "decision" && (step.name === "active" || step.name === "authorize")
-        return isAskedAgain ? admit(step, run, here) : recorded(step, run, here)
+        const decision = step.kind === "decision" ? step.name : undefined
+        if (decision === "active" || decision === "authorize") return admit(step, run, here)
+        const outcome = recorded(step, run, here)
+        return decision === "restart" ? Effect.tap(outcome, (again) => noteRestart(step.key, again)) : outcome
       })
     )
+  }
+
+  return (step, run) => {
+    if (journal.isEmpty || !isCall(step)) return journaled(step, run)
+    return step.composite ? unlessDenied(step, journaled(step, run)) : journaled(step, unlessDenied(step, run))
   }
 }
