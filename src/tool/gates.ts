@@ -58,7 +58,7 @@ export const checkActive = (call: Pending): Effect.Effect<void, ToolError> => {
 }
 
 /** Why the last agent of this path may not be called, if it may not. */
-export const pathFault = ({ path, tree }: Frame): Cycle | TooDeep | undefined => {
+const pathFault = ({ path, tree }: Frame): Cycle | TooDeep | undefined => {
   if (path.indexOf(path.at(-1) ?? "") < path.length - 1) return new Cycle({ path })
   return path.length > tree.maxDepth ? new TooDeep({ maxDepth: tree.maxDepth }) : undefined
 }

@@ -37,6 +37,18 @@ describe("a newcomer's mistake says what to do", () => {
     }).pipe(Effect.provide(TestModel.layer({ lead: "Hello." })))
   )
 
+  it.effect.each([
+    ["Map", new Map([["a", 1]])],
+    ["Set", { tags: new Set(["a"]) }],
+    ["Promise", [{ total: Promise.resolve(1) }]]
+  ] as const)("with a %s in a result, which JSON would empty", ([kind, result]) =>
+    Effect.gen(function* () {
+      const agent = Agent.fromTools("shop", { tools: [tool("look", Effect.succeed(result))] })
+      const { message } = yield* Effect.flip(Agent.call(agent, "look"))
+      assert.include(message, `it ran, but its result is not JSON (it holds a ${kind})`)
+    })
+  )
+
   it("with a conversation that is still text", () => {
     expect(() => Conversation.make("[]" as never)).toThrow("JSON.parse")
   })
