@@ -20,6 +20,8 @@ export type InputRequest = typeof InputRequest.Type
 /** Every run has the same keys, so an id also names its run: an answer that comes late cannot settle the next one's request. */
 export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`
 
+export const approvalId = (runId: string, call: string): string => requestId(runId, `${call}:approval`)
+
 export const requestKey = (id: string): string => id.replace(/@[^@]*$/, "")
 
 /** Text answers a question. Only `true` grants an approval: text denies it and says why. `null` is no answer. */

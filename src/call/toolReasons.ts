@@ -65,10 +65,6 @@ export class Denied extends Schema.TaggedError<Denied>()("Denied", { detail: Sch
   }
 }
 
-/** What any answer but `true` makes of a request for approval. @internal */
-export const denial = (answer: string | false | null): Denied =>
-  new Denied(answer === false ? {} : { detail: answer ?? "nobody is there to approve it" })
-
 export class Unanswered extends Schema.TaggedError<Unanswered>()("Unanswered", { question: Schema.String }) {
   readonly isRetryable = false
   override get message(): string {

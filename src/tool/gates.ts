@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { attempt } from "../call/callback.ts"
 import type { Frame } from "../call/frame.ts"
-import { requestId } from "../call/inputRequest.ts"
+import { approvalId } from "../call/inputRequest.ts"
 import { requestInput } from "../call/requestInput.ts"
 import { runStep } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
-import { Cycle, denial, Inactive, TooDeep, type ToolReason, Unauthorized } from "../call/toolReasons.ts"
+import { Cycle, Denied, Inactive, TooDeep, type ToolReason, Unauthorized } from "../call/toolReasons.ts"
 import { verdict as toBoolean } from "../support/callbacks.ts"
 import { isActive } from "../support/registration.ts"
 import type { Gate, Tool } from "./definition.ts"
@@ -24,7 +24,7 @@ export interface Pending {
 const refuse = ({ name }: Pending, reason: ToolReason): Effect.Effect<never, ToolError> =>
   Effect.fail(new ToolError({ tool: name, reason }))
 
-/** A gate's verdict can change over time, so it is a step that a replay can read back. */
+/** A gate's verdict can change over time, so it is a step. */
 const decide = (
   { frame, input, name }: Pending,
   gate: string,
@@ -80,17 +80,19 @@ const askForApproval = Effect.fnUntraced(function* (call: Pending) {
   const { frame, input, name } = call
   const answer = yield* requestInput(frame, {
     kind: "approval",
-    id: requestId(frame.tree.runId, `${frame.key}:approval`),
+    id: approvalId(frame.tree.runId, frame.key),
     path: frame.path,
     question: `Allow ${name} to run with ${JSON.stringify(input)}?`,
     tool: name,
     input
   })
-  if (answer !== true) return yield* refuse(call, denial(answer))
+  if (answer === true) return
+  return yield* refuse(call, new Denied(answer === false ? {} : { detail: answer ?? "nobody is there to approve it" }))
 })
 
-export const checkApproved = (call: Pending, input: unknown): Effect.Effect<void, ToolError> => {
-  const { needsApproval } = call.tool
+/** Once a person has been asked, their answer counts, though the tool may have ceased to need it since. */
+export const checkApproved = (call: Pending, input: unknown, wasAsked: boolean): Effect.Effect<void, ToolError> => {
+  const needsApproval = wasAsked || call.tool.needsApproval
   if (needsApproval === undefined || needsApproval === false) return Effect.void
   const approval = asToolError(call.name, askForApproval(call))
   if (typeof needsApproval !== "function") return approval

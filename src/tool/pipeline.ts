@@ -18,6 +18,7 @@ import {
   nextKey,
   setFrame
 } from "../call/frame.ts"
+import { CurrentGatekeeper, type Gatekeeper } from "../call/gatekeeper.ts"
 import { yielding } from "../call/permit.ts"
 import { runStep, type Step } from "../call/step.ts"
 import { ToolError } from "../call/ToolError.ts"
@@ -77,7 +78,7 @@ const resolve = (call: Pending, decoded: unknown): Effect.Effect<unknown, ToolEr
   )
 
 /** The stages before execution. They give what the tool is to be run with. */
-const admit = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined) {
+const admit = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined, wasAsked: boolean) {
   const { name, tool } = call
   yield* checkActive(call)
   yield* checkPath(call)
@@ -86,7 +87,7 @@ const admit = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError 
   const decoded = yield* validate(name, tool.inputSchema, call.input)
   const input = tool.resolve === undefined ? decoded : yield* resolve(call, decoded)
   yield* checkAuthorized(call, input)
-  yield* checkApproved(call, input)
+  yield* checkApproved(call, input, wasAsked)
   return input
 })
 
@@ -108,10 +109,26 @@ const perform = ({ frame, input: sent, name, tool }: Pending, input: unknown, re
   return restart === 0 ? stepped : inFrame(attempt, stepped)
 }
 
-const stages = (call: Pending, { supervise }: Request, unreadable: ToolError | undefined): Outcome =>
-  Effect.flatMap(admit(call, unreadable), (input) =>
+/** The input of a call that a replay only goes over. It has ended, so its schema can no longer refuse it. */
+const waive = (call: Pending): Effect.Effect<unknown> =>
+  Effect.suspend(() => validate(call.name, call.tool.inputSchema, call.input)).pipe(
+    Effect.flatMap((decoded) => resolve(call, decoded)),
+    Effect.orElseSucceed(() => call.input)
+  )
+
+const stages = (
+  call: Pending,
+  { supervise }: Request,
+  unreadable: ToolError | undefined,
+  keeper: Gatekeeper | undefined
+): Outcome => {
+  const admitted = keeper
+    ? keeper((wasAsked) => admit(call, unreadable, wasAsked), waive(call))
+    : admit(call, unreadable, false)
+  return Effect.flatMap(admitted, (input) =>
     supervise ? supervise(call.tool, call.frame, (restart) => perform(call, input, restart)) : perform(call, input, 0)
   )
+}
 
 const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
 
@@ -176,7 +193,7 @@ export const invoke = <R>(
     const outer = fiber.context
     const staged = Effect.suspend(() => {
       setFrame(fiber, frame)
-      return stages({ tool, name, input, frame }, request, unreadable)
+      return stages({ tool, name, input, frame }, request, unreadable, fiber.getRef(CurrentGatekeeper))
     })
     const outcome = Effect.onExitPrimitive(staged, (exit) => {
       fiber.setContext(outer)

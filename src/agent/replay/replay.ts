@@ -8,11 +8,12 @@ import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { CurrentCheckpoint } from "../../call/checkpoint.ts"
 import { callerFrame, inFrame, withTree } from "../../call/frame.ts"
+import { CurrentGatekeeper } from "../../call/gatekeeper.ts"
 import type { InputRequest } from "../../call/inputRequest.ts"
 import { middlewares } from "../../call/step.ts"
 import { onceOnly, Source } from "./events.ts"
 import type { Journal } from "./journal.ts"
-import { Inside, replaySteps } from "./steps.ts"
+import { Inside, makeRecorder } from "./steps.ts"
 import { Traffic } from "./traffic.ts"
 import { Turns } from "./turns.ts"
 
@@ -23,7 +24,7 @@ export type Halt =
 
 export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | Halt
 
-const Recorder = middlewares.newKey()
+const Recording = middlewares.newKey()
 
 /** A run inside a tool has a journal of its own, and to the journal around it is only part of that tool's step. */
 const apart = Context.make(Inside, undefined).pipe(
@@ -54,7 +55,7 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
     Deferred.doneUnsafe(halt, Effect.succeed(why))
   }
 
-  const recorder = replaySteps({
+  const recorder = makeRecorder({
     journal,
     traffic,
     turns,
@@ -98,7 +99,8 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   })
   // Every attempt numbers its calls from the same place, wherever it is started.
   const root = { ...frame, key: "", children: { count: 0 } }
-  const recording = Effect.provideContext(inFrame(root, body), Context.add(apart, Recorder, recorder))
+  const own = apart.pipe(Context.add(Recording, recorder.steps), Context.add(CurrentGatekeeper, recorder.gates))
+  const recording = Effect.provideContext(inFrame(root, body), own)
   const running = yield* Effect.forkChild(recording, { startImmediately: true })
   const watching = yield* Effect.forkChild(watch)
 

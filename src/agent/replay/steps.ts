@@ -8,18 +8,20 @@ import * as Schema from "effect/Schema"
 import { CurrentCheckpoint } from "../../call/checkpoint.ts"
 import { digest } from "../../call/digest.ts"
 import { currentFrame, inFrame, withTree } from "../../call/frame.ts"
-import { InputRequest, requestId } from "../../call/inputRequest.ts"
+import type { Gatekeeper } from "../../call/gatekeeper.ts"
+import { InputRequest } from "../../call/inputRequest.ts"
 import { Meter, RejoinedMeter } from "../../call/meter.ts"
 import { callerPrefix } from "../../call/stack.ts"
 import type { Middleware, Step } from "../../call/step.ts"
 import { ToolError } from "../../call/ToolError.ts"
-import { denial, OutcomeUnknown } from "../../call/toolReasons.ts"
+import { OutcomeUnknown } from "../../call/toolReasons.ts"
 import { noUsage, Usage } from "../../message/usage.ts"
 import { toJson } from "../../tool/result.ts"
 import { Source, voidStreamed } from "./events.ts"
 import type { Entry, Journal } from "./journal.ts"
 import type { Branch, Traffic } from "./traffic.ts"
 import type { Turns } from "./turns.ts"
+import { askedNote, gatekeeper, noteEnded, noteRestarted, subjectDigest } from "./verdicts.ts"
 
 /** What the steps of one attempt at a run share. */
 export interface Session {
@@ -49,8 +51,8 @@ const isUsage = Schema.is(Usage)
 const toRequest = Schema.decodeUnknownSync(InputRequest)
 
 /** An approval holds for one call. A question may be worded anew. */
-const subjectOf = (request: InputRequest): unknown =>
-  request.kind === "approval" ? [request.tool, request.input] : null
+const subjectOf = (request: InputRequest): string | null =>
+  request.kind === "approval" ? subjectDigest(request.tool, request.input) : null
 
 const inputOf = (step: Step<unknown, unknown>): unknown =>
   isCall(step) ? step.input : step.kind === "input" ? subjectOf(toRequest(step.input)) : null
@@ -59,19 +61,24 @@ const inputOf = (step: Step<unknown, unknown>): unknown =>
 const signature = (step: Step<unknown, unknown>): string =>
   digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, inputOf(step)])
 
-export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, traffic, turns }: Session): Middleware => {
-  /** The calls that `active` or `authorize` has let through in this attempt. */
-  const admitted = new Set<string>()
-  const noteDone = (key: string): Effect.Effect<void> => {
-    const call = key.replace(/!\d+$/, "")
-    return admitted.has(call) ? journal.set(`done ${call}`, true) : Effect.void
-  }
-  /** A call that is restarted has not ended after all. */
-  const noteRestart = (key: string, isRestarted: unknown): Effect.Effect<void> => {
-    const call = key.replace(/:restart\d+$/, "")
-    return isRestarted === true && admitted.has(call) ? journal.set(`done ${call}`, false) : Effect.void
-  }
+const refusal = (key: string, { tool }: ToolError): Step<never, ToolError> => ({
+  key: `${key}:refusal`,
+  kind: "decision",
+  agentId: "",
+  name: tool,
+  input: null,
+  idempotent: true,
+  success: Schema.Never,
+  error: ToolError
+})
 
+/** The two halves of a replay: one stands around each step, and one around each call's gates. */
+export interface Recorder {
+  readonly steps: Middleware
+  readonly gates: Gatekeeper
+}
+
+export const makeRecorder = ({ isLeaving, journal, misfit, pending, replayed, traffic, turns }: Session): Recorder => {
   const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
     const refuse = (why: string): Effect.Effect<never> => misfit(`the step ${step.key} of "${step.agentId}" ${why}`)
     if (entry.of !== signature(step)) return refuse(`was not the ${step.kind} "${step.name}" that it is now`)
@@ -137,7 +144,7 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
       const isModel = step.kind === "model"
       const own = isModel ? Effect.andThen(voidStreamed(journal, frame, step.key), run) : isCall(step) ? call() : run
       const outcome = (live = yield* Effect.result(Effect.provideService(own, Source, { name, isModel })))
-      yield* noteDone(step.key)
+      if (isCall(step)) yield* noteEnded(journal)
       const ok = Result.isSuccess(outcome)
       const value = ok
         ? Schema.encodeSync(step.success)(outcome.success)
@@ -159,24 +166,12 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     return yield* read(step, entry)
   })
 
-  /** Leave to run a call holds for good only once the call has ended. Until then each attempt asks again. */
-  const admit = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
-    const call = step.key.slice(0, -`:${step.name}`.length)
-    if (yield* journal.get(`done ${call}`)) return yield* Effect.orDie(Schema.decodeEffect(step.success)(true))
-    if (yield* journal.get(`refused ${step.key}`)) return yield* recorded(step, run, here)
-    const verdict = yield* Effect.result(run)
-    if (Result.isSuccess(verdict) && verdict.success === true) return (admitted.add(call), verdict.success)
-    yield* traffic.waiting(here.branch, replayed)
-    yield* journal.set(`refused ${step.key}`, true)
-    return yield* recorded(step, Effect.fromResult(verdict), here)
-  })
-
   /** The calls around a question are known to be waiting and not acting, so they may run again to get its answer. */
   const ask = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, { branch, claims }: Outer) {
     const request = toRequest(step.input)
     const claim = (acting: boolean): Effect.Effect<void> =>
       Effect.forEach(claims, (name) => journal.set(name, acting), { discard: true })
-    const [note, what] = [`asked ${request.id}`, digest(subjectOf(request))]
+    const [note, what] = [askedNote(request.id), subjectOf(request)]
     const before = yield* journal.get(note)
     if (before !== undefined && before !== what)
       return yield* misfit(`the request ${request.id} was to approve another call`)
@@ -196,41 +191,37 @@ export const replaySteps = ({ isLeaving, journal, misfit, pending, replayed, tra
     return yield* Effect.orDie(Schema.decodeEffect(step.success)(answer))
   })
 
-  /** A call that a person has denied stays denied, though its tool may have ceased to need an approval since. */
-  const unlessDenied = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>) {
-    const { key, path, tool = step.name, tree } = yield* currentFrame
-    const id = requestId(tree.runId, `${key}:approval`)
-    const request = { kind: "approval", id, path, question: "", tool, input: step.input } as const
-    const asked = yield* journal.get(`asked ${id}`)
-    const answer = asked && asked === digest(subjectOf(request)) ? yield* journal.answerTo(request) : undefined
-    if (answer === undefined || answer === true) return yield* run
-    // Only calls come here, and a call's error is a `ToolError`.
-    return yield* Effect.fail(new ToolError({ tool, reason: denial(answer) }) as E)
-  })
+  const working = <A, E>(work: (here: Outer) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Inside.use((outer) => traffic.working(outer?.branch, (branch) => work({ branch, claims: outer?.claims ?? [] })))
 
-  const journaled: Middleware = (step, run) => {
-    if (step.composite)
+  const steps: Middleware = (step, run) => {
+    if (step.composite) {
       return Effect.flatMap(Effect.result(run), (outcome) =>
-        Effect.andThen(noteDone(step.key), Effect.fromResult(outcome))
+        Effect.andThen(
+          working(() => noteEnded(journal)),
+          Effect.fromResult(outcome)
+        )
       )
-    return Inside.use((outer) =>
-      traffic.working(outer?.branch, (branch) => {
-        const here = { branch, claims: outer?.claims ?? [] }
-        // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
-        if (step.kind === "input")
-          return Effect.flatMap(currentFrame, ({ tree }) =>
-            tree.onInput ? recorded(step, run, here) : ask(step, here)
-          )
-        const decision = step.kind === "decision" ? step.name : undefined
-        if (decision === "active" || decision === "authorize") return admit(step, run, here)
-        const outcome = recorded(step, run, here)
-        return decision === "restart" ? Effect.tap(outcome, (again) => noteRestart(step.key, again)) : outcome
-      })
-    )
+    }
+    return working((here) => {
+      // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
+      if (step.kind === "input") {
+        return Effect.flatMap(currentFrame, ({ tree }) => (tree.onInput ? recorded(step, run, here) : ask(step, here)))
+      }
+      const decision = step.kind === "decision" ? step.name : undefined
+      if (decision === "active" || decision === "authorize") return run
+      if (decision !== "restart") return recorded(step, run, here)
+      const noted = Effect.tap(run, (again) => (again === true ? noteRestarted(journal) : Effect.void))
+      return recorded(step, noted, here)
+    })
   }
 
-  return (step, run) => {
-    if (journal.isEmpty || !isCall(step)) return journaled(step, run)
-    return step.composite ? unlessDenied(step, journaled(step, run)) : journaled(step, unlessDenied(step, run))
-  }
+  // A refusal is a step too, so that a replay gives it in its turn.
+  const gates = gatekeeper(journal, (error, keep) =>
+    Effect.flatMap(currentFrame, ({ key }) =>
+      working((here) => recorded(refusal(key, error), Effect.andThen(keep, Effect.fail(error)), here))
+    )
+  )
+
+  return { steps, gates }
 }
