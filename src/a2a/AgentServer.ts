@@ -13,10 +13,10 @@ import { toMillis } from "../call/limits.ts"
 import type { AgentCard } from "../message/card.ts"
 import { parseAddress } from "./address.ts"
 import type { Authenticate, SecurityScheme } from "./server/authenticate.ts"
-import { makeService, type Settings } from "./server/handler.ts"
+import type { Settings } from "./server/handler.ts"
 import { Inbound } from "./server/inbound.ts"
 import { type Limits, toBounds } from "./server/limits.ts"
-import { listen, type Tls } from "./server/listener.ts"
+import type { Tls } from "./server/listener.ts"
 import type { OnMessage } from "./server/onMessage.ts"
 import { toBound, toDialled } from "./server/port.ts"
 import type { AcceptTeam } from "./server/team.ts"
@@ -92,6 +92,10 @@ export const principal: Effect.Effect<string | undefined> = Effect.map(Inbound, 
 
 const drainTimeout = 10_000
 
+// Loaded on first use: they bring in most of the server, and many programs serve nothing.
+const handler = Effect.promise(() => import("./server/handler.ts"))
+const sockets = Effect.promise(() => import("./server/listener.ts"))
+
 const toPath = (path: string): string => {
   const url = new URL("http://localhost")
   url.pathname = path
@@ -132,6 +136,7 @@ export const make = <R>(
     const wanted = options.port ?? 0
     const url = yield* Effect.fromResult(parseAddress(addressAt(wanted)))
 
+    const [{ makeService }, { listen }] = yield* Effect.all([handler, sockets])
     const listener = yield* Effect.acquireRelease(
       Effect.mapError(
         listen(host, wanted, options.tls, settings.bounds),
@@ -164,6 +169,7 @@ export const routes = <R>(
     Effect.gen(function* () {
       const settings = yield* toSettings(options)
       const { addRoutes } = yield* Effect.promise(() => import("./server/router.ts"))
+      const { makeService } = yield* handler
       const { drain, handle } = yield* makeService(agent, settings)
       yield* Effect.addFinalizer(() => drain(drainTimeout))
       yield* addRoutes(handle, settings.path)
