@@ -1,9 +1,6 @@
 /**
  * The two ways to run workflows: alone on a SQLite file, or as one of many runners on a shared database.
  */
-import { existsSync, mkdirSync, realpathSync } from "node:fs"
-import { basename, dirname, join, resolve } from "node:path"
-import { pathToFileURL } from "node:url"
 import * as NodeCrypto from "@effect/platform-node-shared/NodeCrypto"
 import * as ClusterWorkflowEngine from "effect/cluster/ClusterWorkflowEngine"
 import type { MessageStorage } from "effect/cluster/MessageStorage"
@@ -16,7 +13,6 @@ import * as ShardingConfig from "effect/cluster/ShardingConfig"
 import * as SocketRunner from "effect/cluster/SocketRunner"
 import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
 import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
-import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
@@ -26,51 +22,12 @@ import * as Reactivity from "effect/reactivity/Reactivity"
 import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import { describeThrown, withCause } from "../call/ToolError.ts"
-import { requirePeer } from "../providers/peer.ts"
-import { CannotOpen, type DurableError, durableError, FileInUse, fromSqlError, unavailable } from "./DurableError.ts"
+import { type DurableError, fromSqlError, unavailable } from "./DurableError.ts"
 import { layerOwnership } from "./ownership.ts"
+import { openAlone } from "./sqlite.ts"
 import { prepareTables, tablePrefix } from "./tables.ts"
 
 export type Engine = WorkflowEngine | Sharding.Sharding | MessageStorage
-
-/** The one name of a file, whatever links lead to it. This makes its folder. */
-const realPathOf = (filename: string): string => {
-  // To SQLite these two mean a database that ends with its connection.
-  if (filename === "" || filename === ":memory:") throw new Error("durable runs need a file; give its path")
-  const folder = dirname(resolve(filename))
-  mkdirSync(folder, { recursive: true })
-  return existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
-}
-
-/** Opens a file that no other process may use meanwhile. The system lets go of the lock however this process ends. */
-const openAlone = Effect.fnUntraced(function* (filename: string) {
-  const cannotOpen = (thrown: unknown): DurableError =>
-    withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
-  const { LibsqlClient, path } = yield* Effect.try({
-    try: () => ({
-      ...requirePeer<typeof import("@effect/sql-libsql")>("@effect/sql-libsql"),
-      path: realPathOf(filename)
-    }),
-    catch: cannotOpen
-  })
-  const open = (file: string) => Effect.catchDefect(LibsqlClient.make({ url: pathToFileURL(file) }), cannotOpen)
-
-  const lock = yield* open(`${path}-lock`)
-  const held = Deferred.makeUnsafe<void, DurableError>()
-  yield* lock.withTransaction(Effect.andThen(Deferred.succeed(held, undefined), Effect.never)).pipe(
-    Effect.catchCause(() => Deferred.fail(held, durableError(new FileInUse({ filename })))),
-    Effect.forkScoped
-  )
-  yield* Deferred.await(held)
-
-  const sql = yield* open(path)
-  yield* Effect.provideService(prepareTables, SqlClient, sql).pipe(
-    Effect.andThen(sql`pragma journal_mode = wal`),
-    Effect.catchTag("SqlError", (error) => cannotOpen(error.reason.cause ?? error))
-  )
-  return sql
-})
 
 export const embedded = (
   filename: string,

@@ -1,0 +1,202 @@
+/**
+ * The SQL client for a SQLite file: one kept connection, on the `libsql` binding that `@effect/sql-libsql` installs.
+ *
+ * That package's own client can lose writes. The binding does not reset a prepared statement that found the database
+ * locked, so SQLite counts the statement as still running. Later writes then report success, but are never committed.
+ * Two rules here prevent that:
+ *
+ * - Locks are taken only by `exec`, which leaves no statement behind. A prepared statement runs once its lock is held.
+ * - Every write ends in an explicit `commit`, which fails if the write was not stored.
+ */
+import { existsSync, mkdirSync, realpathSync } from "node:fs"
+import { createRequire } from "node:module"
+import { basename, dirname, join, resolve } from "node:path"
+import * as Effect from "effect/Effect"
+import type { Reactivity } from "effect/reactivity/Reactivity"
+import * as Schedule from "effect/Schedule"
+import type { Scope } from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as SqlClient from "effect/sql/SqlClient"
+import type { Connection, Row } from "effect/sql/SqlConnection"
+import { classifySqliteError, SqlError } from "effect/sql/SqlError"
+import * as Statement from "effect/sql/Statement"
+import * as Stream from "effect/Stream"
+import { describeThrown, withCause } from "../call/ToolError.ts"
+import { requirePeer } from "../providers/peer.ts"
+import { CannotOpen, type DurableError, durableError, FileInUse, fromSqlError } from "./DurableError.ts"
+import { prepareTables } from "./tables.ts"
+
+/** The part of the binding that is used here. Every call is synchronous, and none waits for a lock. */
+interface Database {
+  readonly open: boolean
+  readonly inTransaction: boolean
+  exec(sql: string): void
+  prepare(sql: string): Prepared
+  close(): void
+}
+
+interface Prepared {
+  /** Runs the statement to its end. The binding's `run` stops at the first row, which leaves it running. */
+  all(params: ReadonlyArray<unknown>): Array<Row>
+}
+
+/** Follows the peer's dependencies one at a time, since a strict package manager hides them from this package. */
+const loadBinding = (): new (path: string) => Database => {
+  // If the peer is missing, this says how to install it.
+  requirePeer("@effect/sql-libsql")
+  const client = createRequire(import.meta.resolve("@effect/sql-libsql")).resolve("@libsql/client")
+  return createRequire(client)("libsql")
+}
+
+/** Every use of a connection goes through here, because the binding aborts the process if a closed one is used. */
+const attempt = <A>(db: Database, use: () => A): Effect.Effect<A, SqlError> =>
+  Effect.try({
+    try: () => {
+      if (!db.open) throw new Error("the database is closed")
+      return use()
+    },
+    catch: (cause) => new SqlError({ reason: classifySqliteError(cause, { message: describeThrown(cause) }) })
+  })
+
+const rollBack = (db: Database): void => {
+  if (db.inTransaction) db.exec("rollback")
+}
+
+const isLocked = (error: SqlError): boolean => error.reason._tag === "LockTimeoutError"
+
+const lockSchedule = Schedule.min([Schedule.exponential("1 millis"), Schedule.spaced("25 millis")]).pipe(
+  Schedule.upTo({ duration: "5 seconds" })
+)
+
+/** Waits for another process's lock by trying again. SQLite's own `busy_timeout` would block the event loop. */
+const retryWhileLocked = <A, R>(effect: Effect.Effect<A, SqlError, R>): Effect.Effect<A, SqlError, R> =>
+  Effect.retry(effect, { while: isLocked, schedule: lockSchedule })
+
+/** In WAL mode this equals `begin immediate`. A new file is not in that mode yet, and a reader could block its commit. */
+const beginWrite = "begin exclusive"
+
+/** `begin` alone takes no lock, so the pragma reads something. */
+const beginRead = "begin; pragma schema_version"
+
+/** Lists of values make new SQL texts without end, so the cache of prepared statements has a limit. */
+const maxCachedStatements = 200
+
+/** The binding aborts the process if it is given a boolean. */
+const toParameter = (value: unknown): unknown => (typeof value === "boolean" ? Number(value) : value)
+
+/** Gives Effect's interface to a function that runs one statement. */
+const toConnection = (
+  run: (sql: string, params: ReadonlyArray<unknown>, cache: boolean) => Effect.Effect<Array<Row>, SqlError>
+): Connection => ({
+  execute: (sql, params) => run(sql, params, true),
+  executeRaw: (sql, params) => run(sql, params, true),
+  executeUnprepared: (sql, params) => run(sql, params, false),
+  executeValues: (sql, params) => Effect.map(run(sql, params, true), (rows) => rows.map(Object.values)),
+  executeValuesUnprepared: (sql, params) => Effect.map(run(sql, params, false), (rows) => rows.map(Object.values)),
+  executeStream: (sql, params) => Stream.fromIterableEffect(run(sql, params, true))
+})
+
+/** Fibers take turns on the connection. One that waits for a lock gives up its turn, so reads go on meanwhile. */
+const makeClient = (db: Database): Effect.Effect<SqlClient.SqlClient, never, Reactivity> => {
+  const turn = Semaphore.makeUnsafe(1)
+  const cached = new Map<string, Prepared>()
+
+  const query = (sql: string, params: ReadonlyArray<unknown>, cache: boolean): Array<Row> => {
+    const statement = cached.get(sql) ?? db.prepare(sql)
+    if (cached.size >= maxCachedStatements) cached.clear()
+    if (cache) cached.set(sql, statement)
+    return statement.all(params.map(toParameter))
+  }
+
+  // A statement outside a transaction gets one of its own. `sql.batch` is atomic only inside `sql.withTransaction`.
+  const outsideTransaction = toConnection((sql, params, cache) =>
+    attempt(db, () => {
+      try {
+        db.exec(/^\s*select\b/i.test(sql) ? beginRead : beginWrite)
+        const rows = query(sql, params, cache)
+        db.exec("commit")
+        return rows
+      } finally {
+        rollBack(db)
+      }
+    }).pipe(turn.withPermits(1), retryWhileLocked)
+  )
+
+  const insideTransaction = toConnection((sql, params, cache) =>
+    attempt(db, () => {
+      // After some errors, such as a full disk, SQLite rolls back by itself. The statement would then commit alone.
+      if (!db.inTransaction) throw new Error("the transaction was rolled back after an earlier error")
+      return query(sql, params, cache)
+    })
+  )
+
+  const endTurn = Effect.andThen(Effect.ignore(attempt(db, () => rollBack(db))), turn.release(1))
+
+  // Effect's `begin` step cannot be interrupted and keeps the turn, so a transaction begins as it gets the connection.
+  const beginTransaction = Effect.uninterruptibleMask((restore) =>
+    restore(turn.take(1)).pipe(
+      Effect.andThen(attempt(db, () => db.exec(beginWrite)).pipe(Effect.onError(() => endTurn))),
+      Effect.andThen(Effect.addFinalizer(() => endTurn)),
+      Effect.as(insideTransaction)
+    )
+  )
+
+  return SqlClient.make({
+    driver: "libsql",
+    compiler: Statement.makeCompilerSqlite(),
+    spanAttributes: [["db.system.name", "sqlite"]],
+    acquirer: Effect.succeed(outsideTransaction),
+    transactionAcquirer: retryWhileLocked(beginTransaction),
+    begin: () => Effect.void,
+    commit: () => attempt(db, () => db.exec("commit")),
+    isTransaction: () => db.open && db.inTransaction
+  })
+}
+
+/** The one name of a file, whatever links lead to it. This makes its folder. */
+const realPathOf = (filename: string): string => {
+  // To SQLite these two mean a database that ends with its connection.
+  if (filename === "" || filename === ":memory:") throw new Error("durable runs need a file; give its path")
+  const folder = dirname(resolve(filename))
+  mkdirSync(folder, { recursive: true })
+  return existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
+}
+
+/** Opens a file that no other runner may use meanwhile. The system lets go of the lock however this process ends. */
+export const openAlone = Effect.fnUntraced(function* (
+  filename: string
+): Effect.fn.Return<SqlClient.SqlClient, DurableError, Scope | Reactivity> {
+  const cannotOpen = (thrown: unknown): DurableError =>
+    withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
+  const { Binding, path } = yield* Effect.try({
+    try: () => ({ Binding: loadBinding(), path: realPathOf(filename) }),
+    catch: cannotOpen
+  })
+  const open = (file: string): Effect.Effect<Database, DurableError, Scope> =>
+    Effect.acquireRelease(Effect.try({ try: () => new Binding(file), catch: cannotOpen }), (db) =>
+      // Prepared statements keep a closed connection, and its locks, until they are garbage collected.
+      Effect.andThen(
+        Effect.ignore(attempt(db, () => rollBack(db))),
+        Effect.sync(() => db.close())
+      )
+    )
+
+  // A runner holds this lock for as long as it lives, so there is no point in waiting.
+  const lock = yield* open(`${path}-lock`)
+  yield* Effect.mapError(
+    attempt(lock, () => lock.exec("begin immediate")),
+    (error) => (isLocked(error) ? durableError(new FileInUse({ filename })) : cannotOpen(error.reason.cause))
+  )
+
+  const db = yield* open(path)
+  const sql = yield* makeClient(db)
+  // With `full`, a commit is on the disk before it returns, and so survives a power cut.
+  const configure = attempt(db, () => db.exec("pragma synchronous = full; pragma journal_mode = wal"))
+  yield* Effect.provideService(prepareTables, SqlClient.SqlClient, sql).pipe(
+    Effect.andThen(retryWhileLocked(configure)),
+    Effect.catchTag("SqlError", (error) =>
+      isLocked(error) ? fromSqlError(error) : cannotOpen(error.reason.cause ?? error)
+    )
+  )
+  return sql
+})
