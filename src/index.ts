@@ -19,11 +19,11 @@ export type AgentCard = import("./agent/AgentCard.ts").AgentCard
 /** Any event of a call tree. */
 export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
 
-export { CatalogError } from "./call/CatalogError.ts"
-export { ConnectError } from "./call/ConnectError.ts"
-export { ModelError } from "./call/ModelError.ts"
-export { RunError } from "./call/RunError.ts"
-export { ToolError } from "./call/ToolError.ts"
+export { CatalogError } from "./errors/CatalogError.ts"
+export { ConnectError } from "./errors/ConnectError.ts"
+export { ModelError } from "./errors/ModelError.ts"
+export { RunError } from "./errors/RunError.ts"
+export { ToolError } from "./errors/ToolError.ts"
 
 export { buildAgentTools, type BuildAgentToolsOptions, type ToolInfo } from "./promise/buildAgentTools.ts"
 export type { Context } from "./promise/context.ts"

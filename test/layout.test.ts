@@ -7,15 +7,19 @@ const root = fileURLToPath(new URL("..", import.meta.url))
 
 const floors = [
   ["schema", "support", "message"],
+  ["errors"],
+  ["telemetry"],
   ["call"],
   ["tool", "model"],
+  ["journal"],
   ["agent"],
+  ["http"],
   ["a2a", "providers", "durable"],
   ["promise", "testing"],
   ["cli"]
 ]
 
-const highestStableFloor = 3
+const highestStableFloor = floors.findIndex(([folder]) => folder === "agent")
 
 /** The root index gathers the Promise API, so it stands on that floor. */
 const floorOf = (file: string) =>

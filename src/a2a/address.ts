@@ -1,7 +1,6 @@
 import * as Result from "effect/Result"
-import { ConnectError, InvalidAddress } from "../call/ConnectError.ts"
-import type { Endpoint } from "../message/card.ts"
-import { hostOf, portOf } from "../message/host.ts"
+import { ConnectError, InvalidAddress } from "../errors/ConnectError.ts"
+import { type Endpoint, hostOf, portOf } from "../message/card.ts"
 
 export { hostOf, portOf }
 

@@ -3,7 +3,7 @@
  * `capabilities.extensions`, and in the `metadata` of messages, updates and tasks. Readers ignore unknown fields.
  */
 import * as Schema from "effect/Schema"
-import { Answer, InputRequest } from "../call/inputRequest.ts"
+import { Answer, InputRequest } from "../message/inputRequest.ts"
 import { Usage } from "../message/usage.ts"
 
 export const extensionUri = "urn:effect-troupe:call:v1"

@@ -3,7 +3,7 @@
  */
 import * as Result from "effect/Result"
 import type { Message, Usage } from "../message/Message.ts"
-import { readMessages, Transcript } from "./transcript.ts"
+import { readMessages, Transcript } from "./log.ts"
 
 /** Both fields are valid at every moment. One run at a time may use it. */
 export interface Conversation {

@@ -1,5 +1,14 @@
+import type * as Effect from "effect/Effect"
+import type { Frame } from "../call/frame.ts"
+import { NotFound, type ToolError } from "../errors/ToolError.ts"
 import type { AgentCard, Skill } from "../message/card.ts"
+import type { Part } from "../message/Message.ts"
+import type { Model } from "../model/definition.ts"
+import type { Compiled } from "../schema/compile.ts"
 import type { Module, SkillOf, Tool } from "../tool/definition.ts"
+import { invoke, reject } from "../tool/pipeline.ts"
+import type { ToolItem } from "../tool/plan.ts"
+import type { Restart } from "./restarts.ts"
 
 /** A module with a card, whose tools are its skills. Model-driven, hand-written, remote and mock agents are all this. */
 export interface Agent<R = never> extends Module<R> {
@@ -28,3 +37,34 @@ export const assemble = <R>(card: AgentCard, workOf: (skill: Skill) => Work<R>):
 
 export const findSkill = <R>(agent: Agent<R>, name: string): Tool<R> | undefined =>
   agent.tools.find((tool) => tool.skill?.name === name)
+
+export const callSkill = <R>(
+  caller: Frame,
+  agent: Agent<R>,
+  skill: string,
+  input: unknown,
+  attachments?: ReadonlyArray<Part>
+): Effect.Effect<ReadonlyArray<Part>, ToolError, R> => {
+  const tool = findSkill(agent, skill)
+  if (tool !== undefined) return invoke(caller, tool, { name: tool.id, input, attachments })
+  const known = agent.card.skills.map(({ name }) => name)
+  return reject(caller, { name: `${agent.id}_${skill}`, input }, new NotFound({ known }))
+}
+
+/** A model-driven agent's options, checked and with their defaults. What they require is in the agent's type. */
+export interface Spec {
+  readonly id: string
+  readonly instructions: string
+  readonly tools: ReadonlyArray<ToolItem>
+  readonly model: Model | undefined
+  readonly outputSchema: Compiled | undefined
+  readonly maxSteps: number
+  readonly tokenBudget: number
+  readonly onLimit: "fail" | "answer"
+  readonly onFailure: "report" | "escalate" | Restart
+  readonly toolSearch: boolean | undefined
+  readonly maxResultSize: number
+}
+
+/** The spec behind each model-driven agent's card. A card stays the same object however its agent is bound or listed. */
+export const specs = new WeakMap<object, Spec>()

@@ -3,18 +3,27 @@
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Result from "effect/Result"
-import type { CatalogError } from "../call/CatalogError.ts"
-import { childFrame, emit, type Frame } from "../call/frame.ts"
-import { MaxSteps, NoOutput, type RunReason } from "../call/RunError.ts"
-import { type Prompt, usageOf } from "../model/generate.ts"
+import * as Schema from "effect/Schema"
+import { childFrame, emit, type Frame, frameOf, setFrame, withTree } from "../call/frame.ts"
+import { Meter } from "../call/meter.ts"
+import { runStep } from "../call/step.ts"
+import { CatalogError } from "../errors/CatalogError.ts"
+import { ModelError } from "../errors/ModelError.ts"
+import { BudgetSpent, MaxSteps, NoOutput, RunError, type RunReason } from "../errors/RunError.ts"
+import { withCause } from "../errors/ToolError.ts"
+import type { Message, Part } from "../message/Message.ts"
+import { Settled } from "../model/definition.ts"
+import { generate, type Prompt, usageOf } from "../model/generate.ts"
+import * as Model from "../model/Model.ts"
 import type { Offer } from "../tool/offer.ts"
-import { equip } from "./equipment.ts"
-import { modelOf, modelStep, toMessage } from "./modelStep.ts"
+import { Content } from "../tool/result.ts"
+import type { Spec } from "./definition.ts"
+import { notRun, resultOf, Transcript } from "./log.ts"
 import { type Output, readOutput } from "./output.ts"
-import type { Spec } from "./spec.ts"
+import { equip } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
-import { notRun, resultOf, type Transcript } from "./transcript.ts"
 
 export interface Ending {
   readonly text: string
@@ -83,3 +92,135 @@ export const loop = Effect.fnUntraced(function* (
     transcript.add({ role: "user", parts: [{ type: "text", text: mend }] })
   }
 })
+
+const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
+
+export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
+  spec.model
+    ? Effect.succeed(spec.model)
+    : Effect.map(
+        Effect.serviceOption(Model.Model),
+        Option.getOrElse(() => missing)
+      )
+
+const StepError = Schema.Union([ModelError, BudgetSpent])
+
+/** Asks the model and counts its reply, once: as it arrives, or here if an executor answered in the model's place. */
+export const modelStep = (
+  model: Model.Model,
+  prompt: Prompt,
+  step: Frame
+): Effect.Effect<Settled, ModelError | BudgetSpent> => {
+  let isCounted = false
+  const count = (reply: Settled): void => {
+    isCounted = true
+    if (reply.usage) step.tree.meter.recordReply(reply.model, reply.usage)
+    else step.tree.meter.record(usageOf(prompt.agentId, reply))
+  }
+  const asked = runStep(
+    step.tree.executor,
+    {
+      key: step.key,
+      kind: "model",
+      agentId: prompt.agentId,
+      name: model.name,
+      input: prompt,
+      idempotent: true,
+      recalled: (reply) => {
+        isCounted = true
+        step.tree.meter.recall(usageOf(prompt.agentId, reply))
+      },
+      success: Settled,
+      error: StepError
+    },
+    generate(model, prompt, step, count)
+  )
+  return Effect.map(asked, (reply) => (isCounted || count(reply), reply))
+}
+
+/** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
+export const toMessage = (reply: Settled, position: number): Message & { readonly role: "assistant" } => {
+  const taken = new Set([""])
+  const toolCalls = reply.toolCalls.map((call, index) => {
+    const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
+    taken.add(named.id)
+    return named
+  })
+  return {
+    role: "assistant",
+    parts: reply.text === "" ? [] : [{ type: "text", text: reply.text }],
+    toolCalls,
+    ...(reply.providerData !== undefined && { providerData: reply.providerData })
+  }
+}
+
+/**
+ * One attempt at a model-driven agent's `ask` skill: the loop, between its first and last events.
+ */
+
+/** What outlives a failed attempt, so that a restart resumes and its budget is not renewed. */
+interface Progress {
+  readonly transcript: Transcript
+  readonly meter: Meter
+}
+
+const kept = new WeakMap<object, Progress>()
+
+/** A run's error, with the work that it had done. */
+export const failure = (
+  agentId: string,
+  reason: RunReason | CatalogError,
+  { messages }: Transcript,
+  { usage }: Meter
+): RunError | CatalogError =>
+  reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
+
+const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, transcript?: Transcript): Progress => {
+  let progress = kept.get(call.children)
+  if (progress === undefined) {
+    progress = { transcript: transcript ?? new Transcript(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
+    if (transcript?.earlier) progress.meter.carry(transcript.earlier)
+    if (input.length > 0) progress.transcript.add({ role: "user", parts: input })
+    kept.set(call.children, progress)
+  }
+  return progress
+}
+
+const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Transcript): Effect.Effect<Ending> => {
+  const { output, stopReason, text } = ending
+  const result = { text, output: output ? output.json : text, messages, usage: frame.tree.meter.usage, stopReason }
+  return Effect.as(emit(frame, { _tag: "AgentFinished", agentId, result }), ending)
+}
+
+// Not a generator, which would hold twice as much for as long as the run lasts.
+export const work = (
+  spec: Spec,
+  input: ReadonlyArray<Part>,
+  transcript?: Transcript
+): Effect.Effect<Ending, RunError | CatalogError> =>
+  Effect.withFiber((fiber) => {
+    const call = frameOf(fiber)
+    const { meter, transcript: history } = progressOf(spec, call, input, transcript)
+    const frame = withTree(call, { meter })
+    const outer = fiber.context
+    const looping = Effect.suspend(() => {
+      setFrame(fiber, frame)
+      return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, history))
+    })
+    return Effect.matchEffect(
+      Effect.onExitPrimitive(looping, () => {
+        fiber.setContext(outer)
+      }),
+      {
+        onFailure: (reason) => Effect.fail(failure(spec.id, reason, history, meter)),
+        onSuccess: (ending) => finish(spec.id, frame, ending, history)
+      }
+    )
+  })
+
+/** An ending as the result of a tool call. */
+export const toContent = ({ output, stopReason, text }: Ending): Content => {
+  if (output) return new Content([{ type: "data", data: output.json }])
+  const note = stopReason === "done" ? [] : [`[The agent stopped early: ${stopReason}.]`]
+  return new Content([text, ...note].map((text) => ({ type: "text", text })))
+}

@@ -1,18 +1,17 @@
 import * as Effect from "effect/Effect"
 import type * as Types from "effect/Types"
 import { currentFrame } from "../call/frame.ts"
-import { toCount } from "../call/limits.ts"
+import { toCount } from "../call/options.ts"
 import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/Model.ts"
 import { compile, type Infer, type InferInput, type SchemaSource } from "../schema/compile.ts"
+import { toJson } from "../schema/json.ts"
 import type { ToolItem } from "../tool/plan.ts"
-import { toJson } from "../tool/result.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
-import { type Agent, assemble } from "./definition.ts"
+import { type Agent, assemble, type Spec, specs } from "./definition.ts"
+import { toContent, work } from "./loop.ts"
 import type { Restart } from "./restarts.ts"
-import { type Spec, specs } from "./spec.ts"
-import { toContent, work } from "./work.ts"
 
 /** An agent that a model drives, from input `I` to output `O`. */
 export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never> extends Agent<R> {

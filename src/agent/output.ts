@@ -3,7 +3,7 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { readArguments } from "../schema/arguments.ts"
 import { type Compiled, describeMismatches } from "../schema/compile.ts"
-import { toJson } from "../tool/result.ts"
+import { toJson } from "../schema/json.ts"
 
 export interface Output {
   readonly json: Schema.Json

@@ -2,8 +2,7 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
-import { backoff } from "../call/backoff.ts"
-import { toCount, toMillis } from "../call/limits.ts"
+import { backoff, toCount, toMillis } from "../call/options.ts"
 
 /** How often a supervisor restarts its children, counted over all of them, before it fails itself. */
 export interface RestartOptions {

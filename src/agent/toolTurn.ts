@@ -4,18 +4,16 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { atWork, emit, type Frame } from "../call/frame.ts"
-import { RestartLimit } from "../call/RunError.ts"
 import { runStep } from "../call/step.ts"
-import { type ToolError, withCause } from "../call/ToolError.ts"
-import { isRefusal, Truncated } from "../call/toolReasons.ts"
-import type { ToolCall } from "../message/Message.ts"
+import { RestartLimit } from "../errors/RunError.ts"
+import { isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
+import { type Part, type ToolCall, toText } from "../message/Message.ts"
 import { isRepeatable } from "../tool/execution.ts"
 import type { Offer } from "../tool/offer.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
-import { clip } from "./clip.ts"
+import type { Spec } from "./definition.ts"
+import { resultOf, type Transcript } from "./log.ts"
 import { makeIntensity, type Restart } from "./restarts.ts"
-import type { Spec } from "./spec.ts"
-import { resultOf, type Transcript } from "./transcript.ts"
 
 export interface Turn {
   /** The key of the model step that made the calls. */
@@ -109,4 +107,16 @@ export const makeToolTurn = (
     const all = only ? run(only, 0) : Effect.forEach(calls, run, { concurrency: calls.length, discard: true })
     return frame.permit?.yielding(all) ?? all
   }
+}
+
+let segmenter: Intl.Segmenter | undefined
+
+/** Keeps at most `size` UTF-16 units of a result's text and data, cut between whole characters. Files stay whole. */
+export const clip = (parts: ReadonlyArray<Part>, size: number): ReadonlyArray<Part> => {
+  const text = toText(parts.filter(({ type }) => type !== "file"))
+  if (text.length <= size) return parts
+  segmenter ??= new Intl.Segmenter()
+  const end = segmenter.segment(text.slice(0, size + 2)).containing(size)?.index ?? size
+  const note = `[The result was cut: only ${end} of its ${text.length} characters are shown.]`
+  return [{ type: "text", text: `${text.slice(0, end)}\n${note}` }, ...parts.filter(({ type }) => type === "file")]
 }

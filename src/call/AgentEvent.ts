@@ -2,8 +2,8 @@
  * What happens in a call tree, as plain JSON. Tags are open to additions, so ignore those you do not know.
  */
 import * as Schema from "effect/Schema"
+import { Answer, InputRequest } from "../message/inputRequest.ts"
 import { Message, Part, Usage } from "../message/Message.ts"
-import { Answer, InputRequest } from "./inputRequest.ts"
 
 const position = {
   /** The call or step that the event belongs to. */

@@ -4,18 +4,16 @@
  */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { RunError } from "../errors/RunError.ts"
+import { ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { Usage } from "../message/usage.ts"
-import { callerFrame, currentFrame, emit, inFrame, nextKey } from "./frame.ts"
-import { requestId } from "./inputRequest.ts"
+import { RecordContent } from "../telemetry/span.ts"
+import { callerFrame, currentFrame, emit, enter, inFrame, nextKey, type Options, withDeadline } from "./frame.ts"
+import { requestId } from "./key.ts"
 import { requestInput } from "./requestInput.ts"
-import { RunError } from "./RunError.ts"
-import { RecordContent } from "./span.ts"
-import { ToolError } from "./ToolError.ts"
-import { Unanswered } from "./toolReasons.ts"
-import { enter, type Options, withDeadline } from "./tree.ts"
 
-export { Answer, InputRequest } from "./inputRequest.ts"
-export type { Options } from "./tree.ts"
+export { Answer, InputRequest } from "../message/inputRequest.ts"
+export type { Options } from "./frame.ts"
 
 /** A view of the current call. */
 export interface Call {

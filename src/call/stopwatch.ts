@@ -2,7 +2,7 @@ import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { TimedOut } from "./toolReasons.ts"
+import { TimedOut } from "../errors/ToolError.ts"
 
 /** Measures the time that one call has had to work in: it stands still while the call or one below it is held up. */
 export class Stopwatch {

@@ -3,7 +3,7 @@
  * a crash cut short, and each takes constant time beyond the depth of its call.
  */
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import type { Answer } from "../call/inputRequest.ts"
+import type { Answer } from "../message/inputRequest.ts"
 import { toText } from "../message/Message.ts"
 
 /** Something that happened during a call. A wait ends with its answer, or with the attempt that asked. */

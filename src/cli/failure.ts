@@ -5,7 +5,7 @@ import * as Cause from "effect/Cause"
 import * as CliError from "effect/cli/CliError"
 import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
-import { describeThrown } from "../call/ToolError.ts"
+import { describeThrown } from "../errors/ToolError.ts"
 import { oneLine } from "./text.ts"
 
 /** Something that the user can mend. Its message names the cause, and then the mend. */

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
 import type { SqlError } from "effect/sql/SqlError"
-import { describeThrown, withCause } from "../call/ToolError.ts"
+import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { hint } from "../support/faults.ts"
 
 const quoted = (text: string): string => JSON.stringify(text)

@@ -3,11 +3,11 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Limits } from "../agent/replay/state.ts"
 import { AgentEvent } from "../call/AgentEvent.ts"
-import { CatalogError } from "../call/CatalogError.ts"
 import { isLaterEvent } from "../call/laterEvent.ts"
-import { RunError } from "../call/RunError.ts"
+import { CatalogError } from "../errors/CatalogError.ts"
+import { RunError } from "../errors/RunError.ts"
+import { Limits } from "../journal/state.ts"
 import { Message, Usage } from "../message/Message.ts"
 import { Damaged, type DurableError, durableError } from "./DurableError.ts"
 

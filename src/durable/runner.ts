@@ -2,14 +2,14 @@
  * What a process can do with the runs in its store.
  */
 import { randomUUID } from "node:crypto"
+import * as Clock from "effect/Clock"
 import { MessageStorage } from "effect/cluster/MessageStorage"
 import { Sharding } from "effect/cluster/Sharding"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import { digest } from "../call/digest.ts"
-import { type Answer, isAnswer } from "../call/inputRequest.ts"
+import { digest } from "../call/key.ts"
+import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { durableError, InvalidInput, RunIdReused, unavailable, UnknownAgent } from "./DurableError.ts"
 import type { Engine } from "./engines.ts"
 import { checkAddresses, clearMessages } from "./messages.ts"

@@ -11,7 +11,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { type Answer, InputRequest } from "../call/inputRequest.ts"
+import { type Answer, InputRequest } from "../message/inputRequest.ts"
 import { AlreadyAnswered, type DurableError, durableError, UnknownRequest, UnknownRun } from "./DurableError.ts"
 import { hasEnded, isStorable, Order, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
 

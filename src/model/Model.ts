@@ -4,7 +4,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { toCount, toMillis } from "../call/limits.ts"
+import { toCount, toMillis } from "../call/options.ts"
 import { captureServices } from "../tool/services.ts"
 import type * as Definition from "./definition.ts"
 

@@ -1,8 +1,8 @@
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import { type Operation, spanned, type SpanEnd } from "../call/span.ts"
-import { callPart, inputMessages, jsonText, outputMessages, textPart } from "../call/telemetry/content.ts"
-import { metricsOf } from "../call/telemetry/metrics.ts"
+import { callPart, inputMessages, jsonText, outputMessages, textPart } from "../telemetry/content.ts"
+import { metricsOf } from "../telemetry/metrics.ts"
+import { type Operation, type SpanEnd, spanned } from "../telemetry/span.ts"
 import type { Model, Request, Settled } from "./definition.ts"
 
 const finishReasons = new Map([

@@ -10,7 +10,7 @@ import { hostOf, parseAddress, portOf } from "../a2a/address.ts"
 import * as AgentServer from "../a2a/AgentServer.ts"
 import * as AgentCard from "../agent/AgentCard.ts"
 import { assemble } from "../agent/definition.ts"
-import { CannotListen, ConnectError } from "../call/ConnectError.ts"
+import { CannotListen, ConnectError } from "../errors/ConnectError.ts"
 import type { SkillDefinition } from "./defineSkill.ts"
 
 /** An agent and where to serve it. */

@@ -3,8 +3,7 @@
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { ToolError, toToolError } from "../call/ToolError.ts"
-import { NotFound, Truncated } from "../call/toolReasons.ts"
+import { NotFound, ToolError, toToolError, Truncated } from "../errors/ToolError.ts"
 import type { AgentTool, CallOptions } from "../tool/agentTool.ts"
 import { checkTools } from "../tool/formats.ts"
 import { read } from "../tool/pipeline.ts"

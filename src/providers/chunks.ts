@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { ModelError } from "../call/ModelError.ts"
+import type { ModelError } from "../errors/ModelError.ts"
 import type { Delta, Request } from "../model/definition.ts"
 import { toModelError } from "./failure.ts"
 

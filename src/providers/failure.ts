@@ -2,8 +2,8 @@
  * Reads what a provider's SDK throws, or a provider says inside a stream, as a `ModelError`.
  */
 import * as Predicate from "effect/Predicate"
-import { ModelError } from "../call/ModelError.ts"
-import { describeThrown } from "../call/ToolError.ts"
+import { ModelError } from "../errors/ModelError.ts"
+import { describeThrown } from "../errors/ToolError.ts"
 
 export type Reason = ModelError["reason"]["_tag"]
 

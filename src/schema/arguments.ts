@@ -1,7 +1,6 @@
 import * as Result from "effect/Result"
-import { isRecord, type JsonSchema, kindOf, maxDepth, own } from "./json.ts"
+import { isRecord, type JsonSchema, kindOf, maxDepth, type Node, own } from "./json.ts"
 import { type Layout, layoutOf, wrapperKey } from "./layout.ts"
-import type { Node } from "./node.ts"
 import { allows, shapesOf } from "./shapes.ts"
 import { type Accepts, isTooDeep, schemasAt, withinLimits } from "./validate.ts"
 

@@ -1,5 +1,4 @@
-import { maxDepth } from "./json.ts"
-import type { Node } from "./node.ts"
+import { maxDepth, type Node } from "./json.ts"
 
 const maxChecks = 200_000
 

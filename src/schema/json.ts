@@ -1,3 +1,5 @@
+import type * as Schema from "effect/Schema"
+
 /** A JSON Schema of any dialect. */
 export type JsonSchema = { readonly [key: string]: unknown }
 
@@ -42,4 +44,108 @@ export const memoize = <K extends object, V extends {}>(f: (key: K) => V): ((key
     results.set(key, result)
     return result
   }
+}
+
+/** A schema in one dialect: well-formed draft 2020-12, with every `$ref` a key of its document's `definitions`. */
+export interface Node {
+  $ref?: string
+  type?: Array<string>
+  title?: string
+  description?: string
+  default?: unknown
+  examples?: Array<unknown>
+  const?: unknown
+  enum?: Array<unknown>
+  format?: string
+  pattern?: string
+  minLength?: number
+  maxLength?: number
+  minimum?: number
+  maximum?: number
+  exclusiveMinimum?: number
+  exclusiveMaximum?: number
+  multipleOf?: number
+  prefixItems?: Array<Node>
+  items?: Node
+  unevaluatedItems?: Node
+  contains?: Node
+  minContains?: number
+  maxContains?: number
+  minItems?: number
+  maxItems?: number
+  uniqueItems?: boolean
+  properties?: Record<string, Node>
+  required?: Array<string>
+  additionalProperties?: Node
+  unevaluatedProperties?: Node
+  patternProperties?: Record<string, Node>
+  propertyNames?: Node
+  minProperties?: number
+  maxProperties?: number
+  dependentRequired?: Record<string, Array<string>>
+  dependentSchemas?: Record<string, Node>
+  allOf?: Array<Node>
+  anyOf?: Array<Node>
+  oneOf?: Array<Node>
+  not?: Node
+  if?: Node
+  then?: Node
+  else?: Node
+}
+
+export interface Document {
+  readonly root: Node
+  readonly definitions: ReadonlyMap<string, Node>
+  /** Every property name that the schema declares or requires, at any depth. */
+  readonly keys: ReadonlySet<string>
+  /** Whether a short input could take long to validate. */
+  readonly slow: boolean
+  /** Why nothing can be validated against this schema. The offending part is cut out of the nodes. */
+  readonly fault: string | undefined
+}
+
+/** The schemas `true` and `false`. They are compared by identity. */
+export const anything: Node = {}
+export const nothing: Node = { not: anything }
+
+const annotations = new Set(["title", "description", "default", "examples"])
+
+/** The keywords of a node that constrain a value. */
+export const rulesOf = (node: Node): Array<string> => Object.keys(node).filter((key) => !annotations.has(key))
+
+export const targetOf = (document: Document, node: Node): Node | undefined =>
+  node.$ref === undefined ? undefined : document.definitions.get(node.$ref)
+
+const combine =
+  (keyword: "allOf" | "anyOf") =>
+  (nodes: ReadonlyArray<Node>): Node => {
+    const distinct = [...new Set(nodes)]
+    return distinct.length > 1 ? { [keyword]: distinct } : (distinct[0] ?? anything)
+  }
+
+export const allOf: (nodes: ReadonlyArray<Node>) => Node = combine("allOf")
+export const anyOf: (nodes: ReadonlyArray<Node>) => Node = combine("anyOf")
+
+/** Reports something that was worked around, through Node's warning channel. */
+export const warn = (message: string): void => process.emitWarning(message, "TroupeWarning")
+
+/** `JSON.stringify` writes each of these as `{}`, which would lose its content without a word. */
+const refuseOpaque = (_: string, value: unknown): unknown => {
+  const kind = [Map, Set, Promise].find((each) => value instanceof each)
+  if (kind !== undefined) throw new TypeError(`it holds a ${kind.name}`)
+  return value
+}
+
+/** A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form. */
+export const toJson = (value: unknown, what = "the data"): Schema.Json => {
+  let text: string | undefined
+  try {
+    text = JSON.stringify(value)
+    // A replacer is slow, so it runs only where there may be something to find.
+    if (text?.includes("{}")) JSON.stringify(value, refuseOpaque)
+  } catch (cause) {
+    throw new TypeError(`${what} is not JSON (${cause instanceof Error ? cause.message : String(cause)})`, { cause })
+  }
+  if (text === undefined) throw new TypeError(`${what} is not JSON (it is a ${typeof value})`)
+  return JSON.parse(text)
 }

@@ -1,6 +1,5 @@
 import { unaccent, uniqueNames } from "./identifiers.ts"
-import { type JsonSchema, memoize } from "./json.ts"
-import type { Document, Node } from "./node.ts"
+import { type Document, type JsonSchema, memoize, type Node } from "./json.ts"
 import { normalize } from "./normalize.ts"
 import { allows, shapesOf, typesOf, unite } from "./shapes.ts"
 

@@ -1,9 +1,19 @@
 import { cutRunaways } from "./cycles.ts"
-import { isRecord, type JsonSchema, mapValues, maxDepth, memoize } from "./json.ts"
-import { anything, type Document, type Node, nothing, rulesOf } from "./node.ts"
+import {
+  anything,
+  type Document,
+  isRecord,
+  type JsonSchema,
+  mapValues,
+  maxDepth,
+  memoize,
+  type Node,
+  nothing,
+  rulesOf,
+  warn
+} from "./json.ts"
 import { isLinearPattern, unicodePattern } from "./patterns.ts"
 import { resolver } from "./references.ts"
-import { warn } from "./warn.ts"
 
 const maxNodes = 100_000
 const types = new Set(["null", "boolean", "integer", "number", "string", "array", "object"])

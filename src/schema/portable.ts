@@ -1,6 +1,5 @@
-import { type JsonSchema, maxDepth } from "./json.ts"
+import { anyOf, anything, type JsonSchema, maxDepth, type Node, nothing, rulesOf } from "./json.ts"
 import { layoutOf } from "./layout.ts"
-import { anyOf, anything, type Node, nothing, rulesOf } from "./node.ts"
 import { isLinearPattern } from "./patterns.ts"
 import { extrasOf } from "./shapes.ts"
 import {

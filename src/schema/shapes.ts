@@ -1,5 +1,4 @@
-import { kindOf, memoize, own } from "./json.ts"
-import { allOf, anyOf, anything, type Document, type Node, nothing, targetOf } from "./node.ts"
+import { allOf, anyOf, anything, type Document, kindOf, memoize, type Node, nothing, own, targetOf } from "./json.ts"
 
 const maxShapes = 64
 

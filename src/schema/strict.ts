@@ -1,7 +1,6 @@
 import * as Result from "effect/Result"
-import { childPath, isRecord, type JsonSchema, own } from "./json.ts"
+import { childPath, isRecord, type JsonSchema, type Node, nothing, own, rulesOf, targetOf } from "./json.ts"
 import { layoutOf } from "./layout.ts"
-import { type Node, nothing, rulesOf, targetOf } from "./node.ts"
 import { allows, extrasOf, shapesOf, typesOf } from "./shapes.ts"
 import {
   choiceOf,

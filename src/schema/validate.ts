@@ -1,7 +1,20 @@
-import { validate as run, type Schema } from "@cfworker/json-schema"
 import { createContext, Script } from "node:vm"
-import { childPath, clip, isRecord, kindOf, maxDepth, memoize, type Mismatch, own } from "./json.ts"
-import { type Document, type Node, nothing, rulesOf, targetOf } from "./node.ts"
+import { type Schema, validate as run } from "@cfworker/json-schema"
+import {
+  childPath,
+  clip,
+  type Document,
+  isRecord,
+  kindOf,
+  maxDepth,
+  memoize,
+  type Mismatch,
+  type Node,
+  nothing,
+  own,
+  rulesOf,
+  targetOf
+} from "./json.ts"
 import { allows, shapesOf, typesOf } from "./shapes.ts"
 
 /** Whether a value is valid against one node of a document. */

@@ -1,6 +1,5 @@
-import { clip, isRecord, own } from "./json.ts"
+import { anyOf, anything, clip, isRecord, type Node, nothing, own } from "./json.ts"
 import type { Layout } from "./layout.ts"
-import { anyOf, anything, type Node, nothing } from "./node.ts"
 import { isPortablePattern } from "./patterns.ts"
 import { shapesOf, typesOf } from "./shapes.ts"
 

@@ -1,6 +1,5 @@
-import { collecting, synchronous } from "./callbacks.ts"
 import { type Catalog, checkDescription, index } from "./catalog.ts"
-import { type Fault, hint, orThrow } from "./faults.ts"
+import { collecting, type Fault, hint, orThrow, synchronous } from "./faults.ts"
 
 /** A group of tools. It may hold anything else too. */
 type CapabilityModule = {

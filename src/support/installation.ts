@@ -1,6 +1,5 @@
-import { checkCallback, synchronous, verdict } from "./callbacks.ts"
 import { type Catalog, index } from "./catalog.ts"
-import { orThrow } from "./faults.ts"
+import { checkCallback, orThrow, synchronous, verdict } from "./faults.ts"
 
 /** One step of an application's set-up. */
 type RegistrationStep<App> = {

@@ -1,6 +1,5 @@
-import { synchronous } from "./callbacks.ts"
 import { type Catalog, index } from "./catalog.ts"
-import { hint, orThrow } from "./faults.ts"
+import { hint, orThrow, synchronous } from "./faults.ts"
 import {
   checkRegistration,
   intentOf,

@@ -1,8 +1,7 @@
 import type { SchemaAdapter, Untyped } from "../schema/compile.ts"
 import { layoutOf } from "../schema/layout.ts"
-import { checkCallback, synchronous, verdict } from "./callbacks.ts"
 import { checkDescription, isBlank } from "./catalog.ts"
-import type { Fault } from "./faults.ts"
+import { checkCallback, type Fault, synchronous, verdict } from "./faults.ts"
 
 /** Whether a tool is on offer, outright or given a context. It is not authorization. */
 export type ToolCondition<Context = Untyped> = boolean | ((context: Context) => boolean)

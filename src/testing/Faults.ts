@@ -6,9 +6,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Executor from "../call/Executor.ts"
-import { toMillis } from "../call/limits.ts"
-import { ModelError } from "../call/ModelError.ts"
+import { toMillis } from "../call/options.ts"
 import { aroundWork, type Step } from "../call/step.ts"
+import { ModelError } from "../errors/ModelError.ts"
 
 /** What to inject. Each attempt draws anew, inside its timeout and its retries. */
 export interface Options {

@@ -4,9 +4,9 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { attempt, type Returned } from "../call/callback.ts"
 import * as Executor from "../call/Executor.ts"
 import { currentFrame } from "../call/frame.ts"
+import { attempt, type Returned } from "../call/options.ts"
 import { insteadOfWork } from "../call/step.ts"
 import * as Model from "../model/Model.ts"
 

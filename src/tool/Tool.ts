@@ -4,7 +4,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Call from "../call/Call.ts"
-import { toCount, toMillis } from "../call/limits.ts"
+import { toCount, toMillis } from "../call/options.ts"
 import type { Part } from "../message/Message.ts"
 import { compile, type Infer, type SchemaSource, type Untyped } from "../schema/compile.ts"
 import type { ToolAssociation } from "../support/associations.ts"

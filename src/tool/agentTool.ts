@@ -3,8 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
-import { ToolError, withCause } from "../call/ToolError.ts"
-import { Aborted } from "../call/toolReasons.ts"
+import { Aborted, ToolError, withCause } from "../errors/ToolError.ts"
 import type { ToolDefinition } from "./formats.ts"
 
 /** Options for one call from Promise code. */

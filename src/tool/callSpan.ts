@@ -1,11 +1,10 @@
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import type { Frame } from "../call/frame.ts"
-import { type Operation, spanned, type SpanEnd } from "../call/span.ts"
-import { contentPart, inputMessages, jsonText, outputMessages } from "../call/telemetry/content.ts"
-import type { AgentCard } from "../message/card.ts"
-import { hostOf, portOf } from "../message/host.ts"
+import { type AgentCard, hostOf, portOf } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
+import { contentPart, inputMessages, jsonText, outputMessages } from "../telemetry/content.ts"
+import { type Operation, type SpanEnd, spanned } from "../telemetry/span.ts"
 import type { SkillOf, Tool } from "./definition.ts"
 
 type Parts = ReadonlyArray<Part>

@@ -3,17 +3,30 @@
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { type CatalogError, catalogError } from "../call/CatalogError.ts"
+import { type CatalogError, catalogError } from "../errors/CatalogError.ts"
 import { compile } from "../schema/compile.ts"
+import { unaccent, uniqueNames } from "../schema/identifiers.ts"
 import { associatedCatalog } from "../support/associations.ts"
-import { collecting } from "../support/callbacks.ts"
 import { capabilityCatalog, checkReferences } from "../support/capabilities.ts"
 import { index } from "../support/catalog.ts"
-import { type Fault, hint } from "../support/faults.ts"
+import { collecting, type Fault, hint } from "../support/faults.ts"
 import { checkFields, isActive, type ModelToolRegistration } from "../support/registration.ts"
 import type { Module, Tool } from "./definition.ts"
-import { legalNames } from "./names.ts"
 import type { Registry } from "./registry.ts"
+
+/**
+ * One name per entry that every provider accepts. The names are unique and do not depend on the order of the entries.
+ * A legal name that no other entry has stays as it is.
+ */
+export const legalNames = (ids: ReadonlyArray<{ readonly name: string; readonly identity: string }>): Array<string> =>
+  uniqueNames(
+    ids,
+    (name) =>
+      unaccent(name)
+        .replace(/[^\w-]+/g, "_")
+        .replace(/^(?=[\d-])/, "_"),
+    "tool"
+  )
 
 /** A tool, a module, an agent, or the id of one in the catalog. */
 export type ToolItem<R = never> = Tool<R> | Module<R> | string

@@ -7,8 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { type Frame, frameOf } from "../call/frame.ts"
-import { ToolError } from "../call/ToolError.ts"
-import { Cancelled } from "../call/toolReasons.ts"
+import { Cancelled, ToolError } from "../errors/ToolError.ts"
 
 // Promises settle in real time, whatever clock the Effects around them run on.
 const grace = Effect.suspend(() => Clock.Clock.defaultValue().sleep(Duration.millis(500)))

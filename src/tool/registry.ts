@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import { makeStack } from "../call/stack.ts"
+import { makeStack } from "../call/step.ts"
 import { type CapabilityCatalog, capabilityCatalog } from "../support/capabilities.ts"
 import type { Fault } from "../support/faults.ts"
 import type { Module, Tool } from "./definition.ts"

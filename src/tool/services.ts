@@ -5,12 +5,21 @@ import * as Layer from "effect/Layer"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { attempt } from "../call/callback.ts"
-import { callerPrefix } from "../call/stack.ts"
+import { attempt } from "../call/options.ts"
+import { callerPrefix } from "../call/step.ts"
+import { RecordContent } from "../telemetry/span.ts"
 import type { Gate, Tool } from "./definition.ts"
 
 const callersKeys = new Set(
-  [Clock.Clock, Scope.Scope, Tracer.ParentSpan, Tracer.Tracer, Layer.CurrentMemoMap, ...Object.values(References)]
+  [
+    Clock.Clock,
+    Scope.Scope,
+    Tracer.ParentSpan,
+    Tracer.Tracer,
+    Layer.CurrentMemoMap,
+    RecordContent,
+    ...Object.values(References)
+  ]
     .filter(Context.isKey)
     .map(({ key }) => key)
 )

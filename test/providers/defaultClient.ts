@@ -3,7 +3,7 @@ import { register } from "node:module"
 import { AnthropicModel } from "effect-troupe/anthropic"
 import { OpenAiModel } from "effect-troupe/openai"
 import * as Effect from "effect/Effect"
-import { ModelError } from "../../src/call/ModelError.ts"
+import { ModelError } from "../../src/errors/ModelError.ts"
 
 const [provider, key] = process.argv.slice(2)
 const [make, variable, sdk] =

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { legalNames } from "../../src/tool/names.ts"
+import { legalNames } from "../../src/tool/plan.ts"
 
 const named = (...names: Array<string>) => names.map((name, index) => ({ name, identity: `${index}` }))
 

@@ -4,8 +4,7 @@
 import * as Http from "node:http"
 import * as Https from "node:https"
 import * as Effect from "effect/Effect"
-import { describeThrown } from "../../call/ToolError.ts"
-import { Disconnected, TimedOut, Unreachable } from "../../call/toolReasons.ts"
+import { describeThrown, Disconnected, TimedOut, Unreachable } from "../../errors/ToolError.ts"
 import { hostOf } from "../address.ts"
 
 /** Keep-alive connections. Idle ones never keep a process alive. */

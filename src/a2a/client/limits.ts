@@ -1,6 +1,6 @@
 import type * as Duration from "effect/Duration"
-import { toCount, toMillis } from "../../call/limits.ts"
-import { Protocol } from "../../call/toolReasons.ts"
+import { toCount, toMillis } from "../../call/options.ts"
+import { Protocol } from "../../errors/ToolError.ts"
 
 /** How much a client takes from a remote agent. Past a limit, the call fails and its task is cancelled. */
 export interface Limits {

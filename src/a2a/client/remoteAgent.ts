@@ -3,16 +3,22 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type * as Tracer from "effect/Tracer"
 import { type Agent, assemble } from "../../agent/definition.ts"
-import type { ConnectError } from "../../call/ConnectError.ts"
 import { currentFrame, type Frame } from "../../call/frame.ts"
-import { toMillis } from "../../call/limits.ts"
-import { describeThrown, ToolError } from "../../call/ToolError.ts"
-import { Protocol, SchemaMismatch, type ToolReason, Unauthorized } from "../../call/toolReasons.ts"
+import { toMillis } from "../../call/options.ts"
+import type { ConnectError } from "../../errors/ConnectError.ts"
+import {
+  describeThrown,
+  Protocol,
+  SchemaMismatch,
+  ToolError,
+  type ToolReason,
+  Unauthorized
+} from "../../errors/ToolError.ts"
 import type * as Card from "../../message/card.ts"
 import { compile } from "../../schema/compile.ts"
-import { isRecord } from "../../schema/json.ts"
+import { isRecord, toJson } from "../../schema/json.ts"
 import { defaultTimeout } from "../../tool/execution.ts"
-import { Content, toJson } from "../../tool/result.ts"
+import { Content } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
 import { transportOf } from "./bindings.ts"
 import { fetchCard } from "./discover.ts"
@@ -21,7 +27,7 @@ import { toBounds } from "./limits.ts"
 import { certificatesOf, credentialsOf, type Link, metadataHeaders } from "./link.ts"
 import { seenFrom } from "./origin.ts"
 import { type RemoteCall, remoteCall } from "./remoteCall.ts"
-import { decodeThread } from "./thread.ts"
+import { decodeThread } from "./remoteTask.ts"
 
 export type { Link } from "./link.ts"
 

@@ -1,5 +1,11 @@
+/**
+ * How a call in a suspended or durable run finds its remote task again.
+ */
 import * as Effect from "effect/Effect"
-import { Disconnected, Protocol } from "../../call/toolReasons.ts"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Checkpoint } from "../../call/journal.ts"
+import { Cancelled, Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import { isTerminal, type Message } from "../protocol.ts"
 import { pause } from "./http.ts"
 import { type Bounds, Exceeded, tooLarge } from "./limits.ts"
@@ -140,3 +146,50 @@ export const abandon = (task: RemoteTask): Effect.Effect<void> =>
 
 /** Stops listening, and leaves the task at work. */
 export const detach = (task: RemoteTask): Effect.Effect<void> => Effect.sync(() => task.open?.exchange.destroy())
+
+const isSaved = Schema.is(Schema.Struct({ taskId: Schema.String }))
+
+// A tool's own retries share its checkpoint. Each of those starts a new task.
+const consulted = new WeakSet<Checkpoint>()
+
+/** Follows the task that an earlier attempt at the run started, and gives false if a message is still to be sent. */
+export const reattach = Effect.fnUntraced(function* (
+  task: RemoteTask,
+  checkpoint: Checkpoint | undefined,
+  runsRepeatsOnce: boolean
+): Effect.fn.Return<boolean, ToolReason> {
+  if (!checkpoint?.isRerun || consulted.has(checkpoint)) return false
+  consulted.add(checkpoint)
+  if (!isSaved(checkpoint.saved)) return runsRepeatsOnce ? false : yield* new OutcomeUnknown()
+
+  const id = (task.view.id = checkpoint.saved.taskId)
+  if (checkpoint.isEnding) return yield* new Cancelled({})
+  yield* Effect.catchTag(follow(task, id), "Disconnected", () => new OutcomeUnknown())
+  return true
+})
+
+/** All that it takes to answer a task that waits for input, from any process. */
+export interface Thread {
+  readonly taskId: string
+  readonly contextId: string | undefined
+  readonly requestId: string | undefined
+  /** The digest of the status that asked. */
+  readonly asked: string
+}
+
+// A model has to copy it, so it is a bare tuple.
+const Packed = Schema.fromJsonString(Schema.Tuple([Schema.String, Schema.String, Schema.String, Schema.String]))
+const unpack = Schema.decodeUnknownOption(Packed)
+
+export const encodeThread = ({ asked, contextId = "", requestId = "", taskId }: Thread): string =>
+  Buffer.from(JSON.stringify([taskId, contextId, requestId, asked])).toString("base64url")
+
+export const decodeThread = (thread: string): Thread | undefined =>
+  Option.getOrUndefined(
+    Option.map(unpack(Buffer.from(thread, "base64url").toString()), ([taskId, contextId, requestId, asked]) => ({
+      taskId,
+      contextId: contextId || undefined,
+      requestId: requestId || undefined,
+      asked
+    }))
+  )

@@ -1,6 +1,6 @@
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { digest } from "../../call/digest.ts"
+import { digest } from "../../call/key.ts"
 import type { Part } from "../../message/Message.ts"
 import { isRecord } from "../../schema/json.ts"
 import { extensionUri, UpdateParams } from "../extension.ts"

@@ -1,5 +1,5 @@
 import type * as Effect from "effect/Effect"
-import type { Busy, Protocol, Unauthorized } from "../../call/toolReasons.ts"
+import type { Busy, Protocol, Unauthorized } from "../../errors/ToolError.ts"
 import type { Message, StreamEvent } from "../protocol.ts"
 import type { Exchange, Fault } from "./http.ts"
 

@@ -2,8 +2,8 @@
  * Who a caller is.
  */
 import * as Effect from "effect/Effect"
-import { attempt, type Returned } from "../../call/callback.ts"
-import { describeThrown } from "../../call/ToolError.ts"
+import { attempt, type Returned } from "../../call/options.ts"
+import { describeThrown } from "../../errors/ToolError.ts"
 import { mapValues } from "../../schema/json.ts"
 import { header, type HttpRequest } from "./exchange.ts"
 import { type Refusal, refuse } from "./refusal.ts"

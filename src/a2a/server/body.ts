@@ -2,7 +2,7 @@
  * Reads a request's body as JSON, within the server's bounds.
  */
 import * as Effect from "effect/Effect"
-import { describeThrown } from "../../call/ToolError.ts"
+import { describeThrown } from "../../errors/ToolError.ts"
 import { header, type HttpRequest } from "./exchange.ts"
 import type { Bounds } from "./limits.ts"
 import { type Refusal, refuse } from "./refusal.ts"

@@ -1,5 +1,5 @@
 import * as Tracer from "effect/Tracer"
-import { isCredential } from "../../call/credentials.ts"
+import { isCredential } from "../../call/options.ts"
 import { extensionUri } from "../extension.ts"
 import { type Caller, header } from "./exchange.ts"
 

@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import { callerPrefix } from "../../call/stack.ts"
+import { callerPrefix } from "../../call/step.ts"
 import type { AgentCard } from "../../message/card.ts"
 import type { Message } from "../protocol.ts"
 

@@ -1,5 +1,5 @@
 import type * as Duration from "effect/Duration"
-import { toCount, toMillis } from "../../call/limits.ts"
+import { toCount, toMillis } from "../../call/options.ts"
 
 /** What a server may hold, and for how long. The sizes of tasks and backlogs are the length of their JSON. */
 export interface Limits {

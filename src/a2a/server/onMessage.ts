@@ -2,7 +2,7 @@
  * The low-level way to answer a message: in A2A's own terms, with no skill.
  */
 import * as Effect from "effect/Effect"
-import type { Returned } from "../../call/callback.ts"
+import type { Returned } from "../../call/options.ts"
 import { promiseWork } from "../../tool/promiseWork.ts"
 import type * as Wire from "../protocol.ts"
 import type { Task } from "./task.ts"

@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Answer, InputRequest } from "../../call/inputRequest.ts"
+import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { inert, oneLine } from "../text.ts"
 
 /** Reads stdin only while a line is awaited. A line is `undefined` at the end of input. */

@@ -3,8 +3,8 @@
  */
 import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
-import { toCount } from "../../call/limits.ts"
-import { ModelError } from "../../call/ModelError.ts"
+import { toCount } from "../../call/options.ts"
+import { ModelError } from "../../errors/ModelError.ts"
 import type { Patience } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { readChunks } from "../chunks.ts"

@@ -1,5 +1,5 @@
 import * as AiError from "effect/ai/AiError"
-import { ModelError } from "../../call/ModelError.ts"
+import { ModelError } from "../../errors/ModelError.ts"
 import { type Reason, toModelError } from "../failure.ts"
 
 const reasons: Partial<Record<AiError.AiErrorReason["_tag"], Reason>> = {

@@ -4,7 +4,7 @@
 import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/language_models/chat_models"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { ModelError } from "../../call/ModelError.ts"
+import { ModelError } from "../../errors/ModelError.ts"
 import type { Patience, Request } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"

@@ -3,7 +3,7 @@
  */
 import type { AIMessageChunk, ToolCallChunk, UsageMetadata } from "@langchain/core/messages"
 import * as Predicate from "effect/Predicate"
-import { ModelError } from "../../call/ModelError.ts"
+import { ModelError } from "../../errors/ModelError.ts"
 import type { ToolCall } from "../../message/Message.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 import { failedEndings } from "../failure.ts"

@@ -4,7 +4,7 @@
  */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { ConnectError } from "../../call/ConnectError.ts"
+import type { ConnectError } from "../../errors/ConnectError.ts"
 import type { Module } from "../../tool/definition.ts"
 import type { Toolbox } from "../../tool/Toolbox.ts"
 import type { ConnectOptions, HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"

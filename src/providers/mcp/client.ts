@@ -8,11 +8,18 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
-import { ConnectError, InvalidAddress } from "../../call/ConnectError.ts"
 import { currentFrame } from "../../call/frame.ts"
-import { toMillis } from "../../call/limits.ts"
-import { describeThrown, ToolError } from "../../call/ToolError.ts"
-import { Disconnected, Failed, Protocol, Unauthorized, Unreachable } from "../../call/toolReasons.ts"
+import { toMillis } from "../../call/options.ts"
+import { ConnectError, InvalidAddress } from "../../errors/ConnectError.ts"
+import {
+  describeThrown,
+  Disconnected,
+  Failed,
+  Protocol,
+  ToolError,
+  Unauthorized,
+  Unreachable
+} from "../../errors/ToolError.ts"
 import { toText } from "../../message/Message.ts"
 import * as Tool from "../../tool/Tool.ts"
 import { fromResult } from "./content.ts"

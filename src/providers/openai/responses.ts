@@ -3,7 +3,7 @@
  */
 import * as Effect from "effect/Effect"
 import type { OpenAI } from "openai"
-import { ModelError } from "../../call/ModelError.ts"
+import { ModelError } from "../../errors/ModelError.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
 import { memoize } from "../../schema/json.ts"
 import { toOpenAIResponsesTools } from "../../tool/formats.ts"

@@ -1,10 +1,9 @@
 import * as Schema from "effect/Schema"
+import { InputRequest } from "../message/inputRequest.ts"
 import { Message } from "../message/Message.ts"
 import { Usage } from "../message/usage.ts"
-import { InputRequest } from "./inputRequest.ts"
 import { ModelError } from "./ModelError.ts"
-import { ToolError } from "./ToolError.ts"
-import { Cancelled, Cycle, SchemaMismatch, TimedOut, TooDeep } from "./toolReasons.ts"
+import { Cancelled, Cycle, SchemaMismatch, TimedOut, TooDeep, ToolError } from "./ToolError.ts"
 
 export class MaxSteps extends Schema.TaggedError<MaxSteps>()("MaxSteps", { maxSteps: Schema.Finite }) {
   override get message(): string {

@@ -10,3 +10,10 @@ const sorted = (_: string, value: unknown): unknown =>
  */
 export const digest = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64url").slice(0, 16)
+
+/** Every run has the same keys, so an id also names its run: an answer that comes late cannot settle the next one's request. */
+export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`
+
+export const approvalId = (runId: string, call: string): string => requestId(runId, `${call}:approval`)
+
+export const requestKey = (id: string): string => id.replace(/@[^@]*$/, "")

@@ -3,7 +3,7 @@
  */
 import * as Formatter from "effect/Formatter"
 import * as Result from "effect/Result"
-import { type Message, type Part, toText, type ToolCall } from "../../message/Message.ts"
+import { type Message, type Part, type ToolCall, toText } from "../message/Message.ts"
 
 /** A tool's input can be any value, and to record it must not fail the call. */
 export const jsonText = (value: unknown): string =>

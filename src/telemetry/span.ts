@@ -8,13 +8,12 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
-import { ModelError } from "./ModelError.ts"
-import { RunError } from "./RunError.ts"
-import { callerPrefix } from "./stack.ts"
-import { ToolError } from "./ToolError.ts"
+import { ModelError } from "../errors/ModelError.ts"
+import { RunError } from "../errors/RunError.ts"
+import { ToolError } from "../errors/ToolError.ts"
 
 /** Whether spans may hold what people, models and tools said. No message carries it to another process. */
-export const RecordContent = Context.Reference<boolean>(`${callerPrefix}RecordContent`, { defaultValue: () => false })
+export const RecordContent = Context.Reference<boolean>("effect-troupe/RecordContent", { defaultValue: () => false })
 
 /** How an operation ended. */
 export interface SpanEnd {

@@ -4,14 +4,14 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { CatalogError, catalogError } from "../call/CatalogError.ts"
 import type { Frame } from "../call/frame.ts"
 import { runStep } from "../call/step.ts"
+import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
 import { offer, type Offer, select, Selection } from "../tool/offer.ts"
 import { plan, type Plan } from "../tool/plan.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
-import { type Spec, specs } from "./spec.ts"
+import { type Spec, specs } from "./definition.ts"
 
 interface Prepared {
   readonly plan: Result.Result<Plan, CatalogError>

@@ -1,7 +1,7 @@
 import type * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
-import type { Tokens } from "../../message/usage.ts"
-import type { SpanEnd } from "../span.ts"
+import type { Tokens } from "../message/usage.ts"
+import type { SpanEnd } from "./span.ts"
 
 type Labels = Readonly<Record<string, string>>
 

@@ -1,5 +1,4 @@
 import * as Schema from "effect/Schema"
-import { digest } from "./digest.ts"
 
 const origin = {
   /** Opaque. No other run has it, and it is the same each time this run is replayed. */
@@ -16,13 +15,6 @@ export const InputRequest = Schema.Union([
   Schema.Struct({ kind: Schema.Literal("approval"), ...origin, tool: Schema.String, input: Schema.Unknown })
 ])
 export type InputRequest = typeof InputRequest.Type
-
-/** Every run has the same keys, so an id also names its run: an answer that comes late cannot settle the next one's request. */
-export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`
-
-export const approvalId = (runId: string, call: string): string => requestId(runId, `${call}:approval`)
-
-export const requestKey = (id: string): string => id.replace(/@[^@]*$/, "")
 
 /** Text answers a question. Only `true` grants an approval: text denies it and says why. `null` is no answer. */
 export const Answer = Schema.Union([Schema.String, Schema.Boolean, Schema.Null])

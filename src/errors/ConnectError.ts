@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { Protocol, Unauthorized, Unreachable } from "./toolReasons.ts"
+import { Protocol, Unauthorized, Unreachable } from "./ToolError.ts"
 
 export class InvalidAddress extends Schema.TaggedError<InvalidAddress>()("InvalidAddress", {
   detail: Schema.String,

@@ -1,8 +1,8 @@
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { AgentEvent } from "../../call/AgentEvent.ts"
-import type { Answer, InputRequest } from "../../call/inputRequest.ts"
-import { Usage } from "../../message/usage.ts"
+import type { AgentEvent } from "../call/AgentEvent.ts"
+import type { Answer, InputRequest } from "../message/inputRequest.ts"
+import { Usage } from "../message/usage.ts"
 
 /** A finished step. It is stored, so its form never changes without a new format version. */
 export const Entry = Schema.Struct({

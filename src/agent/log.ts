@@ -1,7 +1,7 @@
 import * as Equal from "effect/Equal"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { digest } from "../call/digest.ts"
+import { digest } from "../call/key.ts"
 import type { Meter } from "../call/meter.ts"
 import { Message, type Part, type ToolCall } from "../message/Message.ts"
 import { addUsage, noUsage, type Usage, usageSince } from "../message/usage.ts"

@@ -1,7 +1,8 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
-import { callerPrefix } from "./stack.ts"
+import type { ToolError } from "../errors/ToolError.ts"
+import { callerPrefix } from "./step.ts"
 
 /** What a step in a replayable run has, to find its work again after the run has been away. */
 export interface Checkpoint {
@@ -17,5 +18,19 @@ export interface Checkpoint {
 
 /** Set in steps that `reattach`. */
 export const CurrentCheckpoint = Context.Reference<Checkpoint | undefined>(`${callerPrefix}Checkpoint`, {
+  defaultValue: () => undefined
+})
+
+/**
+ * Stands around the gates of the current call, and gives its input: by `admit`, or with no checks by `waive`.
+ * `wasAsked` says that an earlier attempt at the run asked a person to approve the call.
+ */
+export type Gatekeeper = (
+  admit: (wasAsked: boolean) => Effect.Effect<unknown, ToolError>,
+  waive: Effect.Effect<unknown>
+) => Effect.Effect<unknown, ToolError>
+
+/** Set in a run that may be replayed. */
+export const CurrentGatekeeper = Context.Reference<Gatekeeper | undefined>(`${callerPrefix}Gatekeeper`, {
   defaultValue: () => undefined
 })

@@ -1,27 +1,76 @@
 /**
- * The middleware that records steps in a journal and reads them back.
+ * What became of each call at its gates. A call that has ended keeps its verdict, whatever has changed since: the model
+ * has read it. One that has not is judged anew by each attempt at the run.
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { CurrentCheckpoint } from "../../call/checkpoint.ts"
-import { digest } from "../../call/digest.ts"
-import { currentFrame, inFrame, withTree } from "../../call/frame.ts"
-import type { Gatekeeper } from "../../call/gatekeeper.ts"
-import { InputRequest } from "../../call/inputRequest.ts"
-import { Meter, RejoinedMeter } from "../../call/meter.ts"
-import { callerPrefix } from "../../call/stack.ts"
-import type { Middleware, Step } from "../../call/step.ts"
-import { ToolError } from "../../call/ToolError.ts"
-import { OutcomeUnknown } from "../../call/toolReasons.ts"
-import { noUsage, Usage } from "../../message/usage.ts"
-import { toJson } from "../../tool/result.ts"
+import { currentFrame, type Frame, inFrame, withTree } from "../call/frame.ts"
+import { CurrentCheckpoint, type Gatekeeper } from "../call/journal.ts"
+import { approvalId, digest } from "../call/key.ts"
+import { Meter, RejoinedMeter } from "../call/meter.ts"
+import { callerPrefix, type Middleware, type Step } from "../call/step.ts"
+import { OutcomeUnknown, ToolError } from "../errors/ToolError.ts"
+import { InputRequest } from "../message/inputRequest.ts"
+import { noUsage, Usage } from "../message/usage.ts"
 import { Source, voidStreamed } from "./events.ts"
-import type { Entry, Journal } from "./journal.ts"
-import type { Branch, Traffic } from "./traffic.ts"
-import type { Turns } from "./turns.ts"
-import { askedNote, gatekeeper, noteEnded, noteRestarted, subjectDigest } from "./verdicts.ts"
+import { toJson } from "../schema/json.ts"
+import type { Entry, Journal } from "./records.ts"
+import type { Branch, Traffic, Turns } from "./standstill.ts"
+
+/** The note on a request that has been put to a person. It holds the digest of what they were asked to approve. */
+export const askedNote = (requestId: string): string => `asked ${requestId}`
+
+export const subjectDigest = (tool: string | undefined, input: unknown): string => digest([tool, input])
+
+// Hand-written code may make another call at the same position when it runs again.
+const verdictNote = ({ input, key, tool }: Frame): string => `verdict ${key} ${subjectDigest(tool, input)}`
+
+/** A call that its gates let through: the last of its restarts to begin, and whether that one has ended. */
+const isProgress = Schema.is(Schema.Struct({ restart: Schema.Natural, ended: Schema.Boolean }))
+
+const progressOf = Effect.fnUntraced(function* (journal: Journal, call: Frame) {
+  const known = yield* journal.get(verdictNote(call))
+  return isProgress(known) ? known : { restart: 0, ended: false }
+})
+
+/** Notes that an attempt at the current call has ended, unless this is a replay and a later one has begun. */
+export const noteEnded = Effect.fnUntraced(function* (journal: Journal) {
+  const call = yield* currentFrame
+  const { restart } = yield* progressOf(journal, call)
+  if (call.restart >= restart) yield* journal.set(verdictNote(call), { restart: call.restart, ended: true })
+})
+
+export const noteRestarted = Effect.fnUntraced(function* (journal: Journal) {
+  const call = yield* currentFrame
+  const { ended, restart } = yield* progressOf(journal, call)
+  if (ended) yield* journal.set(verdictNote(call), { restart: restart + 1, ended: false })
+})
+
+/** `refuse` ends the current call with an error, as a step whose new work is `keep`. */
+export const gatekeeper = (
+  journal: Journal,
+  refuse: (error: ToolError, keep: Effect.Effect<void>) => Effect.Effect<never, ToolError>
+): Gatekeeper =>
+  Effect.fnUntraced(function* (admit, waive) {
+    const call = yield* currentFrame
+    const name = verdictNote(call)
+    const verdict = yield* journal.get(name)
+    if (isProgress(verdict) && verdict.ended) return yield* waive
+    if (verdict !== undefined && !isProgress(verdict)) {
+      return yield* refuse(yield* Effect.orDie(Schema.decodeUnknownEffect(ToolError)(verdict)), Effect.void)
+    }
+    const asked = yield* journal.get(askedNote(approvalId(call.tree.runId, call.key)))
+    const wasAsked = asked !== undefined && asked === subjectDigest(call.tool, call.input)
+    return yield* Effect.catch(admit(wasAsked), (error) =>
+      refuse(error, journal.set(name, toJson(Schema.encodeSync(ToolError)(error))))
+    )
+  })
+
+/**
+ * The middleware that records steps in a journal and reads them back.
+ */
 
 /** What the steps of one attempt at a run share. */
 export interface Session {

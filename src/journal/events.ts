@@ -1,10 +1,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { AgentEvent } from "../../call/AgentEvent.ts"
-import { digest } from "../../call/digest.ts"
-import { childFrame, emit, type Frame, type Sink } from "../../call/frame.ts"
-import { callerPrefix } from "../../call/stack.ts"
-import type { Journal } from "./journal.ts"
+import type { AgentEvent } from "../call/AgentEvent.ts"
+import { childFrame, emit, type Frame, type Sink } from "../call/frame.ts"
+import { digest } from "../call/key.ts"
+import { callerPrefix } from "../call/step.ts"
+import type { Journal } from "./records.ts"
 
 /** The recorded step that an event comes from. A replay skips a finished one's events, so each step counts its own. */
 export const Source = Context.Reference<{ readonly name: string; readonly isModel: boolean } | undefined>(
