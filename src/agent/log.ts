@@ -77,7 +77,7 @@ export class Transcript {
     this.position = rewind?.position ?? this.list.length
     this.earlier = rewind?.spent
     if (rewind) {
-      meter.carry(rewind.spent)
+      meter.seedUsage(rewind.spent)
       this.reword(waiting, cancelled, rewind.position)
     }
     return true

@@ -14,15 +14,15 @@ import { ModelError } from "../errors/ModelError.ts"
 import { BudgetSpent, MaxSteps, NoOutput, RunError, type RunReason } from "../errors/RunError.ts"
 import { withCause } from "../errors/ToolError.ts"
 import type { Message, Part } from "../message/Message.ts"
-import { Settled } from "../model/definition.ts"
+import { StoredReply } from "../model/definition.ts"
 import { generate, type Prompt, usageOf } from "../model/generate.ts"
 import * as Model from "../model/Model.ts"
-import type { Offer } from "../tool/offer.ts"
+import type { OfferedTools } from "../tool/offer.ts"
 import { Content } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
 import { notRun, resultOf, Transcript } from "./log.ts"
 import { type Output, readOutput } from "./output.ts"
-import { equip } from "./tools.ts"
+import { prepareTools } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
 
 export interface Ending {
@@ -31,7 +31,7 @@ export interface Ending {
   readonly stopReason: string
 }
 
-const promptOf = (spec: Spec, tools: Offer, transcript: Transcript, isLast: boolean): Prompt => ({
+const promptOf = (spec: Spec, tools: OfferedTools, transcript: Transcript, isLast: boolean): Prompt => ({
   agentId: spec.id,
   instructions: spec.instructions,
   messages: transcript.soFar,
@@ -49,7 +49,7 @@ export const loop = Effect.fnUntraced(function* (
   const { id: agentId, maxSteps, onLimit, outputSchema } = spec
   const clock = yield* Clock.Clock
   const model = yield* modelOf(spec)
-  const tools = yield* equip(spec, frame)
+  const tools = yield* prepareTools(spec, frame)
   const runCalls = makeToolTurn(spec, frame, tools, transcript)
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | undefined
@@ -110,9 +110,9 @@ export const modelStep = (
   model: Model.Model,
   prompt: Prompt,
   step: Frame
-): Effect.Effect<Settled, ModelError | BudgetSpent> => {
+): Effect.Effect<StoredReply, ModelError | BudgetSpent> => {
   let isCounted = false
-  const count = (reply: Settled): void => {
+  const count = (reply: StoredReply): void => {
     isCounted = true
     if (reply.usage) step.tree.meter.recordReply(reply.model, reply.usage)
     else step.tree.meter.record(usageOf(prompt.agentId, reply))
@@ -128,9 +128,9 @@ export const modelStep = (
       idempotent: true,
       recalled: (reply) => {
         isCounted = true
-        step.tree.meter.recall(usageOf(prompt.agentId, reply))
+        step.tree.meter.addReplayed(usageOf(prompt.agentId, reply))
       },
-      success: Settled,
+      success: StoredReply,
       error: StepError
     },
     generate(model, prompt, step, count)
@@ -139,7 +139,7 @@ export const modelStep = (
 }
 
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
-export const toMessage = (reply: Settled, position: number): Message & { readonly role: "assistant" } => {
+export const toMessage = (reply: StoredReply, position: number): Message & { readonly role: "assistant" } => {
   const taken = new Set([""])
   const toolCalls = reply.toolCalls.map((call, index) => {
     const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
@@ -179,7 +179,7 @@ const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, transcr
   let progress = kept.get(call.children)
   if (progress === undefined) {
     progress = { transcript: transcript ?? new Transcript(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
-    if (transcript?.earlier) progress.meter.carry(transcript.earlier)
+    if (transcript?.earlier) progress.meter.seedUsage(transcript.earlier)
     if (input.length > 0) progress.transcript.add({ role: "user", parts: input })
     kept.set(call.children, progress)
   }

@@ -54,7 +54,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const journal = inMemory(start)
   const position = start.history.length
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
-  if (rewind) meter.carry(rewind.spent)
+  if (rewind) meter.seedUsage(rewind.spent)
   // The stored input is the JSON of an `I`, and is validated like any other.
   const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
   const outcome = yield* inFrame(placed(frame, place), replay(journal, runId, body))
@@ -64,7 +64,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const { messages } = transcript
   const { usage } = meter
   const fail = (reason: RunReason): RunError => new RunError({ agentId: agent.id, reason, messages, usage })
-  if (outcome._tag === "Misfit") {
+  if (outcome._tag === "Mismatch") {
     return yield* fail(new CannotResume({ detail: `the agent no longer fits its journal: ${outcome.detail}` }))
   }
   const { pending } = outcome

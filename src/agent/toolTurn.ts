@@ -9,7 +9,7 @@ import { RestartLimit } from "../errors/RunError.ts"
 import { isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
 import { type Part, type ToolCall, toText } from "../message/Message.ts"
 import { isRepeatable } from "../tool/execution.ts"
-import type { Offer } from "../tool/offer.ts"
+import type { OfferedTools } from "../tool/offer.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
 import type { Spec } from "./definition.ts"
 import { resultOf, type Transcript } from "./log.ts"
@@ -73,7 +73,7 @@ const supervisor = (policy: Restart): NonNullable<Request["supervise"]> => {
 export const makeToolTurn = (
   { maxResultSize, onFailure }: Spec,
   frame: Frame,
-  tools: Offer,
+  tools: OfferedTools,
   transcript: Transcript
 ): ((turn: Turn) => Effect.Effect<unknown, ToolError | RestartLimit>) => {
   const supervise = typeof onFailure === "object" ? supervisor(onFailure) : undefined

@@ -8,7 +8,7 @@ import type { Frame } from "../call/frame.ts"
 import { runStep } from "../call/step.ts"
 import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
-import { offer, type Offer, select, Selection } from "../tool/offer.ts"
+import { offer, type OfferedTools, select, Selection } from "../tool/offer.ts"
 import { plan, type Plan } from "../tool/plan.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
 import { type Spec, specs } from "./definition.ts"
@@ -18,7 +18,7 @@ interface Prepared {
   /** The faults of this agent and of every agent below it. */
   faults?: ReadonlyArray<Fault>
   /** Most runs of an agent are offered the same list. */
-  last?: { readonly selection: string; readonly offer: Offer }
+  last?: { readonly selection: string; readonly offer: OfferedTools }
 }
 
 const ToolList = Schema.Struct({ ...Selection.fields, names: Schema.Array(Schema.String) })
@@ -46,7 +46,10 @@ const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> => {
 }
 
 /** Fails with every fault in the team below `spec`, so that none is found only after tokens have been spent. */
-export const equip = Effect.fnUntraced(function* (spec: Spec, frame: Frame): Effect.fn.Return<Offer, CatalogError> {
+export const prepareTools = Effect.fnUntraced(function* (
+  spec: Spec,
+  frame: Frame
+): Effect.fn.Return<OfferedTools, CatalogError> {
   const registry = readRegistry(yield* Effect.context())
   const entry = prepare(spec, registry)
   const faults = (entry.faults ??= faultsBelow(spec, registry))
@@ -62,7 +65,7 @@ export const equip = Effect.fnUntraced(function* (spec: Spec, frame: Frame): Eff
       name: "tools",
       input: null,
       idempotent: true,
-      misfit: ({ names }) => {
+      mismatch: ({ names }) => {
         const gone = names.filter((name) => !planned.tools.has(name))
         return gone.length === 0 ? undefined : `offered tools that are gone: ${gone.join(", ")}`
       },

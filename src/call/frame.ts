@@ -163,14 +163,14 @@ export type EventBody = Body<AgentEvent>
 export const forward = (frame: Frame, event: AgentEvent, sender: AgentCard | undefined): Effect.Effect<void> =>
   Effect.suspend(() => {
     const { sink } = frame.tree
-    frame.watch?.heard()
+    frame.watch?.resetIdle()
     if (sink === undefined) return Effect.void
     return frame.watch?.paused(sink(event, sender)) ?? sink(event, sender)
   })
 
 export const emit = (frame: Frame, body: EventBody, sender = frame.card): Effect.Effect<void> =>
   frame.tree.sink === undefined
-    ? Effect.sync(() => frame.watch?.heard())
+    ? Effect.sync(() => frame.watch?.resetIdle())
     : Effect.clockWith((clock) => {
         const { key, parentKey, path } = frame
         const at = clock.currentTimeMillisUnsafe()

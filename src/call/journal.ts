@@ -22,15 +22,15 @@ export const CurrentCheckpoint = Context.Reference<Checkpoint | undefined>(`${ca
 })
 
 /**
- * Stands around the gates of the current call, and gives its input: by `admit`, or with no checks by `waive`.
+ * Stands around the gates of the current call, and gives its input: by `checkGates`, or with no checks by `skipGates`.
  * `wasAsked` says that an earlier attempt at the run asked a person to approve the call.
  */
-export type Gatekeeper = (
-  admit: (wasAsked: boolean) => Effect.Effect<unknown, ToolError>,
-  waive: Effect.Effect<unknown>
+export type GateRecorder = (
+  checkGates: (wasAsked: boolean) => Effect.Effect<unknown, ToolError>,
+  skipGates: Effect.Effect<unknown>
 ) => Effect.Effect<unknown, ToolError>
 
 /** Set in a run that may be replayed. */
-export const CurrentGatekeeper = Context.Reference<Gatekeeper | undefined>(`${callerPrefix}Gatekeeper`, {
+export const CurrentGateRecorder = Context.Reference<GateRecorder | undefined>(`${callerPrefix}GateRecorder`, {
   defaultValue: () => undefined
 })

@@ -11,7 +11,7 @@ export class Meter {
   private others: Map<string, Tokens> | undefined
   private unreported: Set<string> | undefined
   private snapshot: Usage | undefined = noUsage
-  private isCarried = false
+  private isSeeded = false
   private readonly parent: Meter | undefined
   private readonly budget: number
 
@@ -34,16 +34,16 @@ export class Meter {
   }
 
   /** Starts a resumed run's meter at all that the run had spent. The meters above were told at the time. */
-  carry(spent: Usage): void {
-    this.isCarried = true
+  seedUsage(spent: Usage): void {
+    this.isSeeded = true
     this.count(spent, Object.entries(spent.byModel), spent.unreported)
   }
 
   /** `record` for what a replay reads back. It stops at a meter that has carried it over. */
-  recall(usage: Usage): void {
-    if (this.isCarried) return
+  addReplayed(usage: Usage): void {
+    if (this.isSeeded) return
     this.count(usage, Object.entries(usage.byModel), usage.unreported)
-    this.parent?.recall(usage)
+    this.parent?.addReplayed(usage)
   }
 
   /** `record` for one model's reply. Every step has one, so it makes no `Usage` only to take it apart. */
@@ -87,7 +87,7 @@ export class RejoinedMeter extends Meter {
   constructor(parent: Meter, known: Usage) {
     super(parent)
     this.known = known
-    this.recall(known)
+    this.addReplayed(known)
   }
 
   override record(usage: Usage): void {

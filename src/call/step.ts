@@ -48,7 +48,7 @@ export interface Step<A = unknown, E = unknown> {
   /** Whether its work goes on in another process, so that to run it again finds that work rather than repeats it. @internal */
   readonly reattaches?: boolean | undefined
   /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
-  misfit?(result: A): string | undefined
+  mismatch?(result: A): string | undefined
   /** Hears a result that comes from an earlier attempt at the run. @internal */
   recalled?(result: A): void
   /** The codec of its result. */

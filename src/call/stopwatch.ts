@@ -9,7 +9,7 @@ export class Stopwatch {
   private pauses = 0
   private banked = 0
   private since: number
-  private heardAt = 0
+  private activeAt = 0
   private running: Latch.Latch | undefined
   private readonly clock: Clock.Clock
   private readonly parent: Stopwatch | undefined
@@ -39,9 +39,9 @@ export class Stopwatch {
   }
 
   /** Notes a sign of life, which restarts the idle timeout here and above. */
-  heard(): void {
-    this.heardAt = this.elapsed()
-    this.parent?.heard()
+  resetIdle(): void {
+    this.activeAt = this.elapsed()
+    this.parent?.resetIdle()
   }
 
   /** Runs an effect off the clock of this call and of all those above it. */
@@ -65,7 +65,7 @@ export class Stopwatch {
     const watchdog: Effect.Effect<never, E2> = Effect.suspend(() => {
       const now = this.elapsed()
       const left = timeout - now
-      const idleLeft = this.heardAt + idleTimeout - now
+      const idleLeft = this.activeAt + idleTimeout - now
       if (left <= 0) return Effect.fail(fail(new TimedOut({ limit: "timeout", millis: timeout })))
       if (idleLeft <= 0) return Effect.fail(fail(new TimedOut({ limit: "idleTimeout", millis: idleTimeout })))
       // Rounded up: a sleep of less than a nanosecond would return at once, with no time passed.

@@ -5,7 +5,7 @@ import { validateHeaderName, validateHeaderValue } from "node:http"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as AgentClient from "../a2a/AgentClient.ts"
-import { type Link, remoteAgent } from "../a2a/client/remoteAgent.ts"
+import { type ConnectionOptions, remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Agent } from "../agent/definition.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
@@ -46,7 +46,7 @@ const unreadable = (error: ConnectError): ConnectError | Mistake => {
 }
 
 /** Times are in milliseconds. */
-interface Reach extends Pick<Link, "freeForm"> {
+interface Reach extends Pick<ConnectionOptions, "freeForm"> {
   /** As `Name: value`. */
   readonly headers: ReadonlyArray<string>
   readonly cardTimeout?: number | undefined

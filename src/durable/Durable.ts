@@ -29,7 +29,7 @@ import type { Requirements } from "../tool/Toolbox.ts"
 import { toJson } from "../schema/json.ts"
 import { type DurableError, durableError, fromSqlError, InvalidInput } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
-import { hasEnded, isStorable, type Order, type Row } from "./records.ts"
+import { hasEnded, isStorable, type RunRequest, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
 import { Store } from "./store.ts"
 
@@ -135,7 +135,7 @@ export const start = <I>(
       if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
       yield* Effect.catchDefect(enter(options), (defect) => invalid(describeThrown(defect)))
       const deadline = (yield* Clock.currentTimeMillis) + toMillis("timeout", timeout)
-      const order: Order = {
+      const order: RunRequest = {
         input: yield* Effect.try({
           try: () => toJson(input, "its input"),
           catch: (thrown) => invalid(describeThrown(thrown))
@@ -157,7 +157,7 @@ export const run = Effect.fnUntraced(function* <I, O>(
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
   const runId = yield* start(agent, input, options)
   const { store } = yield* Durable
-  const settled = Effect.map(store.standing(runId), ({ outcome }) => outcome)
+  const settled = Effect.map(store.currentStatus(runId), ({ outcome }) => outcome)
   const outcome = yield* store.until("state", runId, settled)
   if ("error" in outcome) return yield* outcome.error
 
@@ -199,7 +199,7 @@ const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, createdAt
 export const status = (runId: string): Effect.Effect<Status, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* ({ store }) {
-      const { outcome, row } = yield* store.standing(runId)
+      const { outcome, row } = yield* store.currentStatus(runId)
       return { ...(yield* statusOf(store, row)), ...outcome }
     })
   )

@@ -15,7 +15,7 @@ import { Damaged, type DurableError, durableError } from "./DurableError.ts"
 export const isStorable = (id: unknown): id is string => typeof id === "string" && !/[\0\p{Cs}]/u.test(id)
 
 /** What a run was started with. */
-export const Order = Schema.Struct({
+export const RunRequest = Schema.Struct({
   input: Schema.Json,
   history: Schema.Array(Message),
   limits: Limits,
@@ -23,7 +23,7 @@ export const Order = Schema.Struct({
   /** Milliseconds since the epoch. */
   deadline: Schema.optionalKey(Schema.Finite)
 })
-export type Order = typeof Order.Type
+export type RunRequest = typeof RunRequest.Type
 
 export const Outcome = Schema.Union([
   Schema.Struct({

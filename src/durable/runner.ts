@@ -13,7 +13,7 @@ import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { durableError, InvalidInput, RunIdReused, unavailable, UnknownAgent } from "./DurableError.ts"
 import type { Engine } from "./engines.ts"
 import { checkAddresses, clearMessages } from "./messages.ts"
-import { hasEnded, type Order, type Row } from "./records.ts"
+import { hasEnded, type RunRequest, type Row } from "./records.ts"
 import type { Query, Store } from "./store.ts"
 import { type Host, perform, Run, wake } from "./workflow.ts"
 
@@ -56,7 +56,7 @@ export class Runner {
   }
 
   /** Tells a run that something has been stored for it. */
-  private nudge(runId: string): Query<void> {
+  private notify(runId: string): Query<void> {
     return Effect.andThen(
       this.store.changed("state", runId),
       Effect.flatMap(this.store.row(runId), (row) => this.wake(row))
@@ -64,13 +64,13 @@ export class Runner {
   }
 
   /** Starts a run, or joins the one that has this id and the same input. */
-  submit(runId: string, agentId: string, order: Order): Query<void> {
+  submit(runId: string, agentId: string, order: RunRequest): Query<void> {
     const { agents, store } = this
     return Effect.gen({ self: this }, function* () {
       if (!agents.has(agentId)) return yield* durableError(new UnknownAgent({ agentId, known: [...agents.keys()] }))
       yield* store.create({ runId, agentId, execution: randomUUID() }, order)
       const [row, stored] = [yield* store.row(runId), yield* store.order(runId)]
-      const gist = ({ context, history, input }: Order): string => digest([input, history, context])
+      const gist = ({ context, history, input }: RunRequest): string => digest([input, history, context])
       if (row.agentId !== agentId || gist(stored) !== gist(order)) {
         return yield* durableError(new RunIdReused({ runId }))
       }
@@ -80,7 +80,7 @@ export class Runner {
 
   answer(runId: string, requestId: string, answer: Answer): Query<void> {
     return isAnswer(answer)
-      ? Effect.andThen(this.store.answer(runId, requestId, answer), this.nudge(runId))
+      ? Effect.andThen(this.store.answer(runId, requestId, answer), this.notify(runId))
       : durableError(new InvalidInput({ detail: "an answer must be text, a boolean or null" }))
   }
 
@@ -89,7 +89,7 @@ export class Runner {
     const ended = Effect.map(store.row(runId), ({ state }) => (hasEnded(state) ? state : undefined))
     return store.row(runId).pipe(
       Effect.flatMap((row) => store.markCancelling(row)),
-      Effect.andThen(this.nudge(runId)),
+      Effect.andThen(this.notify(runId)),
       Effect.andThen(store.until("state", runId, ended)),
       Effect.asVoid
     )

@@ -15,7 +15,7 @@ import { Entry, type Journal } from "../journal/records.ts"
 import { Answer, type InputRequest } from "../message/inputRequest.ts"
 import { type DurableError, durableError, Unavailable } from "./DurableError.ts"
 import { readJson, type Row } from "./records.ts"
-import { persistently, type Store } from "./store.ts"
+import { retryWhileDown, type Store } from "./store.ts"
 
 interface SqlJournal extends Journal {
   /**
@@ -34,23 +34,23 @@ export const sqlJournal = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SqlJournal, DurableError, WorkflowEngine | WorkflowInstance> {
   const { sql } = store
   const [engine, instance] = [yield* WorkflowEngine, yield* WorkflowInstance]
-  const stored = yield* persistently(
+  const stored = yield* retryWhileDown(
     sql<{ name: string; value: string }>`select name, value from troupe_notes where run_id = ${runId}`
   )
   const notes = new Map(stored.map(({ name, value }) => [name, value]))
-  const events = yield* persistently(sql<{ id: string }>`select id from troupe_events where run_id = ${runId}`)
+  const events = yield* retryWhileDown(sql<{ id: string }>`select id from troupe_events where run_id = ${runId}`)
   const seen = new Set(events.map(({ id }) => id))
   const turn = Semaphore.makeUnsafe(1)
   const lost = Deferred.makeUnsafe<never, DurableError>()
 
-  const orLost = <A>(effect: Effect.Effect<A, DurableError>): Effect.Effect<A> =>
+  const orEndAttempt = <A>(effect: Effect.Effect<A, DurableError>): Effect.Effect<A> =>
     Effect.catchCause(effect, (cause) => Effect.andThen(Deferred.failCause(lost, cause), Effect.never))
 
   // A runner that has lost the run without knowing it yet must not claim a call that the new owner will make.
   const isOwner = sql`exists (select 1 from troupe_runs where run_id = ${runId} and attempt = ${attempt})`
   const write = (statement: Effect.Effect<ReadonlyArray<unknown>, SqlError>): Effect.Effect<void> =>
-    orLost(
-      Effect.flatMap(persistently(statement), (written) =>
+    orEndAttempt(
+      Effect.flatMap(retryWhileDown(statement), (written) =>
         written.length > 0
           ? Effect.void
           : durableError(new Unavailable({ detail: `another runner has taken over the run "${runId}"` }))
@@ -99,13 +99,13 @@ export const sqlJournal = Effect.fnUntraced(function* (
           Effect.flatMap((entry) => Deferred.succeed(made, JSON.stringify(entry))),
           Effect.andThen(Effect.never)
         )
-        return Effect.raceFirst(orLost(Effect.flatMap(activity, (json) => readJson(Entry, runId, json))), perform)
+        return Effect.raceFirst(orEndAttempt(Effect.flatMap(activity, (json) => readJson(Entry, runId, json))), perform)
       }),
 
     get: (name) =>
       Effect.suspend(() => {
         const json = notes.get(name)
-        return json === undefined ? Effect.succeed(undefined) : orLost(readJson(Schema.Json, runId, json))
+        return json === undefined ? Effect.succeed(undefined) : orEndAttempt(readJson(Schema.Json, runId, json))
       }),
 
     set: (name, value) =>
@@ -118,20 +118,20 @@ export const sqlJournal = Effect.fnUntraced(function* (
         return Effect.map(write(upsert), () => void notes.set(name, json))
       }),
 
-    answerTo: (request) => orLost(persistently(answerOf(request))),
+    answerTo: (request) => orEndAttempt(retryWhileDown(answerOf(request))),
 
     awaitAnswer: (request) =>
       write(sql`
         insert into troupe_requests (run_id, id, position, request)
         select ${runId}, ${request.id}, cast(${seen.size} as integer), ${JSON.stringify(request)} where ${isOwner}
         on conflict (run_id, id) do update set request = excluded.request returning id`).pipe(
-        Effect.as(orLost(store.until("state", runId, answerOf(request))))
+        Effect.as(orEndAttempt(store.until("state", runId, answerOf(request))))
       ),
 
     withdraw: ({ id }) =>
       Effect.sync(() => {
         const open = sql`run_id = ${runId} and id = ${id} and answer is null`
-        unwritten.add(orLost(persistently(sql`delete from troupe_requests where ${open} and ${isOwner}`)))
+        unwritten.add(orEndAttempt(retryWhileDown(sql`delete from troupe_requests where ${open} and ${isOwner}`)))
       }),
 
     hasRecorded: (id) => seen.has(id),

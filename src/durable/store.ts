@@ -13,7 +13,7 @@ import type { Fragment } from "effect/sql/Statement"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { type Answer, InputRequest } from "../message/inputRequest.ts"
 import { AlreadyAnswered, type DurableError, durableError, UnknownRequest, UnknownRun } from "./DurableError.ts"
-import { hasEnded, isStorable, Order, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
+import { hasEnded, isStorable, RunRequest, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
 
 export type Query<A> = Effect.Effect<A, SqlError | DurableError>
 
@@ -26,7 +26,7 @@ const whileUnreachable = Schedule.min([Schedule.exponential("50 millis"), Schedu
 )
 
 /** Waits for the database for as long as it takes. */
-export const persistently = <A>(query: Query<A>): Effect.Effect<A, DurableError> =>
+export const retryWhileDown = <A>(query: Query<A>): Effect.Effect<A, DurableError> =>
   Effect.catch(Effect.retry(query, whileUnreachable), (error) => (isSqlError(error) ? Effect.die(error) : error))
 
 /** The most that an integer column holds, on every database. */
@@ -64,7 +64,7 @@ export class Store {
       Effect.fnUntraced(function* (latch) {
         while (true) {
           latch.closeUnsafe()
-          const found = yield* persistently(look)
+          const found = yield* retryWhileDown(look)
           if (found !== undefined) return found
           yield* Effect.timeoutOption(latch.await, pollInterval)
         }
@@ -95,12 +95,12 @@ export class Store {
     return this.find(runId, "null")
   }
 
-  order(runId: string): Query<Order> {
-    return Effect.flatMap(this.find(runId, "request"), ({ json }) => readJson(Order, runId, json))
+  order(runId: string): Query<RunRequest> {
+    return Effect.flatMap(this.find(runId, "request"), ({ json }) => readJson(RunRequest, runId, json))
   }
 
   /** A run has an outcome unless it is running. A blocked one loses it when it is tried again. */
-  standing(runId: string): Query<{ readonly row: Row; readonly outcome?: Outcome }> {
+  currentStatus(runId: string): Query<{ readonly row: Row; readonly outcome?: Outcome }> {
     return Effect.flatMap(this.find(runId, "outcome"), (row) =>
       row.state === "running"
         ? Effect.succeed({ row })
@@ -152,7 +152,10 @@ export class Store {
   }
 
   /** Does nothing if the id is taken. */
-  create({ agentId, execution, runId }: Pick<Row, "agentId" | "execution" | "runId">, order: Order): Query<unknown> {
+  create(
+    { agentId, execution, runId }: Pick<Row, "agentId" | "execution" | "runId">,
+    order: RunRequest
+  ): Query<unknown> {
     return Effect.flatMap(
       Clock.currentTimeMillis,
       (now) => this.sql`

@@ -21,9 +21,9 @@ import { replay } from "../journal/attempt.ts"
 import { noUsage } from "../message/usage.ts"
 import type { DurableError } from "./DurableError.ts"
 import { Owns } from "./ownership.ts"
-import { hasEnded, type Order, type Outcome, type Row, type State } from "./records.ts"
+import { hasEnded, type RunRequest, type Outcome, type Row, type State } from "./records.ts"
 import { sqlJournal } from "./sqlJournal.ts"
-import { persistently, type Store } from "./store.ts"
+import { retryWhileDown, type Store } from "./store.ts"
 
 export const Run = Workflow.make("effect-troupe/Run", {
   payload: { runId: Schema.String, execution: Schema.String },
@@ -52,12 +52,12 @@ export interface Host {
   readonly services: Context.Context<never>
 }
 
-interface Verdict {
+interface AttemptResult {
   readonly state: State
   readonly outcome: Outcome
 }
 
-const blocked = (agentId: string, detail: string): Verdict => ({
+const blocked = (agentId: string, detail: string): AttemptResult => ({
   state: "blocked",
   outcome: { error: new RunError({ agentId, reason: new CannotResume({ detail }), messages: [], usage: noUsage }) }
 })
@@ -66,14 +66,14 @@ const blocked = (agentId: string, detail: string): Verdict => ({
 const attemptOnce = Effect.fnUntraced(function* (
   { agents, services, store }: Host,
   row: Row,
-  { context, deadline = Infinity, history, input, limits }: Order
-): Effect.fn.Return<Verdict | undefined, DurableError, WorkflowEngine | WorkflowInstance> {
+  { context, deadline = Infinity, history, input, limits }: RunRequest
+): Effect.fn.Return<AttemptResult | undefined, DurableError, WorkflowEngine | WorkflowInstance> {
   const { agentId, runId } = row
   const timeout = Math.max(0, deadline - (yield* Clock.currentTimeMillis))
   const cancelled = new Cancelled({})
   const ending = row.cancelling ? cancelled : timeout === 0 ? new TimedOut({ limit: "deadline", millis: 0 }) : undefined
   const conversation = Conversation.make(history)
-  const failed = (reason: RunReason): Verdict => ({
+  const failed = (reason: RunReason): AttemptResult => ({
     state: reason === cancelled ? "cancelled" : "failed",
     outcome: { error: new RunError({ agentId, reason, messages: conversation.messages, usage: conversation.usage }) }
   })
@@ -84,8 +84,8 @@ const attemptOnce = Effect.fnUntraced(function* (
   const isCancelled = Effect.map(store.row(runId), ({ cancelling }) => (cancelling ? failed(cancelled) : undefined))
   const work = runToEnd(agent, input, { conversation, timeout: ending ? undefined : timeout }).pipe(
     Effect.match({
-      onSuccess: (result): Verdict => ({ state: "completed", outcome: { result } }),
-      onFailure: (error): Verdict =>
+      onSuccess: (result): AttemptResult => ({ state: "completed", outcome: { result } }),
+      onFailure: (error): AttemptResult =>
         error._tag === "CatalogError" && row.attempt > 1
           ? blocked(agentId, error.message)
           : { state: "failed", outcome: { error } }
@@ -110,15 +110,15 @@ const attemptOnce = Effect.fnUntraced(function* (
 
   if (replayed._tag === "Ended") return replayed.value ?? failed(cancelled)
   if (ending) return failed(ending)
-  if (replayed._tag === "Misfit") return blocked(agentId, `the agent no longer fits its journal: ${replayed.detail}`)
+  if (replayed._tag === "Mismatch") return blocked(agentId, `the agent no longer fits its journal: ${replayed.detail}`)
   const asked = replayed.pending.map(({ id }) => id)
-  yield* persistently(store.keepRequests(runId, asked))
+  yield* retryWhileDown(store.keepRequests(runId, asked))
   return undefined
 })
 
 const drive = Effect.fnUntraced(function* (host: Host, row: Row) {
   const { store } = host
-  const order = yield* Effect.result(persistently(store.order(row.runId)))
+  const order = yield* Effect.result(retryWhileDown(store.order(row.runId)))
   const attempted = Result.isSuccess(order)
     ? yield* Effect.result(attemptOnce(host, row, order.success))
     : Result.fail(order.failure)
@@ -126,7 +126,7 @@ const drive = Effect.fnUntraced(function* (host: Host, row: Row) {
   if (Result.isFailure(attempted) && attempted.failure.reason._tag !== "Damaged") return yield* Effect.interrupt
 
   const verdict = Result.getOrElse(attempted, ({ message }) => blocked(row.agentId, message))
-  if (verdict !== undefined) yield* Effect.orDie(persistently(store.settle(row, verdict.state, verdict.outcome)))
+  if (verdict !== undefined) yield* Effect.orDie(retryWhileDown(store.settle(row, verdict.state, verdict.outcome)))
   if (verdict !== undefined && hasEnded(verdict.state)) return
 
   const deadline = Result.isSuccess(order) ? order.success.deadline : undefined
@@ -143,7 +143,7 @@ export const perform = Effect.fnUntraced(function* (host: Host, { execution, run
   // To begin fences out the attempt before, which only the owner may do. Interrupted, the engine asks again or hands over.
   const begin = Effect.flatMap(owns(executionId), (isOwner) =>
     isOwner
-      ? Effect.orDie(persistently(host.store.begin(execution, runId)))
+      ? Effect.orDie(retryWhileDown(host.store.begin(execution, runId)))
       : Effect.delay(Effect.interrupt, "250 millis")
   )
   for (let row = yield* begin; row !== undefined; row = yield* begin) {

@@ -7,20 +7,20 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { callerFrame, inFrame, withTree } from "../call/frame.ts"
-import { CurrentCheckpoint, CurrentGatekeeper } from "../call/journal.ts"
+import { CurrentCheckpoint, CurrentGateRecorder } from "../call/journal.ts"
 import { middlewares } from "../call/step.ts"
 import type { InputRequest } from "../message/inputRequest.ts"
 import { onceOnly, Source } from "./events.ts"
 import { Inside, makeRecorder } from "./recorder.ts"
 import type { Journal } from "./records.ts"
-import { Traffic, Turns } from "./standstill.ts"
+import { WorkCounter, ReplayOrder } from "./standstill.ts"
 
 /** Why an attempt stopped short of the run's end. */
-export type Halt =
+export type StopCause =
   | { readonly _tag: "Waiting"; readonly pending: ReadonlyArray<InputRequest> }
-  | { readonly _tag: "Misfit"; readonly detail: string }
+  | { readonly _tag: "Mismatch"; readonly detail: string }
 
-export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | Halt
+export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | StopCause
 
 const Recording = middlewares.newKey()
 
@@ -39,15 +39,15 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   runId: string,
   body: Effect.Effect<A, E, R>
 ): Effect.fn.Return<Attempt<A>, E, R> {
-  const traffic = new Traffic()
-  const turns = new Turns(traffic)
+  const traffic = new WorkCounter()
+  const turns = new ReplayOrder(traffic)
   const replayed = Latch.makeUnsafe(journal.isEmpty && !journal.isEnding)
   const asked = Latch.makeUnsafe(false)
-  const halt = Deferred.makeUnsafe<Halt>()
+  const halt = Deferred.makeUnsafe<StopCause>()
   const requests = new Map<InputRequest, Effect.Effect<void>>()
   let releases: ReadonlyArray<Effect.Effect<void>> = []
   let isLeaving = false
-  const leave = (why: Halt): void => {
+  const leave = (why: StopCause): void => {
     isLeaving = true
     replayed.closeUnsafe()
     Deferred.doneUnsafe(halt, Effect.succeed(why))
@@ -59,7 +59,7 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
     turns,
     replayed: replayed.await,
     isLeaving: () => isLeaving,
-    misfit: (detail) => Effect.suspend(() => (leave({ _tag: "Misfit", detail }), Effect.never)),
+    mismatch: (detail) => Effect.suspend(() => (leave({ _tag: "Mismatch", detail }), Effect.never)),
     pending: (request, release, wait) =>
       Effect.acquireUseRelease(
         Effect.sync(() => (requests.set(request, release), asked.openUnsafe())),
@@ -97,7 +97,7 @@ export const replay = Effect.fnUntraced(function* <A, E, R>(
   })
   // Every attempt numbers its calls from the same place, wherever it is started.
   const root = { ...frame, key: "", children: { count: 0 } }
-  const own = apart.pipe(Context.add(Recording, recorder.steps), Context.add(CurrentGatekeeper, recorder.gates))
+  const own = apart.pipe(Context.add(Recording, recorder.steps), Context.add(CurrentGateRecorder, recorder.gates))
   const recording = Effect.provideContext(inFrame(root, body), own)
   const running = yield* Effect.forkChild(recording, { startImmediately: true })
   const watching = yield* Effect.forkChild(watch)

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { currentFrame, type Frame, inFrame, withTree } from "../call/frame.ts"
-import { CurrentCheckpoint, type Gatekeeper } from "../call/journal.ts"
+import { CurrentCheckpoint, type GateRecorder } from "../call/journal.ts"
 import { approvalId, digest } from "../call/key.ts"
 import { Meter, RejoinedMeter } from "../call/meter.ts"
 import { callerPrefix, type Middleware, type Step } from "../call/step.ts"
@@ -17,7 +17,7 @@ import { noUsage, Usage } from "../message/usage.ts"
 import { Source, voidStreamed } from "./events.ts"
 import { toJson } from "../schema/json.ts"
 import type { Entry, Journal } from "./records.ts"
-import type { Branch, Traffic, Turns } from "./standstill.ts"
+import type { Branch, WorkCounter, ReplayOrder } from "./standstill.ts"
 
 /** The note on a request that has been put to a person. It holds the digest of what they were asked to approve. */
 export const askedNote = (requestId: string): string => `asked ${requestId}`
@@ -52,18 +52,18 @@ export const noteRestarted = Effect.fnUntraced(function* (journal: Journal) {
 export const gatekeeper = (
   journal: Journal,
   refuse: (error: ToolError, keep: Effect.Effect<void>) => Effect.Effect<never, ToolError>
-): Gatekeeper =>
-  Effect.fnUntraced(function* (admit, waive) {
+): GateRecorder =>
+  Effect.fnUntraced(function* (checkGates, skipGates) {
     const call = yield* currentFrame
     const name = verdictNote(call)
     const verdict = yield* journal.get(name)
-    if (isProgress(verdict) && verdict.ended) return yield* waive
+    if (isProgress(verdict) && verdict.ended) return yield* skipGates
     if (verdict !== undefined && !isProgress(verdict)) {
       return yield* refuse(yield* Effect.orDie(Schema.decodeUnknownEffect(ToolError)(verdict)), Effect.void)
     }
     const asked = yield* journal.get(askedNote(approvalId(call.tree.runId, call.key)))
     const wasAsked = asked !== undefined && asked === subjectDigest(call.tool, call.input)
-    return yield* Effect.catch(admit(wasAsked), (error) =>
+    return yield* Effect.catch(checkGates(wasAsked), (error) =>
       refuse(error, journal.set(name, toJson(Schema.encodeSync(ToolError)(error))))
     )
   })
@@ -75,11 +75,11 @@ export const gatekeeper = (
 /** What the steps of one attempt at a run share. */
 export interface Session {
   readonly journal: Journal
-  readonly traffic: Traffic
-  readonly turns: Turns
+  readonly traffic: WorkCounter
+  readonly turns: ReplayOrder
   /** Holds new work back until the journal has been replayed and found to fit. */
   readonly replayed: Effect.Effect<void>
-  readonly misfit: (detail: string) => Effect.Effect<never>
+  readonly mismatch: (detail: string) => Effect.Effect<never>
   /** Lists a request as pending while `wait` runs. If the run leaves meanwhile, `release` runs once it has. */
   readonly pending: <A>(request: InputRequest, release: Effect.Effect<void>, wait: Effect.Effect<A>) => Effect.Effect<A>
   readonly isLeaving: () => boolean
@@ -124,18 +124,26 @@ const refusal = (key: string, { tool }: ToolError): Step<never, ToolError> => ({
 /** The two halves of a replay: one stands around each step, and one around each call's gates. */
 export interface Recorder {
   readonly steps: Middleware
-  readonly gates: Gatekeeper
+  readonly gates: GateRecorder
 }
 
-export const makeRecorder = ({ isLeaving, journal, misfit, pending, replayed, traffic, turns }: Session): Recorder => {
+export const makeRecorder = ({
+  isLeaving,
+  journal,
+  mismatch,
+  pending,
+  replayed,
+  traffic,
+  turns
+}: Session): Recorder => {
   const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
-    const refuse = (why: string): Effect.Effect<never> => misfit(`the step ${step.key} of "${step.agentId}" ${why}`)
+    const refuse = (why: string): Effect.Effect<never> => mismatch(`the step ${step.key} of "${step.agentId}" ${why}`)
     if (entry.of !== signature(step)) return refuse(`was not the ${step.kind} "${step.name}" that it is now`)
     const unreadable = (): Effect.Effect<never> => refuse("has a stored result that cannot be read")
     if (!entry.ok)
       return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.error)(entry.value), unreadable), Effect.fail)
     return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.success)(entry.value), unreadable), (value) => {
-      const fault = step.misfit?.(value)
+      const fault = step.mismatch?.(value)
       if (fault !== undefined) return refuse(fault)
       step.recalled?.(value)
       return Effect.succeed(value)
@@ -211,7 +219,7 @@ export const makeRecorder = ({ isLeaving, journal, misfit, pending, replayed, tr
     if (live !== undefined) return yield* Effect.fromResult(live)
     yield* turns.await(here.branch, entry)
     if (entry.children) frame.children.count = entry.children
-    if (entry.usage) frame.tree.meter.recall(entry.usage)
+    if (entry.usage) frame.tree.meter.addReplayed(entry.usage)
     return yield* read(step, entry)
   })
 
@@ -223,7 +231,7 @@ export const makeRecorder = ({ isLeaving, journal, misfit, pending, replayed, tr
     const [note, what] = [askedNote(request.id), subjectOf(request)]
     const before = yield* journal.get(note)
     if (before !== undefined && before !== what)
-      return yield* misfit(`the request ${request.id} was to approve another call`)
+      return yield* mismatch(`the request ${request.id} was to approve another call`)
     let answer = yield* journal.answerTo(request)
     if (answer === undefined) {
       yield* traffic.waiting(branch, replayed)

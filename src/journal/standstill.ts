@@ -13,7 +13,7 @@ export interface Branch {
 const quietTurns = 8
 
 /** Tells when no branch of a run can get any further. */
-export class Traffic {
+export class WorkCounter {
   private moving = 0
   private changes = 0
   private readonly idle = Latch.makeUnsafe(true)
@@ -71,14 +71,14 @@ export class Traffic {
  * Hands stored results back in the order in which they first came. A failure that escalates would otherwise cut off
  * siblings that had finished before it, and the run would forget what they did and spent.
  */
-export class Turns {
+export class ReplayOrder {
   private highest = 0
   private last = 0
   private isOver = false
   private readonly held = new Map<Latch.Latch, number>()
-  private readonly traffic: Traffic
+  private readonly traffic: WorkCounter
 
-  constructor(traffic: Traffic) {
+  constructor(traffic: WorkCounter) {
     this.traffic = traffic
   }
 

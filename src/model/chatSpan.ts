@@ -3,7 +3,7 @@ import type * as Tracer from "effect/Tracer"
 import { callPart, inputMessages, jsonText, outputMessages, textPart } from "../telemetry/content.ts"
 import { metricsOf } from "../telemetry/metrics.ts"
 import { type Operation, type SpanEnd, spanned } from "../telemetry/span.ts"
-import type { Model, Request, Settled } from "./definition.ts"
+import type { Model, Request, StoredReply } from "./definition.ts"
 
 const finishReasons = new Map([
   ["done", "stop"],
@@ -11,14 +11,14 @@ const finishReasons = new Map([
   ["refusal", "content_filter"]
 ])
 
-const finishReason = ({ stopReason }: Settled): string => finishReasons.get(stopReason) ?? stopReason
+const finishReason = ({ stopReason }: StoredReply): string => finishReasons.get(stopReason) ?? stopReason
 
 const providerOf = (model: Model): string => model.provider ?? "unknown"
 
 /** The `chat` span and the metrics of one attempt at a model call. */
-export class ChatSpan implements Operation<Settled> {
+export class ChatSpan implements Operation<StoredReply> {
   /** Set as soon as it has come, so that its tokens count even if the attempt is then interrupted. */
-  reply: Settled | undefined = undefined
+  reply: StoredReply | undefined = undefined
   readonly #model: Model
   readonly #request: Request
 
@@ -27,7 +27,7 @@ export class ChatSpan implements Operation<Settled> {
     this.#request = request
   }
 
-  around<E>(attempt: Effect.Effect<Settled, E>): Effect.Effect<Settled, E> {
+  around<E>(attempt: Effect.Effect<StoredReply, E>): Effect.Effect<StoredReply, E> {
     const { name } = this.#model
     const attributes = {
       "gen_ai.operation.name": "chat",
@@ -61,7 +61,7 @@ export class ChatSpan implements Operation<Settled> {
     span.attribute("gen_ai.input.messages", inputMessages(messages))
   }
 
-  recordOutput(span: Tracer.Span, reply: Settled): void {
+  recordOutput(span: Tracer.Span, reply: StoredReply): void {
     const parts = [...(reply.text === "" ? [] : [textPart(reply.text)]), ...reply.toolCalls.map(callPart)]
     span.attribute("gen_ai.output.messages", outputMessages(parts, finishReason(reply)))
   }

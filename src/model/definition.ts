@@ -39,7 +39,7 @@ export interface Reply {
 }
 
 /** A reply as the loop keeps it. */
-export const Settled = Schema.Struct({
+export const StoredReply = Schema.Struct({
   model: Schema.String,
   text: Schema.String,
   toolCalls: Schema.Array(ToolCall),
@@ -47,10 +47,10 @@ export const Settled = Schema.Struct({
   usage: Schema.optionalKey(Tokens),
   providerData: Schema.optionalKey(Schema.Json)
 })
-export type Settled = typeof Settled.Type
+export type StoredReply = typeof StoredReply.Type
 
 /** How hard a model is tried. */
-export interface Patience {
+export interface RetryOptions {
   /** How often a failure that can pass is retried, with a backoff from 0.5 s or as `retry-after` asks. Default: 3. */
   readonly maxRetries?: number | undefined
   /** How long a reply may be silent before it counts as stalled. Default: 5 minutes. */
@@ -58,7 +58,7 @@ export interface Patience {
 }
 
 /** One function: a request in, a reply out. */
-export interface Model<R = never> extends Patience {
+export interface Model<R = never> extends RetryOptions {
   /** The key of its tokens in `usage.byModel`. */
   readonly name: string
   /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */

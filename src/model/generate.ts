@@ -15,7 +15,7 @@ import { BudgetSpent } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noTokens, toUsage, type Usage } from "../message/usage.ts"
 import { ChatSpan } from "./chatSpan.ts"
-import type { Delta, Model, Reply, Request, Settled } from "./definition.ts"
+import type { Delta, Model, Reply, Request, StoredReply } from "./definition.ts"
 
 export type Prompt = Omit<Request, "emit">
 
@@ -27,7 +27,7 @@ const longestWait = 60_000
 const count = (tokens: number | undefined): number =>
   tokens !== undefined && Number.isFinite(tokens) && tokens > 0 ? Math.round(tokens) : 0
 
-const settle = (model: string, reply: Reply): Settled => {
+const settle = (model: string, reply: Reply): StoredReply => {
   if (typeof reply !== "object" || reply === null) throw new TypeError("generate must give a reply object")
   const { providerData, stopReason, text, toolCalls, usage } = reply
   return {
@@ -52,7 +52,7 @@ const settle = (model: string, reply: Reply): Settled => {
   }
 }
 
-export const usageOf = (agentId: string, { model, usage }: Settled): Usage =>
+export const usageOf = (agentId: string, { model, usage }: StoredReply): Usage =>
   usage ? toUsage(usage, { [model]: usage }, []) : toUsage(noTokens, {}, [agentId])
 
 const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
@@ -66,8 +66,8 @@ const once = (
   model: Model,
   prompt: Prompt,
   step: Frame,
-  onReply: (reply: Settled) => void
-): Effect.Effect<Settled, ModelError> =>
+  onReply: (reply: StoredReply) => void
+): Effect.Effect<StoredReply, ModelError> =>
   Effect.clockWith((clock) => {
     const watch = new Stopwatch(clock, step.watch)
     const frame = atWork(step, watch, step.permit)
@@ -75,7 +75,7 @@ const once = (
     const send = (delta: Delta): Effect.Effect<void> =>
       Effect.suspend(() => {
         const { _tag, text } = typeof delta === "string" ? { _tag: "TextDelta" as const, text: delta } : delta
-        if (text === "") return Effect.sync(() => watch.heard())
+        if (text === "") return Effect.sync(() => watch.resetIdle())
         streamed ||= _tag === "TextDelta"
         return emit(frame, { _tag, text })
       })
@@ -115,8 +115,8 @@ export const generate = Effect.fnUntraced(function* (
   first: Model,
   prompt: Prompt,
   step: Frame,
-  onReply: (reply: Settled) => void
-): Effect.fn.Return<Settled, ModelError | BudgetSpent> {
+  onReply: (reply: StoredReply) => void
+): Effect.fn.Return<StoredReply, ModelError | BudgetSpent> {
   const others = [...(first.fallbacks ?? [])]
   let model = first
   for (let attempt = 1, retries = 0; ; attempt++) {

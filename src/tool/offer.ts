@@ -51,7 +51,7 @@ export const select = <R>(
   return Result.succeed({ inactive: [...inactive], ...(searching && { intents }) })
 }
 
-export interface Offer<R = never> {
+export interface OfferedTools<R = never> {
   /** It never changes, since prompt caches and signed thinking depend on it. */
   readonly definitions: ReadonlyArray<ToolDefinition>
   readonly call: (caller: Frame, request: Request) => Effect.Effect<ReadonlyArray<Part>, ToolError, R>
@@ -63,7 +63,7 @@ const define = (name: string, tool: Tool<unknown>, description = tool.descriptio
   inputSchema: tool.inputSchema.jsonSchema
 })
 
-export const offer = <R>(plan: Plan<R>, { inactive, intents }: Selection): Offer<R> => {
+export const offer = <R>(plan: Plan<R>, { inactive, intents }: Selection): OfferedTools<R> => {
   const off = new Set(inactive)
   const find = intents && findTools(plan, off)
   const definitions = find
@@ -77,13 +77,13 @@ export const offer = <R>(plan: Plan<R>, { inactive, intents }: Selection): Offer
       ]
     : [...plan.tools.values()].filter(({ name }) => !off.has(name)).map(({ name, tool }) => define(name, tool))
 
-  const direct: Offer<R>["call"] = (caller, request) => {
+  const direct: OfferedTools<R>["call"] = (caller, request) => {
     const planned = plan.tools.get(request.name)
     if (planned === undefined)
       return reject(caller, request, new NotFound({ known: definitions.map(({ name }) => name) }))
     return off.has(request.name) ? reject(caller, request, new Inactive()) : invoke(caller, planned.tool, request)
   }
-  const call: Offer<R>["call"] = (caller, request) => {
+  const call: OfferedTools<R>["call"] = (caller, request) => {
     if (find && request.name === find.id) return invoke(caller, find, request)
     if (!find || request.name !== callTool.name) return direct(caller, request)
     return Effect.matchEffect(readCallTool(request), {

@@ -18,7 +18,7 @@ import {
   nextKey,
   setFrame
 } from "../call/frame.ts"
-import { CurrentGatekeeper, type Gatekeeper } from "../call/journal.ts"
+import { CurrentGateRecorder, type GateRecorder } from "../call/journal.ts"
 import { approvalId } from "../call/key.ts"
 import { attempt } from "../call/options.ts"
 import { yielding } from "../call/permit.ts"
@@ -92,7 +92,7 @@ const resolve = (call: Pending, decoded: unknown): Effect.Effect<unknown, ToolEr
   )
 
 /** The stages before execution. They give what the tool is to be run with. */
-const admit = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined, wasAsked: boolean) {
+const checkGates = Effect.fnUntraced(function* (call: Pending, unreadable: ToolError | undefined, wasAsked: boolean) {
   const { name, tool } = call
   yield* checkActive(call)
   yield* checkPath(call)
@@ -124,7 +124,7 @@ const perform = ({ frame, input: sent, name, tool }: Pending, input: unknown, re
 }
 
 /** The input of a call that a replay only goes over. It has ended, so its schema can no longer refuse it. */
-const waive = (call: Pending): Effect.Effect<unknown> =>
+const skipGates = (call: Pending): Effect.Effect<unknown> =>
   Effect.suspend(() => validate(call.name, call.tool.inputSchema, call.input)).pipe(
     Effect.flatMap((decoded) => resolve(call, decoded)),
     Effect.orElseSucceed(() => call.input)
@@ -134,11 +134,11 @@ const stages = (
   call: Pending,
   { supervise }: Request,
   unreadable: ToolError | undefined,
-  keeper: Gatekeeper | undefined
+  keeper: GateRecorder | undefined
 ): Outcome => {
   const admitted = keeper
-    ? keeper((wasAsked) => admit(call, unreadable, wasAsked), waive(call))
-    : admit(call, unreadable, false)
+    ? keeper((wasAsked) => checkGates(call, unreadable, wasAsked), skipGates(call))
+    : checkGates(call, unreadable, false)
   return Effect.flatMap(admitted, (input) =>
     supervise ? supervise(call.tool, call.frame, (restart) => perform(call, input, restart)) : perform(call, input, 0)
   )
@@ -148,7 +148,7 @@ const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", t
 
 /** Tells the caller of the outcome. */
 const tell = (frame: Frame, { onOutcome }: Request, exit: Exit.Exit<ReadonlyArray<Part>, ToolError>): void => {
-  frame.watch?.heard()
+  frame.watch?.resetIdle()
   if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
   else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
 }
@@ -207,7 +207,7 @@ export const invoke = <R>(
     const outer = fiber.context
     const staged = Effect.suspend(() => {
       setFrame(fiber, frame)
-      return stages({ tool, name, input, frame }, request, unreadable, fiber.getRef(CurrentGatekeeper))
+      return stages({ tool, name, input, frame }, request, unreadable, fiber.getRef(CurrentGateRecorder))
     })
     const outcome = Effect.onExitPrimitive(staged, (exit) => {
       fiber.setContext(outer)

@@ -6,7 +6,7 @@ import { isRecord } from "../../schema/json.ts"
 import { type Dialect, dialectOf } from "../dialect/dialect.ts"
 import { extensionUri } from "../extension.ts"
 import { Exchange, type Request } from "./http.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import { replies } from "./replies.ts"
 import type { Replies, Transport } from "./transport.ts"
 
@@ -62,11 +62,11 @@ const withExtension = (asked: string | undefined): string =>
 
 /** Where a call's requests go, and what each of them carries. */
 export interface Target extends Pick<Request, "url" | "headers" | "pool" | "tls"> {
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
 }
 
 export const transportOf = (protocol: Card.Protocol, target: Target): Transport => {
-  const { bounds, pool, tls } = target
+  const { limits, pool, tls } = target
   const { extension, streaming, version } = protocol
   const dialect = dialectOf(version, protocol.binding)
   const { request, unwrap } = (protocol.binding === "JSONRPC" ? jsonRpc : rest)(target.url, protocol, dialect)
@@ -86,10 +86,10 @@ export const transportOf = (protocol: Card.Protocol, target: Target): Transport 
       body: body && JSON.stringify(body),
       pool,
       tls,
-      idleTimeout: bounds.idleTimeout,
+      idleTimeout: limits.idleTimeout,
       repeatable
     })
-    return replies(exchange, { unwrap, decode, bounds })
+    return replies(exchange, { unwrap, decode, limits })
   }
 
   const configuration = { historyLength: 0, ...(!streaming && { returnImmediately: true }) }

@@ -11,8 +11,8 @@ import type { AgentCard } from "../../message/card.ts"
 import { addressOf, parseAddress } from "../address.ts"
 import { readCard } from "../readCard.ts"
 import { Exchange, type Headers, pause, type Request } from "./http.ts"
-import { type Bounds, toBounds, tooLarge } from "./limits.ts"
-import { certificatesOf, credentialsOf, type Link } from "./link.ts"
+import { type ResolvedLimits, resolveLimits, tooLarge } from "./limits.ts"
+import { certificatesOf, credentialsOf, type ConnectionOptions } from "./link.ts"
 import { seenFrom } from "./origin.ts"
 
 const defaultTimeout = 10_000
@@ -26,13 +26,13 @@ interface Page {
   readonly body: Uint8Array
 }
 
-const get = (request: Request, bounds: Bounds): Effect.Effect<Page, Reason> =>
+const get = (request: Request, limits: ResolvedLimits): Effect.Effect<Page, Reason> =>
   Effect.acquireUseRelease(
     Effect.sync(() => new Exchange(request)),
     Effect.fnUntraced(function* (exchange) {
       const { headers, statusCode: status = 0 } = yield* exchange.response()
-      const body = status === 200 ? yield* exchange.bytes(bounds.cardBytes) : new Uint8Array()
-      if (body === undefined) return yield* tooLarge("its card", "cardBytes", bounds)
+      const body = status === 200 ? yield* exchange.bytes(limits.cardBytes) : new Uint8Array()
+      if (body === undefined) return yield* tooLarge("its card", "cardBytes", limits)
       yield* exchange.release()
       return { status, location: headers.location, body }
     }),
@@ -44,14 +44,19 @@ const get = (request: Request, bounds: Bounds): Effect.Effect<Page, Reason> =>
     })
   )
 
-const getFollowing = Effect.fnUntraced(function* (start: URL, credentials: Headers, link: Link, bounds: Bounds) {
+const getFollowing = Effect.fnUntraced(function* (
+  start: URL,
+  credentials: Headers,
+  link: ConnectionOptions,
+  limits: ResolvedLimits
+) {
   let url = start
   let isTrusted = true
   for (let hops = 0; hops <= maxRedirects; hops++) {
     const headers = { ...(isTrusted && credentials), accept: "application/json", "a2a-version": "1.0" }
     const tls = certificatesOf(link, isTrusted)
-    const { idleTimeout } = bounds
-    const page = yield* get({ url, headers, tls, pool: link.pool, idleTimeout, repeatable: true }, bounds)
+    const { idleTimeout } = limits
+    const page = yield* get({ url, headers, tls, pool: link.pool, idleTimeout, repeatable: true }, limits)
     const { location = "", status } = page
     if (status < 300 || status >= 400 || location === "" || !URL.canParse(location, url.href)) return page
     const next = seenFrom(start, new URL(location, url))
@@ -78,13 +83,13 @@ const placesOf = (base: URL): ReadonlyArray<URL> => {
 const toCard = (raw: unknown, base?: URL): Result.Result<AgentCard, InvalidCard> =>
   Result.mapError(readCard(raw, base), (detail) => new InvalidCard({ detail }))
 
-const search = Effect.fnUntraced(function* (base: URL, link: Link): Effect.fn.Return<AgentCard, Reason> {
+const search = Effect.fnUntraced(function* (base: URL, link: ConnectionOptions): Effect.fn.Return<AgentCard, Reason> {
   const credentials = yield* credentialsOf(link)
-  const bounds = toBounds(link.limits)
+  const limits = resolveLimits(link.limits)
   const places = placesOf(base)
   let fault: Reason | undefined
   for (const place of places) {
-    const { body, status } = yield* getFollowing(place, credentials, link, bounds)
+    const { body, status } = yield* getFollowing(place, credentials, link, limits)
     if (status === 200) {
       const card = toCard(body, base)
       if (Result.isSuccess(card)) return card.success
@@ -100,7 +105,7 @@ const search = Effect.fnUntraced(function* (base: URL, link: Link): Effect.fn.Re
 })
 
 /** Finds the card of the agent at an address, or reads it from its own URL. */
-export const fetchCard = (address: string, link: Link = {}): Effect.Effect<AgentCard, ConnectError> =>
+export const fetchCard = (address: string, link: ConnectionOptions = {}): Effect.Effect<AgentCard, ConnectError> =>
   Effect.flatMap(
     Effect.suspend(() => Effect.fromResult(parseAddress(address))),
     (base) => {
@@ -124,23 +129,26 @@ export const givenCard = (raw: unknown, label: string): Effect.Effect<AgentCard,
     Effect.mapError((reason) => new ConnectError({ address: label, reason }))
   )
 
-const fileCard = Effect.fnUntraced(function* (file: string, link: Link) {
-  const bounds = toBounds(link.limits)
+const fileCard = Effect.fnUntraced(function* (file: string, link: ConnectionOptions) {
+  const limits = resolveLimits(link.limits)
   // One byte past the limit is enough to know, whatever size the file claims.
   const bytes = yield* Effect.tryPromise({
     try: (signal) =>
-      buffer(createReadStream(/^file:/i.test(file) ? new URL(file) : file, { end: bounds.cardBytes, signal })),
+      buffer(createReadStream(/^file:/i.test(file) ? new URL(file) : file, { end: limits.cardBytes, signal })),
     catch: (thrown) => {
       const detail = `the file cannot be read (${describeThrown(thrown)})`
       return new ConnectError({ address: file, reason: new InvalidCard({ detail }) })
     }
   })
-  if (bytes.length <= bounds.cardBytes) return yield* givenCard(bytes, file)
-  return yield* new ConnectError({ address: file, reason: tooLarge("its card", "cardBytes", bounds) })
+  if (bytes.length <= limits.cardBytes) return yield* givenCard(bytes, file)
+  return yield* new ConnectError({ address: file, reason: tooLarge("its card", "cardBytes", limits) })
 })
 
 /** Reads a card from wherever `source` says. Text with no scheme is a path, unless it is JSON or a bare `host:port`. */
-export const loadCard = (source: string | URL | object, link: Link): Effect.Effect<AgentCard, ConnectError> => {
+export const loadCard = (
+  source: string | URL | object,
+  link: ConnectionOptions
+): Effect.Effect<AgentCard, ConnectError> => {
   const place = source instanceof URL ? source.href : source
   if (!Predicate.isString(place) || /^\s*\{/.test(place)) return givenCard(place, "card")
   const isAddress = /^\s*(?!file:)([a-z][a-z\d+.-]*:\/\/|[\w.-]+:\d+(\/|$))/i.test(place)

@@ -16,12 +16,12 @@ export interface Limits {
   readonly idleTimeout?: Duration.Input | undefined
 }
 
-export type Bounds = Readonly<Record<keyof Limits, number>>
+export type ResolvedLimits = Readonly<Record<keyof Limits, number>>
 
 const mebibyte = 2 ** 20
 
 /** Fills in the defaults, and throws at a value that cannot be a limit. */
-export const toBounds = (limits: Limits = {}): Bounds => ({
+export const resolveLimits = (limits: Limits = {}): ResolvedLimits => ({
   cardBytes: toCount("limits.cardBytes", limits.cardBytes ?? 4 * mebibyte),
   eventBytes: toCount("limits.eventBytes", limits.eventBytes ?? 64 * mebibyte),
   resultBytes: toCount("limits.resultBytes", limits.resultBytes ?? 64 * mebibyte),
@@ -32,11 +32,11 @@ export const toBounds = (limits: Limits = {}): Bounds => ({
 /** A peer passed a limit. Asking it again would bring the same. */
 export class Exceeded extends Protocol {}
 
-export const tooLarge = (what: string, limit: keyof Limits & `${string}Bytes`, bounds: Bounds): Exceeded => {
-  const bytes = bounds[limit]
+export const tooLarge = (what: string, limit: keyof Limits & `${string}Bytes`, limits: ResolvedLimits): Exceeded => {
+  const bytes = limits[limit]
   const size = bytes % mebibyte === 0 ? `${bytes / mebibyte} MiB` : `${bytes} bytes`
   return new Exceeded({ detail: `${what} is larger than ${size} (limits.${limit})` })
 }
 
-export const tooDeep = (what: string, { jsonDepth }: Bounds): Exceeded =>
+export const tooDeep = (what: string, { jsonDepth }: ResolvedLimits): Exceeded =>
   new Exceeded({ detail: `${what} nests deeper than ${jsonDepth} levels (limits.jsonDepth)` })

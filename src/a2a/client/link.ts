@@ -7,7 +7,7 @@ import { attempt, isCredential, type Returned } from "../../call/options.ts"
 import { describeThrown, Unauthorized } from "../../errors/ToolError.ts"
 import type { AgentCard } from "../../message/card.ts"
 import type { Certificates, Headers, Pool } from "./http.ts"
-import { type Limits, toBounds } from "./limits.ts"
+import { type Limits, resolveLimits } from "./limits.ts"
 
 /** Headers that may hold secrets. One whose value is `undefined` is left out. */
 type Credentials = Readonly<Record<string, string | Redacted.Redacted | undefined>>
@@ -26,7 +26,7 @@ export interface Tls {
 }
 
 /** How to talk to a remote agent. */
-export interface Link {
+export interface ConnectionOptions {
   /** Evaluated for each call, and sent only to the origin of the card's endpoint. */
   readonly headers?: HeaderSource | undefined
   /** Sent only to agents that declare the extension. */
@@ -52,7 +52,7 @@ const reveal = (credentials: Credentials): Headers =>
     })
   )
 
-export const credentialsOf = ({ headers }: Link): Effect.Effect<Headers, Unauthorized> =>
+export const credentialsOf = ({ headers }: ConnectionOptions): Effect.Effect<Headers, Unauthorized> =>
   headers === undefined
     ? Effect.succeed({})
     : attempt<Credentials>(() => (typeof headers === "function" ? headers() : headers)).pipe(
@@ -68,7 +68,10 @@ const toPem = (option: keyof Tls, given: string | Uint8Array | Redacted.Redacted
 }
 
 /** `isTrusted` says that the request goes to the origin which the credentials were given for. */
-export const certificatesOf = ({ tls }: Pick<Link, "tls">, isTrusted: boolean): Certificates | undefined => {
+export const certificatesOf = (
+  { tls }: Pick<ConnectionOptions, "tls">,
+  isTrusted: boolean
+): Certificates | undefined => {
   if (tls === undefined) return undefined
   const { cert, key } = tls
   if ((cert === undefined) !== (key === undefined)) throw new TypeError("tls.cert and tls.key must be given together")
@@ -78,8 +81,8 @@ export const certificatesOf = ({ tls }: Pick<Link, "tls">, isTrusted: boolean): 
 }
 
 /** Throws at a setting that no request could use. */
-export const checkLink = (link: Pick<Link, "tls" | "limits">): void => {
-  toBounds(link.limits)
+export const checkLink = (link: Pick<ConnectionOptions, "tls" | "limits">): void => {
+  resolveLimits(link.limits)
   certificatesOf(link, true)
 }
 

@@ -57,7 +57,7 @@ export class Relay {
     if (params?.usage !== undefined) this.record(params.usage)
     this.spent ??= noUsage
     // A poll that brings nothing new is no sign of life.
-    if (!task) this.frame.watch?.heard()
+    if (!task) this.frame.watch?.resetIdle()
     if (this.frame.tree.sink !== undefined && statusUpdate && params?.event !== undefined) {
       if (params.sender !== undefined) this.sender = Result.getOrElse(readCard(params.sender), () => this.card)
       this.lastSaid = statusUpdate.status.message ?? this.lastSaid

@@ -23,13 +23,13 @@ import { addressOf, parseAddress } from "../address.ts"
 import { transportOf } from "./bindings.ts"
 import { fetchCard } from "./discover.ts"
 import type { Headers } from "./http.ts"
-import { toBounds } from "./limits.ts"
-import { certificatesOf, credentialsOf, type Link, metadataHeaders } from "./link.ts"
+import { resolveLimits } from "./limits.ts"
+import { certificatesOf, credentialsOf, type ConnectionOptions, metadataHeaders } from "./link.ts"
 import { seenFrom } from "./origin.ts"
 import { type RemoteCall, remoteCall } from "./remoteCall.ts"
 import { decodeThread } from "./remoteTask.ts"
 
-export type { Link } from "./link.ts"
+export type { ConnectionOptions } from "./link.ts"
 
 const messageSchema = {
   type: "object",
@@ -56,7 +56,10 @@ const toReason = (error: ConnectError): ToolReason => {
   return isShared ? reason : new Protocol({ detail: error.message })
 }
 
-const findRoute = Effect.fnUntraced(function* (card: Card.AgentCard, link: Link): Effect.fn.Return<Route, ToolReason> {
+const findRoute = Effect.fnUntraced(function* (
+  card: Card.AgentCard,
+  link: ConnectionOptions
+): Effect.fn.Return<Route, ToolReason> {
   const address = addressOf(card.endpoint) ?? card.protocol?.url
   if (address === undefined) return yield* new Protocol({ detail: `the card of "${card.agentId}" has no endpoint` })
   const protocol = card.protocol ?? (yield* Effect.mapError(fetchCard(address, link), toReason)).protocol
@@ -81,7 +84,11 @@ type Input = Pick<RemoteCall, "input" | "thread">
 const isMessage = (input: unknown): input is { readonly message: string; readonly thread?: unknown } =>
   isRecord(input) && Predicate.isString(input.message)
 
-const readInput = (skill: Card.Skill, given: unknown, link: Link): Result.Result<Input, SchemaMismatch> => {
+const readInput = (
+  skill: Card.Skill,
+  given: unknown,
+  link: ConnectionOptions
+): Result.Result<Input, SchemaMismatch> => {
   const asData = Result.try({
     try: (): Input => ({ input: { data: toJson(given, "it") }, thread: undefined }),
     catch: (thrown) => new SchemaMismatch({ issues: [{ path: "", message: describeThrown(thrown) }] })
@@ -97,9 +104,9 @@ const readInput = (skill: Card.Skill, given: unknown, link: Link): Result.Result
 }
 
 /** The agent that a card describes, whose tools call it over A2A. Nothing is contacted before the first call. */
-export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
+export const remoteAgent = (card: Card.AgentCard, link: ConnectionOptions = {}): Agent => {
   const timeout = link.timeout === undefined ? undefined : toMillis("timeout", link.timeout)
-  const bounds = toBounds(link.limits)
+  const limits = resolveLimits(link.limits)
   let known: Route | undefined
 
   const call = Effect.fnUntraced(function* (frame: Frame, skill: Card.Skill, given: unknown) {
@@ -108,7 +115,7 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
     const headers = Object.assign({}, metadataHeaders(frame.tree.metadata), traceHeaders(yield* currentSpan))
     const tls = certificatesOf(link, isTrusted)
     const connect = Effect.map(credentialsOf(isTrusted ? link : {}), (credentials) =>
-      transportOf(protocol, { url, headers: Object.assign({}, headers, credentials), pool: link.pool, tls, bounds })
+      transportOf(protocol, { url, headers: Object.assign({}, headers, credentials), pool: link.pool, tls, limits })
     )
     const parts = remoteCall({
       input: input.input,
@@ -119,7 +126,7 @@ export const remoteAgent = (card: Card.AgentCard, link: Link = {}): Agent => {
       takesThread: skill.inputSchema === undefined && input.input.data === undefined,
       team: link.team,
       extension: protocol.extension,
-      bounds,
+      limits,
       timeout: timeout ?? defaultTimeout,
       connect
     })

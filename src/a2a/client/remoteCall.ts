@@ -21,7 +21,7 @@ import { stepKey } from "../../tool/execution.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
 import * as A2a from "../protocol.ts"
 import { Inbound } from "../server/inbound.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import { Relay } from "./relay.ts"
 import { abandon, detach, encodeThread, reattach, type RemoteTask, send, type Thread } from "./remoteTask.ts"
 import { paramsIn, partsOf, TaskView } from "./taskView.ts"
@@ -38,7 +38,7 @@ export interface RemoteCall {
   readonly thread: Thread | undefined
   readonly team: ReadonlyArray<AgentCard> | undefined
   readonly extension: boolean
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
   /** In milliseconds. */
   readonly timeout: number
   /** Evaluates the credentials, which may expire while a person thinks. */
@@ -146,7 +146,7 @@ export const remoteCall = Effect.fnUntraced(function* (
   const task: RemoteTask = {
     transport: yield* call.connect,
     view,
-    bounds: call.bounds,
+    limits: call.limits,
     relay: new Relay(frame, card, key, thread !== undefined),
     onNamed: checkpoint && ((taskId) => checkpoint.save({ taskId }))
   }

@@ -8,7 +8,7 @@ import type { Checkpoint } from "../../call/journal.ts"
 import { Cancelled, Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import { isTerminal, type Message } from "../protocol.ts"
 import { pause } from "./http.ts"
-import { type Bounds, Exceeded, tooLarge } from "./limits.ts"
+import { type ResolvedLimits, Exceeded, tooLarge } from "./limits.ts"
 import type { Relay } from "./relay.ts"
 import type { TaskView } from "./taskView.ts"
 import type { Failure, Replies, Transport } from "./transport.ts"
@@ -27,7 +27,7 @@ export interface RemoteTask {
   open?: Replies
   readonly view: TaskView
   readonly relay: Relay
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
   /** Hears the task's id as soon as the agent has given it. */
   readonly onNamed?: ((taskId: string) => Effect.Effect<void>) | undefined
 }
@@ -45,7 +45,7 @@ const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Repli
     const isNews = view.fold(event, isFirst)
     if (task.onNamed && view.id !== undefined && known === undefined) yield* task.onNamed(view.id)
     yield* relay.pass(event, isNews && !view.isSettled)
-    if (view.size > task.bounds.resultBytes) return yield* tooLarge("the agent's result", "resultBytes", task.bounds)
+    if (view.size > task.limits.resultBytes) return yield* tooLarge("the agent's result", "resultBytes", task.limits)
     // A task that still waits for an answer which was lost would leave a subscriber waiting too.
     if (!isNews && !isSend) break
   }

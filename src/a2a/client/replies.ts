@@ -13,7 +13,7 @@ import { clip, isRecord } from "../../schema/json.ts"
 import { nestsDeeperThan } from "../depth.ts"
 import { StreamEvent } from "../protocol.ts"
 import type { Exchange } from "./http.ts"
-import { type Bounds, tooDeep, tooLarge } from "./limits.ts"
+import { type ResolvedLimits, tooDeep, tooLarge } from "./limits.ts"
 import type { Failure, Replies } from "./transport.ts"
 
 type Next = Replies["next"]
@@ -23,7 +23,7 @@ interface Reading {
   readonly unwrap: (reply: Readonly<Record<string, unknown>>) => unknown
   /** Gives a result the form of an event. */
   readonly decode: (result: unknown) => unknown
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
 }
 
 /** Only the start of an error's body is shown, so a large one is not read. */
@@ -43,11 +43,11 @@ const errorIn = (reply: unknown): Protocol | undefined => {
   return new Protocol({ detail, ...(Predicate.isNumber(code) && Number.isFinite(code) && { code }) })
 }
 
-const toEvent = (json: string, { bounds, decode, unwrap }: Reading): Next => {
+const toEvent = (json: string, { limits, decode, unwrap }: Reading): Next => {
   const reply = parse(json)
   const result = isRecord(reply) ? unwrap(reply) : undefined
   if (!isRecord(result)) return Effect.fail(errorIn(reply) ?? notA2a(json || "it is empty"))
-  if (nestsDeeperThan(bounds.jsonDepth, result)) return Effect.fail(tooDeep("the agent's reply", bounds))
+  if (nestsDeeperThan(limits.jsonDepth, result)) return Effect.fail(tooDeep("the agent's reply", limits))
   const event = decodeEvent(decode(result))
   return Result.isSuccess(event) ? Effect.succeed(event.success) : Effect.fail(notA2a(event.failure.message))
 }
@@ -62,8 +62,8 @@ const refusal = ({ headers, statusCode: status = 0 }: IncomingMessage, body: str
 }
 
 const streamed = (exchange: Exchange, reading: Reading): Next => {
-  const { eventBytes } = reading.bounds
-  const overflow = Effect.failSync(() => tooLarge("an event from the agent", "eventBytes", reading.bounds))
+  const { eventBytes } = reading.limits
+  const overflow = Effect.failSync(() => tooLarge("an event from the agent", "eventBytes", reading.limits))
   const decoder = new StringDecoder()
   let pending: Array<string> = []
   let taken = 0
@@ -99,10 +99,10 @@ export const replies = (exchange: Exchange, reading: Reading): Replies => {
     next =
       isOk && /^text\/event-stream/i.test(headers["content-type"] ?? "")
         ? streamed(exchange, reading)
-        : Effect.flatMap(exchange.bytes(isOk ? reading.bounds.eventBytes : maxErrorBytes), (body) => {
+        : Effect.flatMap(exchange.bytes(isOk ? reading.limits.eventBytes : maxErrorBytes), (body) => {
             next = Effect.succeed(null)
             if (!isOk) return Effect.fail(refusal(response, body?.toString() ?? ""))
-            if (body === undefined) return Effect.fail(tooLarge("the agent's reply", "eventBytes", reading.bounds))
+            if (body === undefined) return Effect.fail(tooLarge("the agent's reply", "eventBytes", reading.limits))
             return toEvent(new TextDecoder().decode(body), reading)
           })
     return next

@@ -5,7 +5,7 @@ import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
 import { toCount } from "../../call/options.ts"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Patience } from "../../model/definition.ts"
+import type { RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { readChunks } from "../chunks.ts"
 import { withClient } from "../client.ts"
@@ -22,7 +22,7 @@ interface Client {
 }
 
 /** Which model to ask, and how. */
-export interface Options extends Patience {
+export interface Options extends RetryOptions {
   /** The model's id, such as `"claude-sonnet-5-6"`. */
   readonly model: Anthropic.Model
   /** Its own retries are turned off for each request. Default: `new Anthropic()`, made on first use. */

@@ -4,7 +4,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Patience, Request } from "../../model/definition.ts"
+import type { RetryOptions, Request } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { makeReplay } from "../replay.ts"
@@ -20,7 +20,7 @@ const toolkitOf = memoize((tools: Request["tools"]): Declared => ({
   handle: (name) => Effect.die(new Error(`The LanguageModel tried to run "${name}", though tool resolution is off`))
 }))
 
-interface Options extends Patience {
+interface Options extends RetryOptions {
   /** The key of its tokens in `usage.byModel`. Default: `"effect/ai"`. */
   readonly name?: string | undefined
   /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */

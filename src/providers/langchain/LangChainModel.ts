@@ -5,7 +5,7 @@ import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/la
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Patience, Request } from "../../model/definition.ts"
+import type { RetryOptions, Request } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
@@ -16,7 +16,7 @@ import { type Classes, toMessages } from "./messages.ts"
 import { makeDraft } from "./reply.ts"
 
 /** A chat model, and how hard it is tried. */
-export interface Options extends Patience {
+export interface Options extends RetryOptions {
   /** Its own settings apply, except its retries. */
   readonly model: BaseChatModel
   /** The key of its tokens in `usage.byModel`. Default: its model id, or else its type. */

@@ -2,14 +2,14 @@
  * Models behind OpenAI's Responses and Chat Completions APIs, and the servers that imitate them.
  */
 import type { OpenAI } from "openai"
-import type { Patience } from "../../model/definition.ts"
+import type { RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { withClient } from "../client.ts"
 import { requirePeer } from "../peer.ts"
 import { chat, type ChatClient, type ChatParams } from "./chat.ts"
 import { responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
 
-interface SharedOptions extends Patience {
+interface SharedOptions extends RetryOptions {
   /** The model's id, or on Azure the deployment's name. */
   readonly model: string
   /** Has the provider hold the model to each tool's schema. A tool that cannot be strict goes without. Default: off. */
