@@ -185,6 +185,33 @@ describe("shutdown", () => {
   })
 })
 
+describe("a task that is stopped in its first instant", () => {
+  it("has its signal aborted and frees its slot, when its first artifact is too large", async () => {
+    const aborted = vi.fn<() => void>()
+    const { send } = await serve([], {
+      limits: { resultBytes: 100, runningTasks: 1 },
+      onMessage: () => ({
+        run: (task) =>
+          new Promise<void>((resolve) => {
+            task.signal.addEventListener("abort", () => resolve(aborted()))
+            void task.artifact({ artifactId: "a", parts: [{ text: "x".repeat(200) }] })
+          })
+      })
+    })
+    expect(paramsOf(await send(message({}))).error).toMatchObject({ code: "ResultTooLarge" })
+    expect(aborted).toHaveBeenCalledOnce()
+    expect(paramsOf(await send(message({}))).error).toMatchObject({ code: "ResultTooLarge" })
+  })
+
+  it("never runs its skill and frees its slot, when it has no time to work", async () => {
+    const { seen, tools } = gated()
+    const { send } = await serve(tools, { limits: { taskTimeout: 0, runningTasks: 1 } })
+    expect(paramsOf(await send(message({}))).error).toMatchObject({ _tag: "TimedOut" })
+    expect(seen.started).toBe(0)
+    expect(paramsOf(await send(message({}))).error).toMatchObject({ _tag: "TimedOut" })
+  })
+})
+
 it("names the cause when it cannot listen", async () => {
   const { server } = await serve([])
   const reason = async (options: AgentServer.Options) => {

@@ -58,7 +58,7 @@ export class Task implements TaskIds {
   /** For `onMessage`: the message that answered the latest request. */
   lastAnswer: Wire.Message | undefined
   /** Set until the handler and its finalizers have ended. */
-  fiber: Fiber.Fiber<void> | undefined
+  fiber: Fiber.Fiber<unknown, unknown> | undefined
   private question: { readonly request: InputRequest; readonly answer: Deferred.Deferred<Answer> } | undefined
   private artifacts:
     | Map<string, { readonly artifact: Wire.Artifact; readonly parts: Array<Wire.Part>; bytes: number }>

@@ -198,8 +198,13 @@ export const start = (host: Host, task: Task, order: Order, onEnd: () => void): 
   const work = Effect.onExit(perform(host, task, order), (exit) =>
     Exit.isSuccess(exit) ? Effect.void : settle(task, exit.cause)
   )
-  const fiber = (task.fiber = host.fork(Effect.ignoreCause(work)))
-  fiber.addObserver(() => {
+  // `fork` runs the work up to its first wait before it returns. The work may stop its own task in that time, and
+  // `stop` needs the fiber to interrupt, so the fiber registers itself first.
+  const registered = Effect.withFiber((fiber) => {
+    task.fiber = fiber
+    return work
+  })
+  host.fork(Effect.ignoreCause(registered)).addObserver(() => {
     task.fiber = undefined
     onEnd()
   })
