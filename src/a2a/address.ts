@@ -37,5 +37,3 @@ export const addressOf = ({ address, host, port }: Endpoint): string | undefined
   if (!host || port === undefined) return undefined
   return `a2a://${host.includes(":") && !host.startsWith("[") ? `[${host}]` : host}:${port}`
 }
-
-export const isLoopback = (host: string): boolean => /^(localhost|(::ffff:)?127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host)

@@ -1,15 +1,26 @@
 /**
- * Reads a request's body as JSON, within the server's bounds.
+ * Reads a request's body as JSON, within limits on its size, its depth and the time it takes to arrive.
  */
 import * as Effect from "effect/Effect"
 import { describeThrown } from "../../errors/ToolError.ts"
-import { header, type HttpRequest } from "./exchange.ts"
-import type { Bounds } from "./limits.ts"
-import { type Refusal, refuse } from "./refusal.ts"
+import type { HttpRequest } from "./exchange.ts"
 
 export interface Body {
   readonly json: unknown
   readonly bytes: number
+}
+
+export interface BodyError {
+  readonly reason: "TooLarge" | "TooSlow" | "TooDeep" | "NotJson"
+  /** Written for the client. */
+  readonly message: string
+}
+
+interface BodyLimits {
+  readonly bodyBytes: number
+  readonly jsonDepth: number
+  /** In milliseconds. */
+  readonly requestTimeout: number
 }
 
 /** Counts brackets outside strings, so that nothing is built from a text that nests too deeply. */
@@ -26,32 +37,25 @@ const textNestsDeeperThan = (limit: number, text: string): boolean => {
   return false
 }
 
-const parse = (text: string | undefined, { bodyBytes, jsonDepth }: Bounds): Effect.Effect<Body, Refusal> => {
-  if (text === undefined) {
-    const message = `The request is larger than the server's limit of ${bodyBytes} bytes`
-    return refuse("InvalidRequest", message, { status: 413 })
-  }
+const fail = (reason: BodyError["reason"], message: string): Effect.Effect<never, BodyError> =>
+  Effect.fail({ reason, message })
+
+const parse = (text: string | undefined, { bodyBytes, jsonDepth }: BodyLimits): Effect.Effect<Body, BodyError> => {
+  if (text === undefined) return fail("TooLarge", `The request is larger than the server's limit of ${bodyBytes} bytes`)
   if (textNestsDeeperThan(jsonDepth, text)) {
-    return refuse("InvalidRequest", `The request's JSON nests deeper than the server's limit of ${jsonDepth} levels`)
+    return fail("TooDeep", `The request's JSON nests deeper than the server's limit of ${jsonDepth} levels`)
   }
   return Effect.try({
     try: (): Body => ({ json: JSON.parse(text), bytes: text.length }),
-    catch: (thrown): Refusal => ({ kind: "ParseError", message: `The body is not JSON: ${describeThrown(thrown)}` })
+    catch: (thrown): BodyError => ({ reason: "NotJson", message: `The body is not JSON: ${describeThrown(thrown)}` })
   })
 }
 
-/** A browser sends no JSON media type to another origin without asking first, and the server never agrees. */
-export const readBody = (request: HttpRequest, bounds: Bounds): Effect.Effect<Body, Refusal> => {
-  if (!/^application\/(a2a\+)?json\s*(;|$)/i.test(header(request, "content-type") ?? "")) {
-    return refuse("ContentTypeNotSupported", "Send the body with Content-Type: application/json", { status: 415 })
-  }
-  const late = (): Effect.Effect<never, Refusal> =>
-    refuse("InvalidRequest", `The body did not arrive within the server's limit of ${bounds.requestTimeout} ms`, {
-      status: 408,
-      headers: { connection: "close" }
-    })
-  return Effect.flatMap(
-    Effect.timeoutOrElse(request.text(bounds.bodyBytes), { duration: bounds.requestTimeout, orElse: late }),
-    (text) => parse(text, bounds)
+export const readJson = (request: HttpRequest, limits: BodyLimits): Effect.Effect<Body, BodyError> =>
+  Effect.flatMap(
+    Effect.timeoutOrElse(request.text(limits.bodyBytes), {
+      duration: limits.requestTimeout,
+      orElse: () => fail("TooSlow", `The body did not arrive within the server's limit of ${limits.requestTimeout} ms`)
+    }),
+    (text) => parse(text, limits)
   )
-}

@@ -4,10 +4,27 @@
 import * as Effect from "effect/Effect"
 import type { Protocol } from "../../message/card.ts"
 import type { Dialect, Method } from "../dialect/dialect.ts"
+import { type Body, type BodyError, readJson } from "./body.ts"
 import { header, type HttpRequest } from "./exchange.ts"
 import type { Bounds } from "./limits.ts"
 import type { Operations, Request } from "./operations.ts"
 import { noPush, type Refusal, refuse } from "./refusal.ts"
+
+const bodyRefusals: Readonly<Record<BodyError["reason"], Omit<Refusal, "message">>> = {
+  TooLarge: { kind: "InvalidRequest", status: 413 },
+  TooSlow: { kind: "InvalidRequest", status: 408, headers: { connection: "close" } },
+  TooDeep: { kind: "InvalidRequest" },
+  NotJson: { kind: "ParseError" }
+}
+
+/**
+ * Requiring a JSON media type keeps web pages out: a browser sends one to another origin only after a CORS preflight,
+ * which this server never grants.
+ */
+export const readBody = (request: HttpRequest, bounds: Bounds): Effect.Effect<Body, Refusal> =>
+  /^application\/(a2a\+)?json\s*(;|$)/i.test(header(request, "content-type") ?? "")
+    ? Effect.mapError(readJson(request, bounds), ({ message, reason }) => ({ ...bodyRefusals[reason], message }))
+    : refuse("ContentTypeNotSupported", "Send the body with Content-Type: application/json", { status: 415 })
 
 /** The version that a request states, or else `implied`, which is the one whose form it has. */
 export const versionOf = (

@@ -2,7 +2,6 @@
  * HTTP as the server sees it, whatever carries it.
  */
 import type * as Effect from "effect/Effect"
-import type { Subscriber } from "./subscriber.ts"
 
 /** Who is asking. */
 export interface Caller {
@@ -22,9 +21,14 @@ export interface HttpRequest extends Caller {
   readonly text: (maxBytes: number) => Effect.Effect<string | undefined>
 }
 
-/** The transport sends each batch of `subscriber` as `render` writes it, and closes `subscriber` however that ends. */
+export interface Batch {
+  readonly events: ReadonlyArray<string>
+  readonly isLast: boolean
+}
+
+/** A streamed body. The transport writes each batch as `render` formats it, and calls `close` however the stream ends. */
 export interface EventBody {
-  readonly subscriber: Subscriber
+  readonly source: { readonly take: Effect.Effect<Batch>; close(): void }
   readonly render: (events: ReadonlyArray<string>) => string
 }
 

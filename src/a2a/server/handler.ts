@@ -109,8 +109,9 @@ export const makeService = Effect.fnUntraced(function* <R>(
       return Effect.sync(() => readiness(operations.isDraining()))
     }
     const route = target.startsWith(`${path}/`) ? findRoute(target.slice(path.length)) : undefined
+    const forbidden = guard(request)
     return orRefused(
-      Effect.flatMap(guard(request), () => serve(request, target, route)),
+      forbidden === undefined ? Effect.suspend(() => serve(request, target, route)) : invalid(403, forbidden),
       (refusal) => (route === undefined ? jsonRpcRefusal(refusal) : restRefusal(refusal, request, route))
     )
   }

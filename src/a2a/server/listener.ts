@@ -8,7 +8,6 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { Handler } from "./exchange.ts"
-import type { Bounds } from "./limits.ts"
 import { exchange } from "./nodeExchange.ts"
 import { bind, type Fault, portOf, unbind } from "./port.ts"
 
@@ -22,6 +21,14 @@ export interface Tls {
   readonly cert: Pem
   /** The authorities that complete the certificate's chain. Clients are not asked for certificates. */
   readonly ca?: Pem | Array<Pem> | undefined
+}
+
+/** In milliseconds. */
+interface Timeouts {
+  /** How long a client has for its TLS handshake, and then for its headers. */
+  readonly requestTimeout: number
+  /** How long a client may read nothing of a reply before its socket is closed. */
+  readonly stallTimeout: number
 }
 
 interface Listener {
@@ -39,7 +46,7 @@ const flushTimeout = 1000
 /** Node reads 0 as no limit, and its timers stop short of 2³¹. */
 const toNodeTimeout = (millis: number): number => Math.min(Math.max(1, Math.ceil(millis)), 2 ** 30)
 
-const create = (tls: Tls | undefined, { requestTimeout }: Bounds, onRequest: RequestListener): Server => {
+const create = (tls: Tls | undefined, { requestTimeout }: Timeouts, onRequest: RequestListener): Server => {
   const timeout = toNodeTimeout(requestTimeout)
   const options = {
     keepAliveTimeout,
@@ -72,7 +79,7 @@ export const listen = Effect.fnUntraced(function* (
   host: string,
   port: number,
   tls: Tls | undefined,
-  bounds: Bounds
+  timeouts: Timeouts
 ): Effect.fn.Return<Listener, Fault> {
   const fork = Effect.runForkWith(yield* Effect.context())
   const handler = Deferred.makeUnsafe<Handler>()
@@ -83,7 +90,7 @@ export const listen = Effect.fnUntraced(function* (
     open++
     quiet.closeUnsafe()
     const fiber = fork(
-      Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, bounds.stallTimeout))
+      Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, timeouts.stallTimeout))
     )
     response.on("close", () => {
       fiber.interruptUnsafe()
@@ -94,7 +101,7 @@ export const listen = Effect.fnUntraced(function* (
   // `closeAllConnections` does not know of a socket that is still in its TLS handshake.
   const sockets = new Set<Socket>()
   const make = (): Server =>
-    create(tls, bounds, onRequest).on("connection", (socket) => {
+    create(tls, timeouts, onRequest).on("connection", (socket) => {
       sockets.add(socket.on("close", () => sockets.delete(socket)))
     })
 

@@ -28,7 +28,7 @@ const finish = (response: ServerResponse, text: string, stallTimeout: number): v
 
 const pump = Effect.fnUntraced(function* (response: ServerResponse, body: EventBody, stallTimeout: number) {
   for (;;) {
-    const { events, isLast } = yield* body.subscriber.take
+    const { events, isLast } = yield* body.source.take
     if (isLast) return finish(response, events.length === 0 ? "" : body.render(events), stallTimeout)
     if (response.write(body.render(events))) continue
     yield* Effect.timeoutOrElse(
@@ -65,7 +65,7 @@ export const exchange = (
       response.writeHead(status, headers)
       return Effect.ensuring(
         pump(response, body, stallTimeout),
-        Effect.sync(() => body.subscriber.close())
+        Effect.sync(() => body.source.close())
       )
     }),
     Effect.onError(() => Effect.sync(() => response.destroy()))

@@ -4,24 +4,24 @@
  */
 import { isIP } from "node:net"
 import { hostname } from "node:os"
-import * as Effect from "effect/Effect"
-import { hostOf, isLoopback } from "../address.ts"
+import { hostOf } from "../../message/card.ts"
 import { header, type HttpRequest } from "./exchange.ts"
-import { type Refusal, refuse } from "./refusal.ts"
+import { isLoopback } from "./port.ts"
 
 const nameIn = (address: string): string => {
   const url = address.includes("://") ? address : `http://${address}`
   return URL.canParse(url) ? hostOf(new URL(url)).replace(/\.$/, "") : ""
 }
 
-const forbid = (message: string): Effect.Effect<never, Refusal> => refuse("InvalidRequest", message, { status: 403 })
-
-/** Without `allowedHosts`, only callers on this machine have their Host checked: others use names that it cannot know. */
+/**
+ * Makes a check that returns why a request is forbidden, or `undefined` if it may pass. Without `allowedHosts`, the Host
+ * header is checked only for callers on this machine, since remote callers use names that the server cannot know.
+ */
 export const guardOrigin = (
   allowedHosts: ReadonlyArray<string> | undefined,
   publicUrl: URL | undefined,
   localUrl: URL | undefined
-): ((request: HttpRequest) => Effect.Effect<void, Refusal>) => {
+): ((request: HttpRequest) => string | undefined) => {
   const allowed = new Set([...(allowedHosts ?? []), ...(publicUrl ? [publicUrl.href] : [])].map(nameIn).filter(Boolean))
   const own = new Set(["localhost", nameIn(hostname()), localUrl?.hostname])
   const isKnown = (name: string): boolean =>
@@ -36,12 +36,12 @@ export const guardOrigin = (
   return (request) => {
     const origin = header(request, "origin")
     if (origin !== undefined && !allowed.has(nameIn(origin))) {
-      return forbid("Web pages may not call this agent, unless their host is in the server's allowedHosts")
+      return "Web pages may not call this agent, unless their host is in the server's allowedHosts"
     }
     const host = header(request, "host")
     const isChecked = allowedHosts !== undefined || isLoopback(request.remoteAddress ?? "")
     return host === undefined || !isChecked || isKnownHost(host)
-      ? Effect.void
-      : forbid(`This agent is not served as ${JSON.stringify(host)}; add that to the server's allowedHosts`)
+      ? undefined
+      : `This agent is not served as ${JSON.stringify(host)}; add that to the server's allowedHosts`
   }
 }

@@ -25,6 +25,8 @@ export const toDialled = (host: string): string => {
   return host.includes(":") ? `[${host}]` : host
 }
 
+export const isLoopback = (host: string): boolean => /^(localhost|(::ffff:)?127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host)
+
 export const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, Fault> =>
   Effect.callback((resume) => {
     try {

@@ -39,7 +39,11 @@ export const streamReply = (
     events.length === 0
       ? ": keep-alive\n\n"
       : events.map((event) => `data: ${before}${translate(event)}${after}\n\n`).join("")
-  return { status: 200, headers: { ...eventStream, ...activated(request, dialect) }, body: { subscriber, render } }
+  return {
+    status: 200,
+    headers: { ...eventStream, ...activated(request, dialect) },
+    body: { source: subscriber, render }
+  }
 }
 
 /** Answers every failure with `refused`. A defect's cause goes only to the log. */

@@ -44,8 +44,8 @@ const respond = Effect.fnUntraced(function* (
   if (body === "") return HttpServerResponse.empty(options)
   if (typeof body === "string") return HttpServerResponse.text(body, options)
 
-  yield* Effect.addFinalizer(() => Effect.sync(() => body.subscriber.close()))
-  const events = Stream.fromEffectRepeat(body.subscriber.take).pipe(
+  yield* Effect.addFinalizer(() => Effect.sync(() => body.source.close()))
+  const events = Stream.fromEffectRepeat(body.source.take).pipe(
     Stream.takeUntil(({ isLast }) => isLast),
     Stream.map((batch) => body.render(batch.events)),
     Stream.encodeText

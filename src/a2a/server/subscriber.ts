@@ -1,14 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { AgentCard } from "../../message/card.ts"
+import type { Batch } from "./exchange.ts"
 import type { Bounds } from "./limits.ts"
 import { type Update, withSender } from "./updates.ts"
-
-interface Batch {
-  /** `StreamEvent`s as JSON text. */
-  readonly events: ReadonlyArray<string>
-  readonly isLast: boolean
-}
 
 /** The backlog of one stream, which the task fills and the transport empties. */
 export class Subscriber {

@@ -3,7 +3,7 @@ import * as Result from "effect/Result"
 import { attempt, type Returned } from "../../call/options.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { isLoopback } from "../address.ts"
+import { isLoopback } from "./port.ts"
 import { readCard } from "../readCard.ts"
 import type { Caller } from "./exchange.ts"
 
