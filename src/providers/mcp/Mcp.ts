@@ -29,7 +29,7 @@ export const connect = (id: string, options: ConnectOptions): Effect.Effect<Modu
 export const serveStdio = (toolbox: Toolbox, options: ServeOptions): Effect.Effect<void> =>
   Effect.flatMap(
     Effect.promise(() => import("./stdioServer.ts")),
-    ({ serve }) => serve(toolbox, options)
+    (server) => server.serveStdio(toolbox, options)
   )
 
 /**
@@ -42,5 +42,5 @@ export const serveHttp = (
 ): Effect.Effect<HttpServer, ConnectError, Scope.Scope> =>
   Effect.flatMap(
     Effect.promise(() => import("./httpServer.ts")),
-    ({ serve }) => serve(toolbox, options)
+    (server) => server.serveHttp(toolbox, options)
   )

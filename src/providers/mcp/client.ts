@@ -78,11 +78,11 @@ const acquire = Effect.fnUntraced(function* (id: string, address: string, option
     options.url === undefined
       ? Effect.flatMap(
           Effect.promise(() => import("./stdioLink.ts")),
-          ({ open }) => open(options)
+          ({ openStdio }) => openStdio(options)
         )
       : Effect.flatMap(
           Effect.promise(() => import("./httpLink.ts")),
-          ({ open }) => open(options)
+          ({ openHttp }) => openHttp(options)
         ),
     (error) => refuse(error)
   )

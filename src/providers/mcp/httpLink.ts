@@ -22,7 +22,7 @@ const events: Framing = (onMessage) => {
   return (text) => void parser.feed(text)
 }
 
-export const open = Effect.fnUntraced(function* (
+export const openHttp = Effect.fnUntraced(function* (
   target: HttpTarget
 ): Effect.fn.Return<Link, McpClientError, Scope.Scope> {
   const relay = makeRelay()

@@ -45,7 +45,7 @@ const exchange = async (handle: Handler, request: IncomingMessage, response: Ser
   await pipeline(reply.body ?? [], response)
 }
 
-export const serve = Effect.fnUntraced(function* (
+export const serveHttp = Effect.fnUntraced(function* (
   toolbox: Toolbox,
   { name, port: wanted = 0, version, ...options }: ServeHttpOptions
 ): Effect.fn.Return<HttpServer, ConnectError, Scope.Scope> {

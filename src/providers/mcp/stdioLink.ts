@@ -37,7 +37,7 @@ const lines: Framing = (onMessage) => {
   }
 }
 
-export const open = Effect.fnUntraced(function* (
+export const openStdio = Effect.fnUntraced(function* (
   target: StdioTarget
 ): Effect.fn.Return<Link, McpClientError, Scope.Scope> {
   const env = {

@@ -32,7 +32,7 @@ const claimStdout = Effect.gen(function* () {
   )
 })
 
-export const serve = (toolbox: Toolbox, { name, version }: ServeOptions): Effect.Effect<void> =>
+export const serveStdio = (toolbox: Toolbox, { name, version }: ServeOptions): Effect.Effect<void> =>
   Effect.gen(function* () {
     const node = yield* Effect.provide(Stdio.Stdio, NodeStdio.layer)
     const stdout = yield* claimStdout
