@@ -8,13 +8,12 @@ import { make } from "../agent/AgentCard.ts"
 import type { Agent } from "../agent/definition.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
 import type { AgentCard } from "../message/card.ts"
+import type { HeaderSource, Limits, Tls } from "./client/connection.ts"
 import { fetchCard, givenCard, loadCard } from "./client/discover.ts"
-import type { Limits } from "./client/limits.ts"
-import type { HeaderSource, Tls } from "./client/link.ts"
 import { remoteAgent } from "./client/remoteAgent.ts"
 
-export type { Limits } from "./client/limits.ts"
-export type { Tls } from "./client/link.ts"
+export type { Limits } from "./client/connection.ts"
+export type { Tls } from "./client/connection.ts"
 
 /** How to call a remote agent. */
 export interface Options {

@@ -10,19 +10,18 @@ import type * as Scope from "effect/Scope"
 import type { Agent } from "../agent/definition.ts"
 import { toMillis } from "../call/options.ts"
 import { ConnectError } from "../errors/ConnectError.ts"
+import type { Tls } from "../http/listener.ts"
+import { toBound, toDialled } from "../http/port.ts"
 import type { AgentCard } from "../message/card.ts"
 import { parseAddress } from "./address.ts"
-import type { Authenticate, SecurityScheme } from "./server/authenticate.ts"
+import type { AcceptTeam, Authenticate, SecurityScheme } from "./server/caller.ts"
 import type { Settings } from "./server/handler.ts"
 import { Inbound } from "./server/inbound.ts"
 import { type Limits, toBounds } from "./server/limits.ts"
-import type { Tls } from "./server/listener.ts"
-import type { OnMessage } from "./server/onMessage.ts"
-import { toBound, toDialled } from "./server/port.ts"
-import type { AcceptTeam } from "./server/team.ts"
+import type { OnMessage } from "./server/work.ts"
 
 export type { Limits } from "./server/limits.ts"
-export type { Tls } from "./server/listener.ts"
+export type { Tls } from "../http/listener.ts"
 
 /** How an agent is served, whoever owns the socket. */
 export interface RouteOptions {
@@ -94,7 +93,7 @@ const drainTimeout = 10_000
 
 // Loaded on first use: they bring in most of the server, and many programs serve nothing.
 const handler = Effect.promise(() => import("./server/handler.ts"))
-const sockets = Effect.promise(() => import("./server/listener.ts"))
+const sockets = Effect.promise(() => import("../http/listener.ts"))
 
 const toPath = (path: string): string => {
   const url = new URL("http://localhost")

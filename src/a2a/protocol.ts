@@ -2,6 +2,7 @@
  * A2A 1.0 as JSON. The client and the server speak only this form.
  */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Core from "../message/Message.ts"
 
@@ -148,4 +149,18 @@ export const fromWirePart = ({ data, filename, mediaType, raw, text, url }: Part
   const source = typeof raw === "string" ? { base64: raw } : typeof url === "string" ? { url } : undefined
   if (source === undefined) return data === undefined ? { type: "text", text: "" } : { type: "data", data }
   return { type: "file", mediaType: mediaType || "application/octet-stream", ...(filename && { filename }), ...source }
+}
+
+/** Whether a value's arrays and objects nest past `limit`. It goes level by level, so no depth overflows the stack. */
+export const nestsDeeperThan = (limit: number, value: unknown): boolean => {
+  let level: Array<object> = Predicate.isObjectKeyword(value) ? [value] : []
+  for (let depth = 1; level.length > 0; depth++) {
+    if (depth > limit) return true
+    const below: Array<object> = []
+    for (const node of level) {
+      for (const child of Object.values(node)) if (Predicate.isObjectKeyword(child)) below.push(child)
+    }
+    level = below
+  }
+  return false
 }

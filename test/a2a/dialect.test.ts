@@ -1,7 +1,7 @@
 import { Schema } from "effect"
 import { describe, expect, it } from "vitest"
 import { dialectOf } from "../../src/a2a/dialect/dialect.ts"
-import { legacyCardFields } from "../../src/a2a/dialect/legacyCard.ts"
+import { legacyCardFields } from "../../src/a2a/dialect/legacy.ts"
 import { type Message, type Part, StreamEvent, type Task, TaskState } from "../../src/a2a/protocol.ts"
 
 const wire = (value: unknown): unknown => JSON.parse(JSON.stringify(value))

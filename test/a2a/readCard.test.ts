@@ -1,8 +1,8 @@
 import { Result } from "effect"
 import { buildAgentTools, toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "effect-troupe"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { readCard } from "../../src/a2a/card/readCard.ts"
 import { extensionUri } from "../../src/a2a/extension.ts"
-import { readCard } from "../../src/a2a/readCard.ts"
 import { anthropicToolsFault, chatToolsFault, responsesToolsFault } from "../stand-ins/rules.ts"
 
 /** Reads a card, and checks that the result is plain JSON which reads as itself. */

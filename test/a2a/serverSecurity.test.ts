@@ -6,7 +6,7 @@ import { json as readJson, text } from "node:stream/consumers"
 import { Effect, Logger } from "effect"
 import { AgentCard, AgentServer, Call, createAgentServer, defineSkill } from "effect-troupe"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { admitTeam } from "../../src/a2a/server/team.ts"
+import { admitTeam } from "../../src/a2a/server/caller.ts"
 import { ca, cert, key } from "./certificate.ts"
 import { dataOf, extended, gated, json, message, peer, serve, skill, textOf } from "./serverPeer.ts"
 

@@ -2,7 +2,7 @@ import { Effect, Exit, Fiber } from "effect"
 import { AgentCard } from "effect-troupe"
 import { expect, it } from "vitest"
 import { toBounds } from "../../src/a2a/server/limits.ts"
-import { Subscriber } from "../../src/a2a/server/subscriber.ts"
+import { Subscriber } from "../../src/a2a/server/streams.ts"
 
 const burst = async () => {
   const subscriber = new Subscriber(AgentCard.make({ agentId: "a" }), toBounds(), () => {})

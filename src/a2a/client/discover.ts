@@ -7,13 +7,18 @@ import * as Result from "effect/Result"
 import { toMillis } from "../../call/options.ts"
 import { ConnectError, InvalidCard } from "../../errors/ConnectError.ts"
 import { describeThrown, Protocol, Unauthorized, Unreachable } from "../../errors/ToolError.ts"
+import { Exchange, type Headers, pause, type Request, seenFrom } from "../../http/client.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { addressOf, parseAddress } from "../address.ts"
-import { readCard } from "../readCard.ts"
-import { Exchange, type Headers, pause, type Request } from "./http.ts"
-import { type ResolvedLimits, resolveLimits, tooLarge } from "./limits.ts"
-import { certificatesOf, credentialsOf, type ConnectionOptions } from "./link.ts"
-import { seenFrom } from "./origin.ts"
+import { readCard } from "../card/readCard.ts"
+import {
+  certificatesOf,
+  type ConnectionOptions,
+  credentialsOf,
+  type ResolvedLimits,
+  resolveLimits,
+  tooLarge
+} from "./connection.ts"
 
 const defaultTimeout = 10_000
 const maxRedirects = 5

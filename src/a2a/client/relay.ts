@@ -8,8 +8,8 @@ import type { AgentCard } from "../../message/card.ts"
 import { Part, toText } from "../../message/Message.ts"
 import { noUsage, type Tokens, Usage, usageSince } from "../../message/usage.ts"
 import { isRecord } from "../../schema/json.ts"
+import { readCard } from "../card/readCard.ts"
 import { isTerminal, type Message, type StreamEvent } from "../protocol.ts"
-import { readCard } from "../readCard.ts"
 import { paramsIn, partsOf } from "./taskView.ts"
 
 const decodeEvent = Schema.decodeUnknownOption(AgentEvent)

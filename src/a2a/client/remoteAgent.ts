@@ -14,22 +14,20 @@ import {
   type ToolReason,
   Unauthorized
 } from "../../errors/ToolError.ts"
+import { type Headers, seenFrom } from "../../http/client.ts"
 import type * as Card from "../../message/card.ts"
 import { compile } from "../../schema/compile.ts"
 import { isRecord, toJson } from "../../schema/json.ts"
 import { defaultTimeout } from "../../tool/execution.ts"
 import { Content } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
-import { transportOf } from "./bindings.ts"
+import { certificatesOf, type ConnectionOptions, credentialsOf, metadataHeaders, resolveLimits } from "./connection.ts"
 import { fetchCard } from "./discover.ts"
-import type { Headers } from "./http.ts"
-import { resolveLimits } from "./limits.ts"
-import { certificatesOf, credentialsOf, type ConnectionOptions, metadataHeaders } from "./link.ts"
-import { seenFrom } from "./origin.ts"
 import { type RemoteCall, remoteCall } from "./remoteCall.ts"
 import { decodeThread } from "./remoteTask.ts"
+import { transportOf } from "./transport.ts"
 
-export type { ConnectionOptions } from "./link.ts"
+export type { ConnectionOptions } from "./connection.ts"
 
 const messageSchema = {
   type: "object",

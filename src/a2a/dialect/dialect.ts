@@ -4,10 +4,9 @@
 import { identity } from "effect/Function"
 import * as Record from "effect/Record"
 import type { Protocol } from "../../message/card.ts"
-import { decodeEvent, decodeSend, decodeTask } from "./decodeLegacy.ts"
-import { type Encoders, jsonRpcEncoders, restEncoders } from "./encodeLegacy.ts"
+import { decodeEvent, decodeSend, decodeTask, type Encoders, jsonRpcEncoders, restEncoders } from "./legacy.ts"
 
-export type { SendParams } from "./encodeLegacy.ts"
+export type { SendParams } from "./legacy.ts"
 
 const legacyMethods = {
   SendMessage: "message/send",

@@ -1,23 +1,102 @@
+import { createHash } from "node:crypto"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Tracer from "effect/Tracer"
 import type { Agent } from "../../agent/definition.ts"
 import { middlewares } from "../../call/step.ts"
-import { credentialHeader, identify, type Security } from "./authenticate.ts"
-import { publishCard, servedAt } from "./card.ts"
-import { type Handler, header, type HttpReply, type HttpRequest } from "./exchange.ts"
-import { jsonRpcRefusal, serveJsonRpc } from "./jsonRpc.ts"
+import { type Handler, header, type HttpReply, type HttpRequest } from "../../http/exchange.ts"
+import { guardOrigin } from "../../http/origin.ts"
+import type { AgentCard } from "../../message/card.ts"
+import { toEndpoint } from "../address.ts"
+import { legacyCardFields } from "../dialect/legacy.ts"
+import { type CardParams, extensionUri } from "../extension.ts"
+import { findRoute, jsonRpcRefusal, orRefused, restRefusal, type Route, serveJsonRpc, serveRest } from "./bindings.ts"
+import {
+  type AcceptTeam,
+  credentialHeader,
+  identify,
+  type Security,
+  securityFields,
+  type SecurityScheme
+} from "./caller.ts"
 import type { Bounds } from "./limits.ts"
 import { makeOperations, type Operations } from "./operations.ts"
-import type { OnMessage } from "./onMessage.ts"
-import { guardOrigin } from "./origin.ts"
 import { type Refusal, refuse } from "./refusal.ts"
-import { orRefused } from "./reply.ts"
-import { findRoute, restRefusal, type Route, serveRest } from "./rest.ts"
-import { SharedPermits } from "./sharedPermits.ts"
-import type { AcceptTeam } from "./team.ts"
-import type { Host } from "./work.ts"
+import { type Host, type OnMessage, SharedPermits } from "./work.ts"
+
+/** The card of an agent that is served at `url`. */
+export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
+  ...card,
+  endpoint: toEndpoint(url),
+  protocol: { url: url.href, binding: "JSONRPC", version: "1.0", streaming: true, extension: true }
+})
+
+const modes = ["text/plain", "application/json"]
+
+/** What the card says of the server, as opposed to the agent. */
+export interface Offer {
+  readonly legacy: boolean
+  readonly scheme: SecurityScheme | undefined
+}
+
+const toWireCard = (card: AgentCard, { legacy, scheme }: Offer, url: string): object => {
+  const { agentId, defaultSkill, description, name, skills, version } = card
+  const urls = { JSONRPC: url, "HTTP+JSON": url.replace(/\/$/, "") }
+  const params: CardParams = {
+    agentId,
+    defaultSkill,
+    skills: skills.map(({ inputSchema, name: id, outputSchema }) => ({ id, inputSchema, outputSchema }))
+  }
+  const extension = { uri: extensionUri, description: "Typed skills and call trees", required: false, params }
+  const current = {
+    name,
+    description,
+    version,
+    supportedInterfaces: Object.entries(urls).map(([protocolBinding, url]) => ({
+      url,
+      protocolBinding,
+      protocolVersion: "1.0"
+    })),
+    ...(scheme && securityFields(scheme)),
+    capabilities: { streaming: true, pushNotifications: false, extensions: [extension] },
+    defaultInputModes: modes,
+    defaultOutputModes: modes,
+    skills: skills.map((skill) => ({
+      id: skill.name,
+      name: skill.name,
+      description: skill.description || skill.name,
+      tags: [skill.name]
+    }))
+  }
+  return legacy ? { ...current, ...legacyCardFields(current, urls) } : current
+}
+
+/** Answers requests for the card. `since` is when it last changed, and `url` is where that caller should send calls. */
+export const publishCard = (
+  card: AgentCard,
+  offer: Offer,
+  since: number
+): ((request: HttpRequest, url: string) => HttpReply) => {
+  const modified = new Date(since).toUTCString()
+  let latest:
+    | { readonly url: string; readonly legacy: boolean; readonly body: string; readonly etag: string }
+    | undefined
+  return (request, url) => {
+    // The 0.3 form of a security scheme would hide the 1.0 form from the official SDK's resolver.
+    const legacy = offer.legacy && !(offer.scheme && header(request, "a2a-version")?.startsWith("1."))
+    if (latest?.url !== url || latest.legacy !== legacy) {
+      const body = JSON.stringify(toWireCard(card, { ...offer, legacy }, url))
+      latest = { url, legacy, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
+    }
+    const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60", vary: "a2a-version" }
+    const isFresh =
+      header(request, "if-none-match")?.includes(latest.etag) ?? header(request, "if-modified-since") === modified
+    return isFresh
+      ? { status: 304, headers, body: "" }
+      : { status: 200, headers: { ...headers, "content-type": "application/json" }, body: latest.body }
+  }
+}
 
 export const cardPaths = ["/.well-known/agent-card.json", "/.well-known/agent.json"] as const
 export const readinessPath = "/readyz"

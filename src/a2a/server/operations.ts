@@ -1,26 +1,132 @@
 /**
- * The operations of A2A 1.0, apart from any binding. Each takes its params as they were parsed.
+ * The params of the operations, decoded and checked.
  */
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { flow } from "effect/Function"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Schema from "effect/Schema"
 import { attempt } from "../../call/options.ts"
 import { Cancelled } from "../../errors/ToolError.ts"
-import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
-import type * as Wire from "../protocol.ts"
-import { Audience } from "./audience.ts"
-import type { Caller } from "./exchange.ts"
-import { asksForExtension } from "./headers.ts"
+import type { Caller } from "../../http/exchange.ts"
+import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
+import * as Wire from "../protocol.ts"
+import { asksForExtension } from "./caller.ts"
 import { namedSkill, readAnswer } from "./input.ts"
-import { listTasks, type Page } from "./listing.ts"
-import type { RawReply } from "./onMessage.ts"
-import { decodeAnswer, decodeCall, decodeSend, decodeTaskQuery, type Send } from "./params.ts"
-import { type Refusal, refuse } from "./refusal.ts"
-import { Store } from "./store.ts"
-import type { Subscriber } from "./subscriber.ts"
-import { Task } from "./task.ts"
-import { toJson } from "./updates.ts"
-import { type Host, type Order, start } from "./work.ts"
+import { Task } from "./liveTask.ts"
+import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
+import { Audience, type Subscriber, toJson } from "./streams.ts"
+import { Store } from "./taskStore.ts"
+import { type Host, type Order, type RawReply, start } from "./work.ts"
+
+type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
+
+export const withCamelCase = (params: unknown): unknown =>
+  Predicate.isObject(params) ? Record.mapKeys(params, Wire.toCamelCase) : params
+
+const historyLength = Wire.optional(Schema.Natural)
+
+const Send = Schema.Struct({
+  message: Wire.Message,
+  configuration: Wire.optional(
+    Schema.Struct({
+      historyLength,
+      returnImmediately: Wire.optional(Schema.Boolean),
+      taskPushNotificationConfig: Schema.optional(Schema.Unknown)
+    })
+  ),
+  metadata: Wire.Message.fields.metadata
+})
+export type Send = typeof Send.Type
+
+const TaskQuery = Schema.Struct({ id: Schema.String, historyLength })
+
+const isEmpty = ({ data, raw, text, url }: Wire.Part): boolean =>
+  data === undefined && (text ?? raw ?? url ?? null) === null
+
+const checkSend = (send: Send): Effect.Effect<Send, Refusal> => {
+  const { messageId, parts, role } = send.message
+  if (messageId === "") return refuse("InvalidParams", "The message needs a messageId")
+  if (role !== "ROLE_USER") return refuse("InvalidParams", "The message's role must be ROLE_USER")
+  if (parts.length === 0 || parts.some(isEmpty)) {
+    return refuse("InvalidParams", "The message needs at least one part, and each part one of text, raw, url and data")
+  }
+  return send.configuration?.taskPushNotificationConfig ? noPush : Effect.succeed(send)
+}
+
+const decodeUnchecked = decoder("params", Send)
+const underExtension = `metadata under ${extensionUri}`
+
+export const decodeSend: Decode<Send> = (input) => Effect.flatMap(decodeUnchecked(input), checkSend)
+export const decodeTaskQuery: Decode<typeof TaskQuery.Type> = flow(withCamelCase, decoder("params", TaskQuery))
+export const decodeCall: Decode<CallParams | undefined> = decoder(underExtension, Schema.UndefinedOr(CallParams))
+export const decodeAnswer: Decode<AnswerParams | undefined> = decoder(underExtension, Schema.UndefinedOr(AnswerParams))
+
+export interface Page {
+  readonly tasks: ReadonlyArray<Wire.Task>
+  /** Empty on the last page. */
+  readonly nextPageToken: string
+  readonly pageSize: number
+  readonly totalSize: number
+}
+
+const decodeQuery = decoder(
+  "params",
+  Schema.Struct({
+    contextId: Wire.optional(Schema.String),
+    status: Wire.optional(Wire.TaskState),
+    pageSize: Wire.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 100 }))),
+    pageToken: Wire.optional(Schema.String),
+    historyLength: Wire.optional(Schema.Natural),
+    statusTimestampAfter: Wire.optional(Schema.String),
+    includeArtifacts: Wire.optional(Schema.Boolean)
+  })
+)
+
+const positionOf = ({ status, taskId }: Task): string => `${status.timestamp} ${taskId}`
+
+/** One page of the tasks that match, the most recently updated first. */
+export const listTasks = Effect.fnUntraced(function* (
+  all: ReadonlyArray<Task>,
+  params: unknown
+): Effect.fn.Return<Page, Refusal> {
+  const query = yield* decodeQuery(withCamelCase(params))
+  const cursor = Buffer.from(query.pageToken ?? "", "base64url").toString()
+  if (query.pageToken && !/^\S+Z [\da-f-]{36}$/.test(cursor)) {
+    return yield* refuse("InvalidParams", "The pageToken is not one that this server gave out")
+  }
+  const since = query.statusTimestampAfter ? Date.parse(query.statusTimestampAfter) : -Infinity
+  if (Number.isNaN(since)) return yield* refuse("InvalidParams", "statusTimestampAfter must be an ISO 8601 time")
+
+  const state = query.status === "TASK_STATE_UNSPECIFIED" ? undefined : query.status
+  const matches = all.filter(
+    ({ contextId, status }) =>
+      (!query.contextId || contextId === query.contextId) &&
+      (!state || status.state === state) &&
+      Date.parse(status.timestamp ?? "") >= since
+  )
+  const rest = matches
+    .map((task) => ({ task, position: positionOf(task) }))
+    .filter(({ position }) => cursor === "" || position < cursor)
+    .sort((a, b) => (a.position < b.position ? 1 : -1))
+  const pageSize = query.pageSize ?? 50
+  const last = rest.length > pageSize ? rest[pageSize - 1] : undefined
+  return {
+    tasks: rest.slice(0, pageSize).map(({ task }) => {
+      const snapshot = task.snapshot(query.historyLength ?? 0)
+      return { ...snapshot, artifacts: query.includeArtifacts ? (snapshot.artifacts ?? []) : undefined }
+    }),
+    nextPageToken: Buffer.from(last?.position ?? "").toString("base64url"),
+    pageSize,
+    totalSize: matches.length
+  }
+})
+
+/**
+ * The operations of A2A 1.0, apart from any binding. Each takes its params as they were parsed.
+ */
 
 export interface Request {
   readonly params: unknown

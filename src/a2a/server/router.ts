@@ -8,7 +8,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Handler } from "./exchange.ts"
+import type { Handler } from "../../http/exchange.ts"
 import { cardPaths, readinessPath } from "./handler.ts"
 
 // The router reads a single colon as the start of a parameter.

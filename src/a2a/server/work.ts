@@ -1,5 +1,5 @@
 /**
- * A task's work: one call through the pipeline, at the place in the call tree that its message gives.
+ * The low-level way to answer a message: in A2A's own terms, with no skill.
  */
 import { randomUUID } from "node:crypto"
 import * as Cause from "effect/Cause"
@@ -14,20 +14,100 @@ import type { Agent } from "../../agent/definition.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import { defaultMaxDepth, type Frame, rootFrame, type Sink, type Tree, withTree } from "../../call/frame.ts"
 import { Meter } from "../../call/meter.ts"
+import type { Returned } from "../../call/options.ts"
+import { Limit } from "../../call/permit.ts"
 import { Cancelled, describeThrown, Failed, TimedOut, ToolError, withCause } from "../../errors/ToolError.ts"
+import type { Caller } from "../../http/exchange.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { invoke } from "../../tool/pipeline.ts"
+import { promiseWork } from "../../tool/promiseWork.ts"
 import type { CallParams } from "../extension.ts"
+import type * as Wire from "../protocol.ts"
 import { type Message, toWirePart } from "../protocol.ts"
-import type { Caller } from "./exchange.ts"
-import { asksForExtension, readMetadata, readParentSpan } from "./headers.ts"
+import { type AcceptTeam, admitTeam, asksForExtension, readMetadata, readParentSpan } from "./caller.ts"
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { Bounds } from "./limits.ts"
-import { type OnMessage, type RawReply, type Run, runRaw } from "./onMessage.ts"
-import type { SharedPermits } from "./sharedPermits.ts"
-import type { Task } from "./task.ts"
-import { type AcceptTeam, admitTeam } from "./team.ts"
+import type { Task } from "./liveTask.ts"
+
+/** What `run` has of its task. */
+export interface RawTask {
+  /** Aborted when the task is cancelled or runs out of time. */
+  readonly signal: AbortSignal
+  /** Adds an artifact or replaces the one of that id. With `append`, it adds parts to it. `lastChunk` defaults to true. */
+  artifact(artifact: Wire.Artifact, chunk?: { readonly append?: boolean; readonly lastChunk?: boolean }): Promise<void>
+  /** Moves to input-required, and resolves to the message that answers. */
+  ask(question: string): Promise<Wire.Message>
+}
+
+/** Completes its task, with the text that it returns as the last status message. A throw fails the task. */
+export type Run = (task: RawTask) => PromiseLike<string | void> | string | void
+
+/** A bare message with no task, a task that is rejected with this reason, or a task that `run` works on. */
+export type RawReply =
+  | { readonly reply: ReadonlyArray<Wire.Part> }
+  | { readonly reject: string }
+  | { readonly run: Run }
+
+export type OnMessage = (
+  message: Wire.Message,
+  caller: { readonly principal: string | undefined }
+) => Returned<RawReply | undefined>
+
+/** `ask` waits for the task's next answer. */
+export const runRaw = (
+  task: Task,
+  run: Run,
+  ask: (question: string) => Effect.Effect<unknown>
+): Effect.Effect<void, unknown> =>
+  promiseWork((bridge) =>
+    run({
+      signal: bridge.signal,
+      artifact: (artifact, chunk = {}) =>
+        bridge.run(
+          Effect.suspend(() => {
+            const update = task.addArtifact(artifact, chunk)
+            return update === undefined ? Effect.void : task.audience.publish(update)
+          })
+        ),
+      ask: (question) =>
+        bridge.run(
+          Effect.flatMap(ask(question), () => (task.lastAnswer ? Effect.succeed(task.lastAnswer) : Effect.interrupt))
+        )
+    })
+  ).pipe(Effect.map((text) => task.complete([], typeof text === "string" ? text : undefined)))
+
+const concurrency = 32
+
+interface Share {
+  readonly limit: Limit
+  tasks: number
+}
+
+/**
+ * One `concurrency` limit for all the tasks that a call tree has on this server. Each task past the first brings a
+ * permit for its own call, which its caller's limit has already counted.
+ */
+export class SharedPermits {
+  private readonly shares = new Map<string, Share>()
+
+  join<A, E>(tree: string, use: (limit: Limit) => Effect.Effect<A, E>): Effect.Effect<A, E> {
+    const count = (change: number): Effect.Effect<Limit> =>
+      Effect.sync(() => {
+        const share = this.shares.get(tree) ?? { limit: new Limit(concurrency - 1), tasks: 0 }
+        share.tasks += change
+        if (share.tasks === 0) this.shares.delete(tree)
+        else this.shares.set(tree, share)
+        share.limit.add(change)
+        return share.limit
+      })
+    return Effect.acquireUseRelease(count(1), use, () => count(-1))
+  }
+}
+
+/**
+ * A task's work: one call through the pipeline, at the place in the call tree that its message gives.
+ */
 
 /** What all the tasks of a server share. */
 export interface Host {

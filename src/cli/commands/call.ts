@@ -4,7 +4,7 @@
 import { buffer } from "node:stream/consumers"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { parseCard as parseJson } from "../../a2a/readCard.ts"
+import { parseCard as parseJson } from "../../a2a/card/readCard.ts"
 import { callParts } from "../../agent/Agent.ts"
 import { type Agent, findSkill } from "../../agent/definition.ts"
 import * as Call from "../../call/Call.ts"

@@ -1,11 +1,11 @@
 /**
  * `troupe timeline`: draws an events file as one HTML file.
  */
-import * as Console from "effect/Console"
-import * as Effect from "effect/Effect"
 import { readFile, stat, writeFile } from "node:fs/promises"
 import { basename, format, parse } from "node:path"
-import { decode } from "../../a2a/card/parseCard.ts"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import { decode } from "../../a2a/card/readCard.ts"
 import { fileFault, Mistake } from "../failure.ts"
 import { inert, inertJson } from "../text.ts"
 import { page } from "../timeline/page.ts"

@@ -28,7 +28,7 @@ export const connect = (id: string, options: ConnectOptions): Effect.Effect<Modu
  */
 export const serveStdio = (toolbox: Toolbox, options: ServeOptions): Effect.Effect<void> =>
   Effect.flatMap(
-    Effect.promise(() => import("./stdioServer.ts")),
+    Effect.promise(() => import("./server.ts")),
     (server) => server.serveStdio(toolbox, options)
   )
 
@@ -41,6 +41,6 @@ export const serveHttp = (
   options: ServeHttpOptions
 ): Effect.Effect<HttpServer, ConnectError, Scope.Scope> =>
   Effect.flatMap(
-    Effect.promise(() => import("./httpServer.ts")),
+    Effect.promise(() => import("./server.ts")),
     (server) => server.serveHttp(toolbox, options)
   )

@@ -23,8 +23,8 @@ import {
 import { toText } from "../../message/Message.ts"
 import * as Tool from "../../tool/Tool.ts"
 import { fromResult } from "./content.ts"
-import type { Link } from "./link.ts"
 import type { ConnectOptions } from "./options.ts"
+import type { Link } from "./transports.ts"
 
 const identity = { name: "effect-troupe", version: "1" }
 const startTimeout = 60_000
@@ -77,11 +77,11 @@ const acquire = Effect.fnUntraced(function* (id: string, address: string, option
   const link = yield* Effect.catch(
     options.url === undefined
       ? Effect.flatMap(
-          Effect.promise(() => import("./stdioLink.ts")),
+          Effect.promise(() => import("./transports.ts")),
           ({ openStdio }) => openStdio(options)
         )
       : Effect.flatMap(
-          Effect.promise(() => import("./httpLink.ts")),
+          Effect.promise(() => import("./transports.ts")),
           ({ openHttp }) => openHttp(options)
         ),
     (error) => refuse(error)

@@ -1,17 +1,32 @@
 /**
  * A toolbox as the tools of an MCP server, whatever carries it.
  */
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http"
+import { pipeline } from "node:stream/promises"
+import * as NodeStdio from "@effect/platform-node-shared/NodeStdio"
 import * as McpProtocol from "effect/ai/McpProtocol"
 import * as McpSchema from "effect/ai/McpSchema"
 import * as McpServer from "effect/ai/McpServer"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as HttpEffect from "effect/http/HttpEffect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import * as Sink from "effect/Sink"
+import * as Stdio from "effect/Stdio"
+import * as Stream from "effect/Stream"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import * as Call from "../../call/Call.ts"
+import { ConnectError } from "../../errors/ConnectError.ts"
+import { bind, portOf, toBound, toDialled, unbind } from "../../http/port.ts"
 import { portable } from "../../schema/portable.ts"
 import type { Toolbox } from "../../tool/Toolbox.ts"
 import { toResult } from "./content.ts"
+import type { HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"
 
 export const protocols = [
   McpProtocol.v2025_11_25,
@@ -57,3 +72,106 @@ export const registrations = (toolbox: Toolbox): Layer.Layer<never, never, McpSe
       yield* server.addToolSource({ list: Effect.succeed(tools), call })
     })
   )
+
+/**
+ * An MCP server on this process's stdin and stdout.
+ */
+
+const drainTimeout = 1000
+
+/** Gives the only way to write to stdout, since one stray `console.log` would corrupt the protocol. */
+const claimStdout = Effect.gen(function* () {
+  const { stderr, stdout } = process
+  const write = stdout.write.bind(stdout)
+  // A client that has gone breaks the pipe. The end of stdin follows, and stops the server.
+  const ignore = (): void => {}
+  yield* Effect.acquireRelease(
+    Effect.sync(() => (stdout.on("error", ignore).write = stderr.write.bind(stderr))),
+    () => Effect.sync(() => (stdout.off("error", ignore).write = write))
+  )
+  return Sink.forEach((chunk: string | Uint8Array) =>
+    Effect.callback<void>((resume) => void write(chunk, () => resume(Effect.void)))
+  )
+})
+
+export const serveStdio = (toolbox: Toolbox, { name, version }: ServeOptions): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const node = yield* Effect.provide(Stdio.Stdio, NodeStdio.layer)
+    const stdout = yield* claimStdout
+    const ended = yield* Latch.make()
+    const stdio = Stdio.make({ ...node, stdin: Stream.onEnd(node.stdin, ended.open), stdout: () => stdout })
+    // The server stops by interrupting the fiber that built it, so it gets one of its own.
+    const server = yield* McpServer.layerStdio({
+      name,
+      version,
+      protocols,
+      registrations: registrations(toolbox)
+    }).pipe(Layer.fresh, Layer.launch, Effect.provideService(Stdio.Stdio, stdio), Effect.orDie, Effect.forkScoped)
+    yield* Fiber.join(server).pipe(
+      Effect.catchCause((cause) => (Cause.hasInterruptsOnly(cause) ? Effect.void : Effect.failCause(cause))),
+      Effect.raceFirst(Effect.andThen(ended.await, Effect.sleep(drainTimeout)))
+    )
+  }).pipe(Effect.scoped)
+
+/**
+ * An MCP server on `node:http`. Effect's routes refuse any request with an `Origin`, which a browser adds to every POST.
+ */
+
+const path = "/mcp"
+const maxBodyBytes = 16 * 1024 * 1024
+
+type Handler = (request: Request) => Promise<Response>
+
+/** The rest of a body that is too large is read and dropped: closing on a client that still writes hides the reply. */
+const readBody = async (request: AsyncIterable<Buffer>): Promise<Buffer<ArrayBuffer> | undefined> => {
+  const chunks: Array<Buffer> = []
+  let bytes = 0
+  for await (const chunk of request) if ((bytes += chunk.length) <= maxBodyBytes) chunks.push(chunk)
+  return bytes > maxBodyBytes ? undefined : Buffer.concat(chunks)
+}
+
+const exchange = async (handle: Handler, request: IncomingMessage, response: ServerResponse): Promise<void> => {
+  const gone = new AbortController()
+  response.on("close", () => gone.abort())
+  const body = await readBody(request)
+  if (body === undefined) return void response.writeHead(413).end(`A request may hold at most ${maxBodyBytes} bytes`)
+  const reply = await handle(
+    new Request(`http://localhost${request.url}`, {
+      method: request.method ?? "GET",
+      headers: Object.entries(request.headers).map(([name, value]): [string, string] => [name, String(value)]),
+      body: request.method === "POST" ? body : null,
+      signal: gone.signal
+    })
+  )
+  response.writeHead(reply.status, Object.fromEntries(reply.headers))
+  await pipeline(reply.body ?? [], response)
+}
+
+export const serveHttp = Effect.fnUntraced(function* (
+  toolbox: Toolbox,
+  { name, port: wanted = 0, version, ...options }: ServeHttpOptions
+): Effect.fn.Return<HttpServer, ConnectError, Scope.Scope> {
+  const host = toBound(options.host)
+  const urlAt = (port: number): string => `http://${toDialled(host)}:${port}${path}`
+  const routes = McpServer.layerHttp({
+    name,
+    version,
+    path,
+    protocols,
+    allowSessionTermination: true,
+    registrations: registrations(toolbox)
+  })
+  // Fresh, or two servers built in one layer would share their tools.
+  const app = yield* Effect.orDie(HttpRouter.toHttpEffect(Layer.fresh(routes)))
+  const handle = HttpEffect.toWebHandlerWith<never, Effect.Services<typeof app>>(yield* Effect.context<never>())(app)
+  const make = (): Server =>
+    createServer((request, response) => {
+      exchange(handle, request, response).catch(() => response.destroy())
+    })
+  const server = yield* Effect.mapError(
+    Effect.acquireRelease(bind(host, wanted, make), (bound) => unbind(bound)),
+    (reason) => new ConnectError({ address: urlAt(wanted), reason })
+  )
+  const port = portOf(server)
+  return { port, url: urlAt(port) }
+})

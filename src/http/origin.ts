@@ -4,7 +4,7 @@
  */
 import { isIP } from "node:net"
 import { hostname } from "node:os"
-import { hostOf } from "../../message/card.ts"
+import { hostOf } from "../message/card.ts"
 import { header, type HttpRequest } from "./exchange.ts"
 import { isLoopback } from "./port.ts"
 

@@ -5,8 +5,8 @@ import type { Server } from "node:http"
 import type { Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { AddressInUse, CannotListen } from "../../errors/ConnectError.ts"
-import { describeThrown } from "../../errors/ToolError.ts"
+import { AddressInUse, CannotListen } from "../errors/ConnectError.ts"
+import { describeThrown } from "../errors/ToolError.ts"
 
 export type Fault = AddressInUse | CannotListen
 

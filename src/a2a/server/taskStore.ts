@@ -1,7 +1,7 @@
 import type * as Clock from "effect/Clock"
 import * as Latch from "effect/Latch"
 import type { Bounds } from "./limits.ts"
-import type { Task } from "./task.ts"
+import type { Task } from "./liveTask.ts"
 
 interface Entry {
   readonly task: Task

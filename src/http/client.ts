@@ -4,8 +4,8 @@
 import * as Http from "node:http"
 import * as Https from "node:https"
 import * as Effect from "effect/Effect"
-import { describeThrown, Disconnected, TimedOut, Unreachable } from "../../errors/ToolError.ts"
-import { hostOf } from "../../message/card.ts"
+import { describeThrown, Disconnected, TimedOut, Unreachable } from "../errors/ToolError.ts"
+import { hostOf } from "../message/card.ts"
 
 /** Keep-alive connections. Idle ones never keep a process alive. */
 export interface Pool {
@@ -224,4 +224,17 @@ export class Exchange {
     this.fail("the request was given up")
     this.outgoing?.destroy()
   }
+}
+
+const loopbackNames = new Set(["localhost", "127.0.0.1", "[::1]"])
+
+/**
+ * Where to go when a card or a redirect from `home` names `named`. Another spelling of loopback, with the same scheme
+ * and port, becomes the spelling of `home`: the credentials then apply, and still reach only their own origin.
+ */
+export const seenFrom = (home: URL, named: URL): URL => {
+  if (!loopbackNames.has(home.hostname) || !loopbackNames.has(named.hostname)) return named
+  const respelt = new URL(named)
+  respelt.hostname = home.hostname
+  return respelt.origin === home.origin ? respelt : named
 }

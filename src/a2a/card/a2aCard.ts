@@ -1,10 +1,42 @@
 /**
+ * Forgiving ways to read the fields of a card.
+ */
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Struct from "effect/Struct"
+import type { Protocol, Skill } from "../../message/card.ts"
+import { clip, isRecord, type JsonSchema } from "../../schema/json.ts"
+import { parseAddress } from "../address.ts"
+import type { CardParams } from "../extension.ts"
+import type { Fields } from "../protocol.ts"
+
+export type { Fields }
+
+/** The failure says what is wrong with the card. */
+export type Read<A> = Result.Result<A, string>
+
+/** A field under its camelCase or its snake_case name. */
+export const field = (fields: Fields, name: string): unknown =>
+  fields[name] ?? fields[name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)]
+
+export const text = (value: unknown): string | undefined =>
+  Predicate.isNumber(value)
+    ? String(value)
+    : Predicate.isString(value) && value.trim() !== ""
+      ? value.toWellFormed()
+      : undefined
+
+export const records = (value: unknown): ReadonlyArray<Fields> => (Array.isArray(value) ? value.filter(isRecord) : [])
+
+export const toUrl = (address: string): Read<URL> => Result.mapError(parseAddress(address), (error) => error.message)
+
+/** The first of these fields that holds some text. */
+export const firstText = (fields: Fields, names: ReadonlyArray<string>): string | undefined =>
+  names.map((name) => text(field(fields, name))).find(Predicate.isString)
+
+/**
  * Finds where and how an A2A card's agent is best called.
  */
-import * as Result from "effect/Result"
-import type { Protocol } from "../../message/card.ts"
-import { clip, isRecord } from "../../schema/json.ts"
-import { field, type Fields, firstText, type Read, records, text, toUrl } from "./fields.ts"
 
 type Interface = Pick<Protocol, "url" | "binding" | "version" | "tenant">
 
@@ -127,4 +159,60 @@ export const chooseInterface = (card: Fields, base: URL | undefined): Read<Inter
       ? `it offers only ${[...unspoken].slice(0, 4).join(" and ")}, not JSON-RPC or HTTP+JSON`
       : "it names no endpoint (no supportedInterfaces and no url)"
   )
+}
+
+/**
+ * Reads an A2A card's skills, with the schemas that our extension or another project's convention gives them.
+ */
+
+const fromParameterList = (list: ReadonlyArray<Fields>): JsonSchema | undefined => {
+  const named = list.filter(({ name }) => Predicate.isString(name))
+  if (named.length === 0) return undefined
+  return {
+    type: "object",
+    properties: Object.fromEntries(
+      named.map((parameter) => [parameter.name, Struct.omit(parameter, ["name", "required"])])
+    ),
+    required: named.filter(({ required }) => required === true).map(({ name }) => name)
+  }
+}
+
+/** A schema that is only a remote `$ref`, or that describes no object, says nothing that a tool could use. */
+const objectSchema = (value: unknown): JsonSchema | undefined => {
+  if (!isRecord(value)) return fromParameterList(records(value))
+  const isLocalRef = Predicate.isString(value.$ref) && value.$ref.startsWith("#")
+  if (value.type === "object" || isRecord(value.properties) || isLocalRef) return value
+  const byName = Object.entries(value).map(([name, parameter]): Fields => ({
+    ...(isRecord(parameter) && parameter),
+    name
+  }))
+  return byName.every(({ type }) => Predicate.isString(type)) ? fromParameterList(byName) : undefined
+}
+
+export const readSkills = (listed: unknown, params: CardParams | undefined): ReadonlyArray<Skill> => {
+  const declared = new Map(params?.skills.map((skill) => [skill.id, skill]))
+  const entries = isRecord(listed)
+    ? Object.entries(listed).map(([id, skill]) => ({ id, ...(isRecord(skill) ? skill : { description: skill }) }))
+    : Array.isArray(listed)
+      ? listed.map((skill: unknown) => (Predicate.isString(skill) ? { id: skill } : skill))
+      : []
+  const taken = new Set<string>()
+  const repeats = new Map<string, number>()
+  return records(entries).map((skill) => {
+    const id = firstText(skill, ["id", "skillId", "name", "title"]) ?? "skill"
+    let name = id
+    while (taken.has(name)) name = `${id}_${repeats.set(id, (repeats.get(id) ?? 1) + 1).get(id)}`
+    taken.add(name)
+    const description = firstText(skill, ["description", "summary", "name"])
+    const { inputSchema, outputSchema } = declared.get(id) ?? {
+      inputSchema: objectSchema(field(skill, "inputSchema") ?? skill.parameters),
+      outputSchema: objectSchema(field(skill, "outputSchema"))
+    }
+    return {
+      name,
+      ...(description && { description }),
+      ...(inputSchema && { inputSchema }),
+      ...(outputSchema && { outputSchema })
+    }
+  })
 }

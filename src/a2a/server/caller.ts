@@ -1,0 +1,177 @@
+/**
+ * Who a caller is.
+ */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Tracer from "effect/Tracer"
+import { attempt, isCredential, type Returned } from "../../call/options.ts"
+import { describeThrown } from "../../errors/ToolError.ts"
+import { type Caller, header, type HttpRequest } from "../../http/exchange.ts"
+import { isLoopback } from "../../http/port.ts"
+import type { AgentCard } from "../../message/card.ts"
+import { mapValues } from "../../schema/json.ts"
+import { readCard } from "../card/readCard.ts"
+import { extensionUri } from "../extension.ts"
+import { type Refusal, refuse } from "./refusal.ts"
+
+/** What `authenticate` has to go on. */
+export interface Credentials {
+  /** By lower-case name. */
+  readonly headers: Readonly<Record<string, string | undefined>>
+  /** The bearer token or the API key, as the security scheme says. */
+  readonly token: string | undefined
+  /** The IP address at the other end of the socket, which behind a proxy is the proxy's. */
+  readonly remoteAddress: string | undefined
+}
+
+export type Authenticate = (credentials: Credentials) => Returned<string | false | null | undefined>
+
+/** How the card tells callers to send their credentials. */
+export type SecurityScheme = { readonly type: "bearer" } | { readonly type: "apiKey"; readonly header: string }
+
+export interface Security {
+  readonly authenticate: Authenticate
+  readonly scheme: SecurityScheme
+}
+
+export const credentialHeader = (scheme: SecurityScheme): string =>
+  scheme.type === "apiKey" ? scheme.header.toLowerCase() : "authorization"
+
+export const securityFields = (
+  scheme: SecurityScheme
+): { readonly securitySchemes: Record<string, object>; readonly securityRequirements: ReadonlyArray<object> } => ({
+  securitySchemes: {
+    [scheme.type]:
+      scheme.type === "apiKey"
+        ? { apiKeySecurityScheme: { location: "header", name: scheme.header } }
+        : { httpAuthSecurityScheme: { scheme: "Bearer" } }
+  },
+  securityRequirements: [{ schemes: { [scheme.type]: { list: [] } } }]
+})
+
+const unauthenticated = (scheme: SecurityScheme): Effect.Effect<never, Refusal> => {
+  const [challenge, wanted] =
+    scheme.type === "apiKey"
+      ? ["ApiKey", `API key in the ${scheme.header} header`]
+      : ["Bearer", "bearer token in the Authorization header"]
+  return refuse("InvalidRequest", `This agent needs a valid ${wanted}`, {
+    status: 401,
+    headers: { "www-authenticate": challenge }
+  })
+}
+
+/** The request with its principal, and without the header that proved it. A throw refuses, as token libraries throw. */
+export const identify = Effect.fnUntraced(function* (
+  { authenticate, scheme }: Security,
+  request: HttpRequest,
+  timeout: number
+): Effect.fn.Return<HttpRequest, Refusal> {
+  const { [credentialHeader(scheme)]: _, ...others } = request.headers
+  const sent = header(request, credentialHeader(scheme))
+  const token = scheme.type === "apiKey" ? sent : /^bearer +(\S.*)$/i.exec(sent ?? "")?.[1]
+  const headers = mapValues(request.headers, (value) => (typeof value === "object" ? value.join(", ") : value))
+  const principal = yield* attempt(() => authenticate({ headers, token, remoteAddress: request.remoteAddress })).pipe(
+    Effect.catch((thrown) => {
+      const secret = token || sent
+      const cause = secret ? describeThrown(thrown).replaceAll(secret, "…") : describeThrown(thrown)
+      return Effect.as(Effect.logWarning(`authenticate failed, so the caller was refused: ${cause}`), undefined)
+    }),
+    Effect.timeoutOrElse({ duration: timeout, orElse: () => refuse("Busy", "it could not check credentials in time") })
+  )
+  if (typeof principal === "string" && principal !== "") return { ...request, headers: others, principal }
+  if (principal) yield* Effect.logWarning("authenticate must return a string that names the caller, so it was refused")
+  return yield* unauthenticated(scheme)
+})
+
+const transport =
+  /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
+
+// Nobody declared a header to be metadata, so one that only looks like a secret is left out too.
+const secret =
+  /(^|[-_])(auth|authentication|\w*token|\w*secret|password|credentials?|(?<!idempotency-)key|signature|jwt|assertion|dpop|session)($|[-_](?!id$))/
+
+/** A task's metadata: the keys that the caller declared, and each other header that is neither a secret nor HTTP's own. */
+export const readMetadata = (
+  caller: Caller,
+  declared: Readonly<Record<string, string>> = {},
+  credentialHeader?: string
+): Record<string, string> => {
+  const copies = new Set(Object.keys(declared).map((key) => key.toLowerCase()))
+  const fromHeaders = Object.keys(caller.headers)
+    .filter((name) => !transport.test(name) && !isCredential(name) && !secret.test(name) && !copies.has(name))
+    .map((name) => [name, header(caller, name) ?? ""] as const)
+  const kept = Object.entries(declared).filter(([key]) => key.toLowerCase() !== credentialHeader)
+  return Object.fromEntries([...fromHeaders, ...kept])
+}
+
+export const asksForExtension = (caller: Caller): boolean =>
+  ["a2a-extensions", "x-a2a-extensions"].some((name) => header(caller, name)?.includes(extensionUri))
+
+const traceparent = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(-|$)/
+
+/** The span that a W3C `traceparent` names. A malformed one is ignored, as that standard asks. */
+export const readParentSpan = (caller: Caller): Tracer.ExternalSpan | undefined => {
+  const [, traceId, spanId, flags = "00"] = traceparent.exec(header(caller, "traceparent") ?? "") ?? []
+  if (traceId === undefined || spanId === undefined) return undefined
+  return Tracer.externalSpan({ traceId, spanId, sampled: (Number.parseInt(flags, 16) & 1) === 1 })
+}
+
+export type AcceptTeam = (card: AgentCard) => Returned<boolean>
+
+/** The JSON of each card that was read lately, by the JSON that it was sent as. A team comes again with every call. */
+const lately = { cards: new Map<string, string>(), size: 0 }
+const maxLatelySize = 2 ** 20
+
+/** Each task gets a copy of its own, since a handler may change it. */
+const readMember = (raw: unknown): Result.Result<AgentCard, string> => {
+  const sent = JSON.stringify(raw)
+  const known = lately.cards.get(sent)
+  if (known !== undefined) return Result.succeed<AgentCard>(JSON.parse(known))
+  const card = readCard(sent)
+  if (Result.isFailure(card)) return card
+  const read = JSON.stringify(card.success)
+  lately.cards.set(sent, read)
+  lately.size += sent.length + read.length
+  if (lately.size > maxLatelySize) {
+    lately.cards.clear()
+    lately.size = 0
+  }
+  return card
+}
+
+const judge = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effect<AgentCard, string> =>
+  Effect.flatMap(Effect.fromResult(readMember(raw)), (card) => {
+    if (accept === undefined) return Effect.succeed(card)
+    const name = JSON.stringify(card.agentId)
+    return attempt(() => accept(card)).pipe(
+      Effect.mapError((thrown) => `acceptTeam failed on ${name} (${describeThrown(thrown)})`),
+      Effect.flatMap((verdict: unknown) =>
+        verdict === true ? Effect.succeed(card) : Effect.fail(`acceptTeam refused ${name}`)
+      )
+    )
+  })
+
+// Behind a proxy on the same machine, every caller's socket is a loopback one.
+const isLocal = ({ headers, remoteAddress = "" }: Caller): boolean =>
+  isLoopback(remoteAddress) && !(headers.forwarded ?? headers["x-forwarded-for"] ?? headers["x-real-ip"])
+
+/** The members that the handler may see. They are addresses that it may dial, so a stranger cannot choose them. */
+export const admitTeam = Effect.fnUntraced(function* (
+  members: ReadonlyArray<unknown>,
+  caller: Caller,
+  accept: AcceptTeam | undefined
+): Effect.fn.Return<ReadonlyArray<AgentCard>> {
+  if (members.length === 0) return []
+  if (accept === undefined && caller.principal === undefined && !isLocal(caller)) {
+    yield* Effect.logWarning(
+      "Dropped the team of a caller that is not on this machine; set authenticate or acceptTeam to admit it"
+    )
+    return []
+  }
+  const verdicts = yield* Effect.forEach(members, (raw) => Effect.result(judge(raw, accept)))
+  const dropped = verdicts.filter(Result.isFailure).map(({ failure }) => failure)
+  if (dropped.length > 0) {
+    yield* Effect.logWarning(`Dropped ${dropped.length} of the caller's team: ${dropped.slice(0, 10).join("; ")}`)
+  }
+  return verdicts.filter(Result.isSuccess).map(({ success }) => success)
+})

@@ -1,0 +1,266 @@
+/**
+ * A task's updates as JSON text. Each is written once, however many streams carry it.
+ */
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import type { Batch } from "../../http/exchange.ts"
+import type { AgentCard } from "../../message/card.ts"
+import { extensionUri, type UpdateParams } from "../extension.ts"
+import type { Message, StreamEvent, TaskStatus } from "../protocol.ts"
+import type { Bounds } from "./limits.ts"
+
+export interface TaskIds {
+  readonly taskId: string
+  readonly contextId: string
+}
+
+export interface Update {
+  /** A `StreamEvent`. */
+  readonly json: string
+  /** For progress: the agent that it came from. */
+  readonly sender?: AgentCard | undefined
+}
+
+export const toJson = (event: StreamEvent): string => JSON.stringify(event)
+
+export const agentMessage = ({ contextId, taskId }: TaskIds, text: string): Message => ({
+  messageId: randomUUID(),
+  role: "ROLE_AGENT",
+  taskId,
+  contextId,
+  parts: [{ text }]
+})
+
+export const toMetadata = (params: UpdateParams | undefined): Message["metadata"] =>
+  params && { [extensionUri]: params }
+
+export const statusJson = ({ contextId, taskId }: TaskIds, status: TaskStatus, params?: UpdateParams): string =>
+  toJson({ statusUpdate: { taskId, contextId, status, metadata: toMetadata(params) } })
+
+const afterParams = "}}}}"
+
+/** Adds `sender` to a `statusJson` that has params: they are the last thing in it. */
+export const withSender = (json: string, sender: AgentCard): string =>
+  `${json.slice(0, -afterParams.length)},"sender":${JSON.stringify(sender)}${afterParams}`
+
+let latest = { millis: NaN, text: "" }
+
+/** Formatting a date costs as much as the rest of an update, and a burst of them shares one millisecond. */
+export const toTimestamp = (millis: number): string =>
+  (latest = latest.millis === millis ? latest : { millis, text: new Date(millis).toISOString() }).text
+
+/** The backlog of one stream, which the task fills and the transport empties. */
+export class Subscriber {
+  private events: Array<string> = []
+  private bytes = 0
+  private ended = false
+  private sender: AgentCard
+  private stopGathering: (() => void) | undefined
+  private readonly filled = Latch.makeUnsafe(false)
+  private readonly emptied = Latch.makeUnsafe(true)
+  private readonly bounds: Bounds
+  private readonly onClose: (subscriber: Subscriber) => void
+
+  /** `sender` is the agent that the reader takes progress to come from until it is told otherwise. */
+  constructor(sender: AgentCard, bounds: Bounds, onClose: (subscriber: Subscriber) => void) {
+    this.sender = sender
+    this.bounds = bounds
+    this.onClose = onClose
+  }
+
+  get isFull(): boolean {
+    return this.bytes >= this.bounds.backlogBytes
+  }
+
+  push({ json, sender = this.sender }: Update): void {
+    if (this.ended) return
+    const event = sender === this.sender ? json : withSender(json, sender)
+    this.sender = sender
+    this.events.push(event)
+    this.bytes += event.length
+    if (this.isFull) this.emptied.closeUnsafe()
+    this.filled.openUnsafe()
+  }
+
+  /** Ends the stream after what is in it. */
+  end(): void {
+    this.ended = true
+    this.filled.openUnsafe()
+    this.emptied.openUnsafe()
+    this.stopGathering?.()
+  }
+
+  /** The reader is gone. */
+  close(): void {
+    this.events = []
+    this.bytes = 0
+    this.onClose(this)
+    this.end()
+  }
+
+  /** Waits for the reader to catch up, and closes the stream if it does not. */
+  room(): Effect.Effect<void> {
+    return Effect.timeoutOrElse(this.emptied.await, {
+      duration: this.bounds.stallTimeout,
+      orElse: () => Effect.sync(() => this.close())
+    })
+  }
+
+  /**
+   * Lets the producer run for the rest of this turn of the event loop, so that a burst of events becomes one write. A
+   * stream that ends meanwhile goes at once, or its caller would sit idle until every other request of the turn was served.
+   */
+  private gather(): Effect.Effect<void> {
+    return Effect.callback((resume) => {
+      const stop = (): void => {
+        this.stopGathering = undefined
+        clearImmediate(turn)
+        resume(Effect.void)
+      }
+      const turn = setImmediate(stop)
+      this.stopGathering = stop
+    })
+  }
+
+  /** Takes the whole backlog, which is empty if the task has been silent for `keepAlive`. */
+  readonly take: Effect.Effect<Batch> = Effect.suspend((): Effect.Effect<unknown> =>
+    this.ended || this.events.length > 0 ? Effect.void : Effect.timeoutOption(this.filled.await, this.bounds.keepAlive)
+  ).pipe(
+    Effect.flatMap(() => (this.ended ? Effect.void : this.gather())),
+    Effect.map(() => {
+      const batch = { events: this.events, isLast: this.ended }
+      this.events = []
+      this.bytes = 0
+      if (!this.ended) this.filled.closeUnsafe()
+      this.emptied.openUnsafe()
+      return batch
+    })
+  )
+}
+
+/** Those who follow one task, and the events kept for whoever comes next. */
+export class Audience {
+  /** Starts the countdown for a task whose last follower vanished. Unset, the task just goes on. */
+  onDeserted: (() => Fiber.Fiber<void>) | undefined
+  /** Its caller speaks the extension, and resubscribes for the events that it missed. */
+  readonly expectsReturn: boolean
+  keptBytes = 0
+  private readonly subscribers = new Set<Subscriber>()
+  private waiters = 0
+  private countdown: Fiber.Fiber<void> | undefined
+  private kept: Array<Update> = []
+  private readonly card: AgentCard
+  private readonly bounds: Bounds
+
+  constructor(card: AgentCard, bounds: Bounds, expectsReturn: boolean) {
+    this.card = card
+    this.bounds = bounds
+    this.expectsReturn = expectsReturn
+  }
+
+  get isFull(): boolean {
+    return this.subscribers.size >= this.bounds.subscribers
+  }
+
+  get canKeep(): boolean {
+    return this.keptBytes < this.bounds.backlogBytes
+  }
+
+  get hasKept(): boolean {
+    return this.kept.length > 0
+  }
+
+  private get isDeserted(): boolean {
+    return this.subscribers.size + this.waiters === 0
+  }
+
+  private stopCountdown(): void {
+    this.countdown?.interruptUnsafe()
+    this.countdown = undefined
+  }
+
+  private left(): void {
+    if (this.isDeserted) this.countdown ??= this.onDeserted?.()
+  }
+
+  /** A caller that polls has not vanished, but may do so before its next poll. */
+  polled(): void {
+    this.stopCountdown()
+    this.left()
+  }
+
+  /** Counts a blocking call as a follower while `wait` runs. */
+  attend(wait: Effect.Effect<void>): Effect.Effect<void> {
+    return Effect.acquireUseRelease(
+      Effect.sync(() => {
+        this.waiters++
+        this.stopCountdown()
+      }),
+      () => wait,
+      (_, exit) =>
+        Effect.sync(() => {
+          this.waiters--
+          if (exit._tag === "Failure") this.left()
+        })
+    )
+  }
+
+  /** Opens a stream that starts with `first`, and ends there if `isOver`. */
+  subscribe(first: string, isOver: boolean): Subscriber {
+    const subscriber = new Subscriber(this.card, this.bounds, (gone) => {
+      if (this.subscribers.delete(gone)) this.left()
+    })
+    subscriber.push({ json: first })
+    if (isOver) subscriber.end()
+    else this.subscribers.add(subscriber)
+    this.stopCountdown()
+    return subscriber
+  }
+
+  keep(update: Update): void {
+    this.kept.push(update)
+    this.keptBytes += update.json.length
+  }
+
+  /** Hands what was kept to the streams that are open now, if there are any. */
+  catchUp(): void {
+    if (!this.hasKept || this.subscribers.size === 0) return
+    for (const update of this.kept) this.send(update)
+    this.forget()
+  }
+
+  forget(): void {
+    this.kept = []
+    this.keptBytes = 0
+  }
+
+  send(update: Update): void {
+    for (const subscriber of this.subscribers) subscriber.push(update)
+  }
+
+  /** Sends an event and waits for slow readers. While a vanished caller may still come back, it keeps what it can. */
+  publish(update: Update): Effect.Effect<void> {
+    if (this.expectsReturn && this.isDeserted && this.canKeep) this.keep(update)
+    this.send(update)
+    const slow = [...this.subscribers].filter((subscriber) => subscriber.isFull)
+    if (slow.length === 0) return Effect.void
+    return Effect.forEach(slow, (subscriber) => subscriber.room(), { concurrency: "unbounded", discard: true })
+  }
+
+  /** Ends every stream. Their readers have not vanished, so no countdown starts. */
+  dismiss(): void {
+    const all = [...this.subscribers]
+    this.subscribers.clear()
+    this.stopCountdown()
+    for (const subscriber of all) subscriber.end()
+  }
+
+  /** Ends every stream. What was kept stays for a caller that may come back. */
+  close(): void {
+    this.onDeserted = undefined
+    if (!this.expectsReturn) this.forget()
+    this.dismiss()
+  }
+}
