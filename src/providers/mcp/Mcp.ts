@@ -1,6 +1,6 @@
 /**
  * The Model Context Protocol in both directions: a server's tools as a module, and a toolbox as a server.
- * Each transport is loaded on first use.
+ * The client and the server are each loaded on first use.
  */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"

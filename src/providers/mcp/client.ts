@@ -24,7 +24,7 @@ import { toText } from "../../message/Message.ts"
 import * as Tool from "../../tool/Tool.ts"
 import { fromResult } from "./content.ts"
 import type { ConnectOptions } from "./options.ts"
-import type { Link } from "./transports.ts"
+import { type Link, openHttp, openStdio } from "./transports.ts"
 
 const identity = { name: "effect-troupe", version: "1" }
 const startTimeout = 60_000
@@ -74,17 +74,8 @@ const acquire = Effect.fnUntraced(function* (id: string, address: string, option
   const refuse = (error: McpClientError, link?: Link): Effect.Effect<never, ConnectError> =>
     Effect.flatMap(toReason(error, Unreachable, address, link), (reason) => new ConnectError({ address, reason }))
 
-  const link = yield* Effect.catch(
-    options.url === undefined
-      ? Effect.flatMap(
-          Effect.promise(() => import("./transports.ts")),
-          ({ openStdio }) => openStdio(options)
-        )
-      : Effect.flatMap(
-          Effect.promise(() => import("./transports.ts")),
-          ({ openHttp }) => openHttp(options)
-        ),
-    (error) => refuse(error)
+  const link = yield* Effect.catch(options.url === undefined ? openStdio(options) : openHttp(options), (error) =>
+    refuse(error)
   )
   const { client, listed } = yield* McpClient.make({ ...identity, timeout, discoveryLimits }).pipe(
     Effect.flatMap((client) => Effect.map(client.listTools(), (listed) => ({ client, listed }))),

@@ -1,9 +1,6 @@
 /**
  * A way to an MCP server, whatever carries it.
  */
-import * as NodeChildProcessSpawner from "@effect/platform-node-shared/NodeChildProcessSpawner"
-import * as NodeFileSystem from "@effect/platform-node-shared/NodeFileSystem"
-import * as NodePath from "@effect/platform-node-shared/NodePath"
 import * as McpClient from "effect/ai/McpClient"
 import type { Transport } from "effect/ai/McpClient"
 import { McpClientError, ProtocolError, TransportError } from "effect/ai/McpClientError"
@@ -81,7 +78,19 @@ const inherited =
 const keptCharacters = 2000
 const stop = { forceKillAfter: 1000 }
 
-const platform = Layer.provide(NodeChildProcessSpawner.layer, [NodeFileSystem.layer, NodePath.layer])
+// Loaded on first use, so that a program which only connects over HTTP does not wait for them.
+const platform = Layer.unwrap(
+  Effect.map(
+    Effect.promise(() =>
+      Promise.all([
+        import("@effect/platform-node-shared/NodeChildProcessSpawner"),
+        import("@effect/platform-node-shared/NodeFileSystem"),
+        import("@effect/platform-node-shared/NodePath")
+      ])
+    ),
+    ([spawner, fileSystem, path]) => Layer.provide(spawner.layer, [fileSystem.layer, path.layer])
+  )
+)
 
 const lines: Framing = (onMessage) => {
   let rest = ""
