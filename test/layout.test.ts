@@ -41,7 +41,9 @@ const faultOf = (file: string, specifier: string) => {
   if (!specifier.startsWith(".")) {
     return floorOf(file) <= highestStableFloor && isUnstable(specifier) ? "which is unstable" : undefined
   }
-  const floor = floorOf(posix.join(posix.dirname(file), specifier))
+  const target = posix.join(posix.dirname(file), specifier)
+  if (file.startsWith("providers/") && target.startsWith("a2a/")) return "which is another protocol; share it in http"
+  const floor = floorOf(target)
   if (floor === -1) return "which is on no floor"
   return floor > floorOf(file) ? "which is above it" : undefined
 }
@@ -78,6 +80,8 @@ describe("the layout check", () => {
 
   it.each([
     ["a2a/client/x.ts", "../../promise/context.ts", "which is above it"],
+    ["providers/mcp/x.ts", "../../a2a/address.ts", "which is another protocol; share it in http"],
+    ["http/x.ts", "../a2a/protocol.ts", "which is above it"],
     ["call/x.ts", "../index.ts", "which is above it"],
     ["call/x.ts", "effect-troupe/Agent", "which hides its floor"],
     ["call/x.ts", "../../test/setup.ts", "which is on no floor"],
