@@ -34,8 +34,8 @@ export interface Options {
   readonly team?: ReadonlyArray<AgentCard> | undefined
 }
 
-const toAgent = (card: AgentCard, { id, ...link }: Options): Agent =>
-  remoteAgent(id === undefined ? card : { ...card, ...make({ ...card, agentId: id }) }, link)
+const toAgent = (card: AgentCard, { id, ...connection }: Options): Agent =>
+  remoteAgent(id === undefined ? card : { ...card, ...make({ ...card, agentId: id }) }, connection)
 
 /**
  * Reads the card at an `a2a://`, `a2as://` or `http(s)://` address, or at its own URL, and gives that agent.

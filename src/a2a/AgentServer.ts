@@ -17,7 +17,7 @@ import { parseAddress } from "./address.ts"
 import type { AcceptTeam, Authenticate, SecurityScheme } from "./server/caller.ts"
 import type { Settings } from "./server/handler.ts"
 import { Inbound } from "./server/inbound.ts"
-import { type Limits, toBounds } from "./server/limits.ts"
+import { type Limits, resolveLimits } from "./server/limits.ts"
 import type { OnMessage } from "./server/work.ts"
 
 export type { Limits } from "./server/limits.ts"
@@ -113,7 +113,7 @@ const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.f
   return {
     path: toPath(path),
     publicUrl: publicUrl === undefined ? undefined : yield* Effect.fromResult(parseAddress(publicUrl)),
-    bounds: toBounds(limits),
+    limits: resolveLimits(limits),
     security: authenticate && { authenticate, scheme },
     acceptTeam,
     allowedHosts,
@@ -138,7 +138,7 @@ export const make = <R>(
     const [{ makeService }, { listen }] = yield* Effect.all([handler, sockets])
     const listener = yield* Effect.acquireRelease(
       Effect.mapError(
-        listen(host, wanted, options.tls, settings.bounds),
+        listen(host, wanted, options.tls, settings.limits),
         (reason) => new ConnectError({ address: addressAt(wanted), reason })
       ),
       ({ close }) => close

@@ -60,7 +60,7 @@ export interface Request {
   readonly repeatable: boolean
 }
 
-export type Fault = Unreachable | Disconnected | TimedOut
+export type NetworkError = Unreachable | Disconnected | TimedOut
 
 const describe = (error: Error): string => {
   const code = "code" in error ? String(error.code) : ""
@@ -82,7 +82,7 @@ export class Exchange {
   sent = false
   private outgoing: Http.ClientRequest | undefined
   private incoming: Http.IncomingMessage | undefined
-  private fault: Fault | undefined
+  private failure: NetworkError | undefined
   private readonly chunks: Array<Buffer> = []
   private size = 0
   private closed = false
@@ -128,7 +128,7 @@ export class Exchange {
       this.notify()
     })
     outgoing.on("error", (error) => {
-      const isStale = outgoing.reusedSocket && this.incoming === undefined && this.fault === undefined
+      const isStale = outgoing.reusedSocket && this.incoming === undefined && this.failure === undefined
       if (isStale && (repeatable || !this.sent)) this.start()
       else this.fail(describe(error))
     })
@@ -142,7 +142,7 @@ export class Exchange {
 
   private fail(detail: string): void {
     const address = this.request.url.origin
-    this.fault ??= this.sent ? new Disconnected({ address, detail }) : new Unreachable({ address, detail })
+    this.failure ??= this.sent ? new Disconnected({ address, detail }) : new Unreachable({ address, detail })
     this.notify()
   }
 
@@ -152,8 +152,8 @@ export class Exchange {
     wake?.()
   }
 
-  private readonly giveUp = (): void => {
-    this.fault ??= new TimedOut({ limit: "idleTimeout", millis: this.request.idleTimeout })
+  private readonly onIdleTimeout = (): void => {
+    this.failure ??= new TimedOut({ limit: "idleTimeout", millis: this.request.idleTimeout })
     this.destroy()
     this.notify()
   }
@@ -167,7 +167,7 @@ export class Exchange {
         const outcome = check()
         if (outcome === undefined) {
           this.wake = look
-          if (idleTimeout <= longestTimer) timer ??= setTimeout(this.giveUp, idleTimeout)
+          if (idleTimeout <= longestTimer) timer ??= setTimeout(this.onIdleTimeout, idleTimeout)
         } else {
           clearTimeout(timer)
           resume(outcome)
@@ -181,21 +181,21 @@ export class Exchange {
     })
   }
 
-  response(): Effect.Effect<Http.IncomingMessage, Fault> {
-    return this.until(() => (this.incoming ? Effect.succeed(this.incoming) : this.fault && Effect.fail(this.fault)))
+  response(): Effect.Effect<Http.IncomingMessage, NetworkError> {
+    return this.until(() => (this.incoming ? Effect.succeed(this.incoming) : this.failure && Effect.fail(this.failure)))
   }
 
   /** What has arrived of the body since the last read, or `null` at its end. */
-  read(): Effect.Effect<Buffer | null, Fault> {
+  read(): Effect.Effect<Buffer | null, NetworkError> {
     return this.until(() => {
       const chunk: Buffer | null = this.incoming?.read() ?? null
       if (chunk !== null || this.incoming?.complete) return Effect.succeed(chunk)
-      return this.fault && Effect.fail(this.fault)
+      return this.failure && Effect.fail(this.failure)
     })
   }
 
   /** The whole body, or nothing as soon as it is known to pass `limit` bytes. */
-  bytes(limit: number): Effect.Effect<Buffer | undefined, Fault> {
+  bytes(limit: number): Effect.Effect<Buffer | undefined, NetworkError> {
     if (Math.max(this.size, Number(this.incoming?.headers["content-length"] ?? 0)) > limit) return Effect.undefined
     return Effect.flatMap(this.read(), (chunk) => {
       if (chunk === null) return Effect.succeed(Buffer.concat(this.chunks))
@@ -208,11 +208,11 @@ export class Exchange {
   /** Discards the rest of the body and gives the socket back to the pool, or closes it if the body goes on. */
   release(): Effect.Effect<void> {
     return Effect.suspend(() => {
-      if (this.closed || this.fault) return Effect.void
+      if (this.closed || this.failure) return Effect.void
       const timer = setTimeout(() => this.destroy(), lingerMillis)
       return this.until(() => {
         while (this.incoming?.read());
-        if (!this.closed && !this.fault) return undefined
+        if (!this.closed && !this.failure) return undefined
         clearTimeout(timer)
         return Effect.void
       })

@@ -8,7 +8,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { EventBody, Handler } from "./exchange.ts"
-import { bind, type Fault, portOf, unbind } from "./port.ts"
+import { bind, type ListenError, portOf, unbind } from "./port.ts"
 
 // The rest of a body that is too large is read and dropped: closing on a client that is still writing hides the reply.
 const readText = (request: IncomingMessage, maxBytes: number): Effect.Effect<string | undefined> =>
@@ -135,7 +135,7 @@ const create = (tls: Tls | undefined, { requestTimeout }: Timeouts, onRequest: R
 type Servers = readonly [Server, ...Array<Server>]
 
 /** Clients resolve `localhost` to either loopback address, so it takes both where the machine has both. */
-const bindLocalhost = (port: number, make: () => Server): Effect.Effect<Servers, Fault> =>
+const bindLocalhost = (port: number, make: () => Server): Effect.Effect<Servers, ListenError> =>
   Effect.flatMap(bind("127.0.0.1", port, make), (v4) =>
     bind("::1", portOf(v4), make).pipe(
       Effect.map((v6): Servers => [v4, v6]),
@@ -149,21 +149,21 @@ export const listen = Effect.fnUntraced(function* (
   port: number,
   tls: Tls | undefined,
   timeouts: Timeouts
-): Effect.fn.Return<Listener, Fault> {
+): Effect.fn.Return<Listener, ListenError> {
   const fork = Effect.runForkWith(yield* Effect.context())
   const handler = Deferred.makeUnsafe<Handler>()
-  const quiet = Latch.makeUnsafe(true)
+  const idle = Latch.makeUnsafe(true)
   let open = 0
 
   const onRequest: RequestListener = (request, response) => {
     open++
-    quiet.closeUnsafe()
+    idle.closeUnsafe()
     const fiber = fork(
       Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, timeouts.stallTimeout))
     )
     response.on("close", () => {
       fiber.interruptUnsafe()
-      if (--open === 0) quiet.openUnsafe()
+      if (--open === 0) idle.openUnsafe()
     })
   }
 
@@ -177,7 +177,7 @@ export const listen = Effect.fnUntraced(function* (
   const servers: Servers =
     host.toLowerCase() === "localhost" ? yield* bindLocalhost(port, make) : [yield* bind(host, port, make)]
   const close = Effect.andThen(
-    Effect.timeoutOption(quiet.await, flushTimeout),
+    Effect.timeoutOption(idle.await, flushTimeout),
     Effect.forEach(servers, (server) => unbind(server, sockets), { concurrency: "unbounded", discard: true })
   )
   return {

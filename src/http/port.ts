@@ -8,9 +8,9 @@ import * as Predicate from "effect/Predicate"
 import { AddressInUse, CannotListen } from "../errors/ConnectError.ts"
 import { describeThrown } from "../errors/ToolError.ts"
 
-export type Fault = AddressInUse | CannotListen
+export type ListenError = AddressInUse | CannotListen
 
-const toFault = (thrown: unknown): Fault =>
+const toListenError = (thrown: unknown): ListenError =>
   Predicate.hasProperty(thrown, "code") && thrown.code === "EADDRINUSE"
     ? new AddressInUse()
     : new CannotListen({ detail: describeThrown(thrown) })
@@ -27,15 +27,15 @@ export const toDialled = (host: string): string => {
 
 export const isLoopback = (host: string): boolean => /^(localhost|(::ffff:)?127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host)
 
-export const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, Fault> =>
+export const bind = (host: string, port: number, make: () => Server): Effect.Effect<Server, ListenError> =>
   Effect.callback((resume) => {
     try {
       const server = make()
       // It stays attached, so that a later failure to accept one connection does not end the process.
-      server.on("error", (error) => resume(Effect.fail(toFault(error))))
+      server.on("error", (error) => resume(Effect.fail(toListenError(error))))
       server.listen({ host, port }, () => resume(Effect.succeed(server)))
     } catch (thrown) {
-      resume(Effect.fail(toFault(thrown)))
+      resume(Effect.fail(toListenError(thrown)))
     }
   })
 

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import { addressOf } from "../a2a/address.ts"
 import type * as AgentClient from "../a2a/AgentClient.ts"
 import { readCard } from "../a2a/card/readCard.ts"
-import { checkLink } from "../a2a/client/connection.ts"
+import { checkConnectionOptions } from "../a2a/client/connection.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Sink } from "../call/frame.ts"
 import { attempt, toMillis } from "../call/options.ts"
@@ -127,7 +127,7 @@ export const buildAgentTools = (
   const { excludeAgentIds = [], headers, limits, shareTeam = true, tls } = options
   if (!Array.isArray(excludeAgentIds)) throw new TypeError("excludeAgentIds must be an array of agent ids")
   checkTree(options)
-  checkLink(options)
+  checkConnectionOptions(options)
   const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
   const read = readCards(agentCards)
   const skipped = read.skipped.filter(({ agentId }) => !excludeAgentIds.includes(agentId))

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import type * as AgentClient from "../a2a/AgentClient.ts"
-import { checkLink } from "../a2a/client/connection.ts"
+import { checkConnectionOptions } from "../a2a/client/connection.ts"
 import { fetchCard } from "../a2a/client/discover.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import { type Agent, callSkill } from "../agent/definition.ts"
@@ -105,7 +105,7 @@ const readable = (
 /** Makes a client for the agent at `address`. */
 export const createAgentClient = (config: AgentClientConfig): AgentClientHandle => {
   if (config.timeout !== undefined) toMillis("timeout", config.timeout)
-  checkLink(config)
+  checkConnectionOptions(config)
   const running = new Set<Promise<unknown>>()
   let closing = new AbortController()
   let link = { ...config, pool: makePool(), freeForm: true }

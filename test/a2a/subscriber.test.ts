@@ -1,11 +1,11 @@
 import { Effect, Exit, Fiber } from "effect"
 import { AgentCard } from "effect-troupe"
 import { expect, it } from "vitest"
-import { toBounds } from "../../src/a2a/server/limits.ts"
+import { resolveLimits } from "../../src/a2a/server/limits.ts"
 import { Subscriber } from "../../src/a2a/server/streams.ts"
 
 const burst = async () => {
-  const subscriber = new Subscriber(AgentCard.make({ agentId: "a" }), toBounds(), () => {})
+  const subscriber = new Subscriber(AgentCard.make({ agentId: "a" }), resolveLimits(), () => {})
   subscriber.push({ json: "1" })
   const taking = Effect.runFork(subscriber.take)
   await Promise.resolve()

@@ -40,7 +40,7 @@ export const firstText = (fields: Fields, names: ReadonlyArray<string>): string 
 
 type Interface = Pick<Protocol, "url" | "binding" | "version" | "tenant">
 
-interface Offer {
+interface ListedInterface {
   readonly url: string
   readonly binding: string
   readonly version: string
@@ -58,7 +58,7 @@ const urlFields = [
   "baseUrl"
 ]
 
-const toOffers = (entry: unknown, version: string): ReadonlyArray<Offer> => {
+const toListed = (entry: unknown, version: string): ReadonlyArray<ListedInterface> => {
   const fields = isRecord(entry) ? entry : { url: entry }
   const url = firstText(fields, urlFields)?.trim()
   if (url === undefined) return []
@@ -81,16 +81,16 @@ const labelledEntries = (list: unknown): ReadonlyArray<Fields> => {
 }
 
 /** Every endpoint that a card names: those in the specification's fields or, failing that, in any other. */
-export const offersOf = (card: Fields): ReadonlyArray<Offer> => {
+export const listedInterfaces = (card: Fields): ReadonlyArray<ListedInterface> => {
   const version = text(field(card, "protocolVersion"))
   const main = { url: firstText(card, urlFields), transport: field(card, "preferredTransport") }
   const standard = [
-    ...listOf(field(card, "supportedInterfaces")).flatMap((entry) => toOffers(entry, version ?? "1.0")),
-    ...[main, ...listOf(field(card, "additionalInterfaces"))].flatMap((entry) => toOffers(entry, version ?? "0.3"))
+    ...listOf(field(card, "supportedInterfaces")).flatMap((entry) => toListed(entry, version ?? "1.0")),
+    ...[main, ...listOf(field(card, "additionalInterfaces"))].flatMap((entry) => toListed(entry, version ?? "0.3"))
   ]
   if (standard.length > 0) return standard
   const labelled = [card.interfaces, card.endpoints, card.services, card.protocols].flatMap(labelledEntries)
-  return [card.endpoint, ...labelled].flatMap((entry) => toOffers(entry, version ?? "0.3"))
+  return [card.endpoint, ...labelled].flatMap((entry) => toListed(entry, version ?? "0.3"))
 }
 
 const readBinding = (written: string): Read<Protocol["binding"]> => {
@@ -131,12 +131,12 @@ const preferred = (usable: ReadonlyArray<Usable>): Interface | undefined => {
 /** `base` is where the card was found. */
 export const chooseInterface = (card: Fields, base: URL | undefined): Read<Interface> => {
   const usable: Array<Usable> = []
-  const unspoken = new Set<string>()
+  const unsupported = new Set<string>()
   let fault: string | undefined
-  for (const { tenant, version, ...offer } of offersOf(card)) {
-    const binding = readBinding(offer.binding)
-    const url = resolveUrl(offer.url, base)
-    if (Result.isFailure(binding)) unspoken.add(binding.failure)
+  for (const { tenant, version, ...listed } of listedInterfaces(card)) {
+    const binding = readBinding(listed.binding)
+    const url = resolveUrl(listed.url, base)
+    if (Result.isFailure(binding)) unsupported.add(binding.failure)
     else if (Result.isFailure(url)) fault ??= url.failure
     else {
       // A server that binds every interface often publishes that address, which nobody can call.
@@ -155,8 +155,8 @@ export const chooseInterface = (card: Fields, base: URL | undefined): Read<Inter
   if (best !== undefined) return Result.succeed(best)
   if (fault !== undefined) return Result.fail(fault)
   return Result.fail(
-    unspoken.size > 0
-      ? `it offers only ${[...unspoken].slice(0, 4).join(" and ")}, not JSON-RPC or HTTP+JSON`
+    unsupported.size > 0
+      ? `it offers only ${[...unsupported].slice(0, 4).join(" and ")}, not JSON-RPC or HTTP+JSON`
       : "it names no endpoint (no supportedInterfaces and no url)"
   )
 }

@@ -16,7 +16,7 @@ import {
   field,
   type Fields,
   firstText,
-  offersOf,
+  listedInterfaces,
   type Read,
   readSkills,
   records,
@@ -84,7 +84,7 @@ const decodeOwn = Schema.decodeUnknownResult(
   })
 )
 
-const isSpoken = Schema.is(
+const isSupported = Schema.is(
   Schema.Struct({ binding: Schema.Literals(["JSONRPC", "HTTP+JSON"]), version: Schema.Literals(["1.0", "0.3"]) })
 )
 
@@ -119,7 +119,7 @@ export const readOwn = (raw: Fields, base: URL | undefined): Read<AgentCard> =>
       endpoint: base ? toEndpoint(base) : yield* completeEndpoint(written)
     })
     if (!own.protocol) return card
-    if (isSpoken(own.protocol)) return { ...card, protocol: own.protocol }
+    if (isSupported(own.protocol)) return { ...card, protocol: own.protocol }
     // A later release may have chosen a way that this one lacks. The first call then looks for another at the endpoint.
     if (addressOf(card.endpoint) !== undefined) return card
     return yield* Result.fail("it has no endpoint, and its protocol is not JSONRPC or HTTP+JSON in version 1.0 or 0.3")
@@ -176,12 +176,12 @@ const readA2a = (raw: Fields, base: URL | undefined): Read<AgentCard> => {
 
 const isOwn = (raw: Fields): boolean =>
   isRecord(raw.endpoint) && !("url" in raw.endpoint)
-    ? "agentId" in raw || offersOf(raw).length === 0
-    : Predicate.isString(raw.agentId) && offersOf(raw).length === 0
+    ? "agentId" in raw || listedInterfaces(raw).length === 0
+    : Predicate.isString(raw.agentId) && listedInterfaces(raw).length === 0
 
 /** Signing tools and registries put the card inside an envelope. */
 const unwrap = (raw: Fields): Fields => {
-  if (isOwn(raw) || offersOf(raw).length > 0) return raw
+  if (isOwn(raw) || listedInterfaces(raw).length > 0) return raw
   const inner = ["agentCard", "card", "agent", "data", "result"].map((key) => field(raw, key)).find(isRecord)
   return inner !== undefined && nameOf(inner) !== undefined ? inner : raw
 }

@@ -119,9 +119,9 @@ export const certificatesOf = (
 }
 
 /** Throws at a setting that no request could use. */
-export const checkLink = (link: Pick<ConnectionOptions, "tls" | "limits">): void => {
-  resolveLimits(link.limits)
-  certificatesOf(link, true)
+export const checkConnectionOptions = (connection: Pick<ConnectionOptions, "tls" | "limits">): void => {
+  resolveLimits(connection.limits)
+  certificatesOf(connection, true)
 }
 
 const transportHeader =

@@ -52,16 +52,16 @@ const get = (request: Request, limits: ResolvedLimits): Effect.Effect<Page, Reas
 const getFollowing = Effect.fnUntraced(function* (
   start: URL,
   credentials: Headers,
-  link: ConnectionOptions,
+  connection: ConnectionOptions,
   limits: ResolvedLimits
 ) {
   let url = start
   let isTrusted = true
   for (let hops = 0; hops <= maxRedirects; hops++) {
     const headers = { ...(isTrusted && credentials), accept: "application/json", "a2a-version": "1.0" }
-    const tls = certificatesOf(link, isTrusted)
+    const tls = certificatesOf(connection, isTrusted)
     const { idleTimeout } = limits
-    const page = yield* get({ url, headers, tls, pool: link.pool, idleTimeout, repeatable: true }, limits)
+    const page = yield* get({ url, headers, tls, pool: connection.pool, idleTimeout, repeatable: true }, limits)
     const { location = "", status } = page
     if (status < 300 || status >= 400 || location === "" || !URL.canParse(location, url.href)) return page
     const next = seenFrom(start, new URL(location, url))
@@ -76,7 +76,7 @@ const getFollowing = Effect.fnUntraced(function* (
 })
 
 /** Where the card of an address may be, the likeliest place first. */
-const placesOf = (base: URL): ReadonlyArray<URL> => {
+const cardUrlsOf = (base: URL): ReadonlyArray<URL> => {
   if (base.pathname.endsWith(".json")) return [base]
   const path = base.pathname.replace(/\/$/, "")
   const wellKnown = ["agent-card", "agent"].map(
@@ -88,13 +88,16 @@ const placesOf = (base: URL): ReadonlyArray<URL> => {
 const toCard = (raw: unknown, base?: URL): Result.Result<AgentCard, InvalidCard> =>
   Result.mapError(readCard(raw, base), (detail) => new InvalidCard({ detail }))
 
-const search = Effect.fnUntraced(function* (base: URL, link: ConnectionOptions): Effect.fn.Return<AgentCard, Reason> {
-  const credentials = yield* credentialsOf(link)
-  const limits = resolveLimits(link.limits)
-  const places = placesOf(base)
+const search = Effect.fnUntraced(function* (
+  base: URL,
+  connection: ConnectionOptions
+): Effect.fn.Return<AgentCard, Reason> {
+  const credentials = yield* credentialsOf(connection)
+  const limits = resolveLimits(connection.limits)
+  const urls = cardUrlsOf(base)
   let fault: Reason | undefined
-  for (const place of places) {
-    const { body, status } = yield* getFollowing(place, credentials, link, limits)
+  for (const place of urls) {
+    const { body, status } = yield* getFollowing(place, credentials, connection, limits)
     if (status === 200) {
       const card = toCard(body, base)
       if (Result.isSuccess(card)) return card.success
@@ -105,20 +108,23 @@ const search = Effect.fnUntraced(function* (base: URL, link: ConnectionOptions):
       fault ??= new Unreachable({ address: base.origin, detail: `HTTP ${status} for its card` })
     }
   }
-  const tried = places.map(({ pathname }) => pathname).join(" or ")
+  const tried = urls.map(({ pathname }) => pathname).join(" or ")
   return yield* fault ?? new Protocol({ detail: `it serves no agent card at ${tried}, so it is not an A2A agent` })
 })
 
 /** Finds the card of the agent at an address, or reads it from its own URL. */
-export const fetchCard = (address: string, link: ConnectionOptions = {}): Effect.Effect<AgentCard, ConnectError> =>
+export const fetchCard = (
+  address: string,
+  connection: ConnectionOptions = {}
+): Effect.Effect<AgentCard, ConnectError> =>
   Effect.flatMap(
     Effect.suspend(() => Effect.fromResult(parseAddress(address))),
     (base) => {
-      const millis = toMillis("timeout", link.timeout ?? defaultTimeout)
+      const millis = toMillis("timeout", connection.timeout ?? defaultTimeout)
       const detail = `no card came within ${Duration.format(Duration.millis(millis))}`
       const expiry = Effect.flatMap(pause(millis), () => new Unreachable({ address: base.origin, detail }))
       return Effect.mapError(
-        Effect.raceFirst(search(base, link), expiry),
+        Effect.raceFirst(search(base, connection), expiry),
         (reason) => new ConnectError({ address, reason })
       )
     }
@@ -134,8 +140,8 @@ export const givenCard = (raw: unknown, label: string): Effect.Effect<AgentCard,
     Effect.mapError((reason) => new ConnectError({ address: label, reason }))
   )
 
-const fileCard = Effect.fnUntraced(function* (file: string, link: ConnectionOptions) {
-  const limits = resolveLimits(link.limits)
+const fileCard = Effect.fnUntraced(function* (file: string, connection: ConnectionOptions) {
+  const limits = resolveLimits(connection.limits)
   // One byte past the limit is enough to know, whatever size the file claims.
   const bytes = yield* Effect.tryPromise({
     try: (signal) =>
@@ -152,10 +158,10 @@ const fileCard = Effect.fnUntraced(function* (file: string, link: ConnectionOpti
 /** Reads a card from wherever `source` says. Text with no scheme is a path, unless it is JSON or a bare `host:port`. */
 export const loadCard = (
   source: string | URL | object,
-  link: ConnectionOptions
+  connection: ConnectionOptions
 ): Effect.Effect<AgentCard, ConnectError> => {
   const place = source instanceof URL ? source.href : source
   if (!Predicate.isString(place) || /^\s*\{/.test(place)) return givenCard(place, "card")
   const isAddress = /^\s*(?!file:)([a-z][a-z\d+.-]*:\/\/|[\w.-]+:\d+(\/|$))/i.test(place)
-  return isAddress ? fetchCard(place, link) : fileCard(place, link)
+  return isAddress ? fetchCard(place, connection) : fileCard(place, connection)
 }

@@ -31,7 +31,7 @@ const sizeOf = (parts: ReadonlyArray<Part>): number =>
   parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : JSON.stringify(part)), 0)
 
 /** How often a snapshot may repeat a question that was answered, before it counts as asked again. */
-const maxEchoes = 8
+const maxStaleSnapshots = 8
 
 /** What is known of a remote task, folded from its events. */
 export class TaskView {
@@ -44,7 +44,7 @@ export class TaskView {
   private readonly artifacts = new Map<string, { readonly parts: Array<Part>; readonly size: number }>()
   private artifactsSize = 0
   private answered: string | undefined
-  private echoes = 0
+  private staleSnapshots = 0
   private readonly keepsChunks: boolean
 
   /** `keepsChunks` says that the peer's snapshots hold an artifact's text in the pieces that it was streamed in. */
@@ -95,7 +95,7 @@ export class TaskView {
   /** Notes that the status with this digest has its answer. Snapshots may go on showing it for a moment. */
   resume(answered: string): void {
     this.answered = answered
-    this.echoes = 0
+    this.staleSnapshots = 0
     this.status = { state: "TASK_STATE_WORKING" }
   }
 
@@ -115,7 +115,11 @@ export class TaskView {
       this.store(artifactUpdate.artifact, artifactUpdate.append ? "append" : "replace")
     } else if (task) {
       for (const artifact of task.artifacts ?? []) this.store(artifact, this.keepsChunks ? "join" : "replace")
-      if (this.answered !== undefined && this.answered === digest(task.status) && this.echoes++ < maxEchoes)
+      if (
+        this.answered !== undefined &&
+        this.answered === digest(task.status) &&
+        this.staleSnapshots++ < maxStaleSnapshots
+      )
         return false
       this.status = task.status
       this.params = paramsIn(task.metadata)

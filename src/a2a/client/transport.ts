@@ -9,7 +9,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { Busy, Protocol, Unauthorized } from "../../errors/ToolError.ts"
-import { Exchange, type Fault, type Request } from "../../http/client.ts"
+import { Exchange, type NetworkError, type Request } from "../../http/client.ts"
 import type * as Card from "../../message/card.ts"
 import { clip, isRecord } from "../../schema/json.ts"
 import { type Dialect, dialectOf } from "../dialect/dialect.ts"
@@ -17,7 +17,7 @@ import { extensionUri } from "../extension.ts"
 import { type Message, nestsDeeperThan, StreamEvent } from "../protocol.ts"
 import { type ResolvedLimits, tooDeep, tooLarge } from "./connection.ts"
 
-export type Failure = Fault | Busy | Unauthorized | Protocol
+export type Failure = NetworkError | Busy | Unauthorized | Protocol
 
 /** The answer to one request, as A2A 1.0 events. One that is not streamed is a single event. */
 export interface Replies {
@@ -39,7 +39,7 @@ export interface Transport {
 
 type Next = Replies["next"]
 
-interface Reading {
+interface ReadOptions {
   /** Takes the result out of a reply, and gives nothing for an error. */
   readonly unwrap: (reply: Readonly<Record<string, unknown>>) => unknown
   /** Gives a result the form of an event. */
@@ -64,7 +64,7 @@ const errorIn = (reply: unknown): Protocol | undefined => {
   return new Protocol({ detail, ...(Predicate.isNumber(code) && Number.isFinite(code) && { code }) })
 }
 
-const toEvent = (json: string, { limits, decode, unwrap }: Reading): Next => {
+const toEvent = (json: string, { limits, decode, unwrap }: ReadOptions): Next => {
   const reply = parse(json)
   const result = isRecord(reply) ? unwrap(reply) : undefined
   if (!isRecord(result)) return Effect.fail(errorIn(reply) ?? notA2a(json || "it is empty"))
@@ -82,9 +82,9 @@ const refusal = ({ headers, statusCode: status = 0 }: IncomingMessage, body: str
   return error ?? new Protocol({ detail: `the agent answered with ${detail}`, code: status })
 }
 
-const streamed = (exchange: Exchange, reading: Reading): Next => {
-  const { eventBytes } = reading.limits
-  const overflow = Effect.failSync(() => tooLarge("an event from the agent", "eventBytes", reading.limits))
+const streamed = (exchange: Exchange, options: ReadOptions): Next => {
+  const { eventBytes } = options.limits
+  const overflow = Effect.failSync(() => tooLarge("an event from the agent", "eventBytes", options.limits))
   const decoder = new StringDecoder()
   let pending: Array<string> = []
   let taken = 0
@@ -107,24 +107,24 @@ const streamed = (exchange: Exchange, reading: Reading): Next => {
     const json = pending[taken]
     if (json === undefined) return refill
     taken++
-    return Buffer.byteLength(json) > eventBytes ? overflow : toEvent(json, reading)
+    return Buffer.byteLength(json) > eventBytes ? overflow : toEvent(json, options)
   })
   return next
 }
 
 /** The response decides how it is read: any method may be answered with plain JSON, errors above all. */
-export const replies = (exchange: Exchange, reading: Reading): Replies => {
+export const replies = (exchange: Exchange, options: ReadOptions): Replies => {
   let next: Next = Effect.flatMap(exchange.response(), (response) => {
     const { headers, statusCode = 0 } = response
     const isOk = statusCode >= 200 && statusCode < 300
     next =
       isOk && /^text\/event-stream/i.test(headers["content-type"] ?? "")
-        ? streamed(exchange, reading)
-        : Effect.flatMap(exchange.bytes(isOk ? reading.limits.eventBytes : maxErrorBytes), (body) => {
+        ? streamed(exchange, options)
+        : Effect.flatMap(exchange.bytes(isOk ? options.limits.eventBytes : maxErrorBytes), (body) => {
             next = Effect.succeed(null)
             if (!isOk) return Effect.fail(refusal(response, body?.toString() ?? ""))
-            if (body === undefined) return Effect.fail(tooLarge("the agent's reply", "eventBytes", reading.limits))
-            return toEvent(new TextDecoder().decode(body), reading)
+            if (body === undefined) return Effect.fail(tooLarge("the agent's reply", "eventBytes", options.limits))
+            return toEvent(new TextDecoder().decode(body), options)
           })
     return next
   })

@@ -167,7 +167,7 @@ const object =
 
 const each = (decode: Decode, raw: unknown): unknown => (Array.isArray(raw) ? raw.map(decode) : raw)
 
-const file = object((fields) => ({
+const decodeFile = object((fields) => ({
   raw: fields.bytes ?? fields.fileWithBytes ?? undefined,
   url: fields.uri ?? fields.fileWithUri ?? undefined,
   mediaType: fields.mimeType || undefined,
@@ -182,8 +182,8 @@ const unwrap = (data: unknown, metadata: unknown): Fields => {
   return { data: data.value, metadata: Object.keys(others).length > 0 ? others : undefined }
 }
 
-const part = object(({ data, file: written, kind, type, ...fields }) => {
-  const source = file(written)
+const decodePart = object(({ data, file: written, kind, type, ...fields }) => {
+  const source = decodeFile(written)
   if (isRecord(source)) return { ...fields, ...source }
   if (data === undefined || data === null) return fields
   // Only protobuf's form has no kind, and it puts the value one level down.
@@ -196,52 +196,52 @@ const roles = new Map<unknown, string>([
   ["agent", "ROLE_AGENT"]
 ])
 
-const message = object(({ content, ...fields }) => ({
+const decodeMessage = object(({ content, ...fields }) => ({
   ...fields,
   role: roles.get(fields.role) ?? fields.role,
-  parts: each(part, fields.parts ?? content ?? [])
+  parts: each(decodePart, fields.parts ?? content ?? [])
 }))
 
-const state = (raw: unknown): unknown => {
+const decodeState = (raw: unknown): unknown => {
   if (typeof raw !== "string") return raw ?? "TASK_STATE_UNSPECIFIED"
   const name = raw.toUpperCase().replace("TASK_STATE_", "").replaceAll("-", "_")
   return `TASK_STATE_${name === "UNKNOWN" ? "UNSPECIFIED" : name === "CANCELLED" ? "CANCELED" : name}`
 }
 
-const status = object(({ update, ...fields }) => ({
+const decodeStatus = object(({ update, ...fields }) => ({
   ...fields,
-  state: state(fields.state),
-  message: message(fields.message ?? update)
+  state: decodeState(fields.state),
+  message: decodeMessage(fields.message ?? update)
 }))
 
-const artifact = object((fields) => ({ ...fields, parts: each(part, fields.parts ?? []) }))
+const decodeArtifact = object((fields) => ({ ...fields, parts: each(decodePart, fields.parts ?? []) }))
 
 export const decodeTask: Decode = object((fields) => ({
   ...fields,
-  status: status(fields.status),
-  artifacts: each(artifact, fields.artifacts),
-  history: each(message, fields.history)
+  status: decodeStatus(fields.status),
+  artifacts: each(decodeArtifact, fields.artifacts),
+  history: each(decodeMessage, fields.history)
 }))
 
-const statusUpdate = object((fields) => ({ ...fields, status: status(fields.status), final: undefined }))
+const decodeStatusUpdate = object((fields) => ({ ...fields, status: decodeStatus(fields.status), final: undefined }))
 
-const artifactUpdate = object((fields) => ({ ...fields, artifact: artifact(fields.artifact) }))
+const decodeArtifactUpdate = object((fields) => ({ ...fields, artifact: decodeArtifact(fields.artifact) }))
 
 export const decodeEvent: Decode = object((fields) => {
   const { kind } = fields
-  if (kind === "artifact-update" || fields.artifact) return { artifactUpdate: artifactUpdate(fields) }
-  if (kind === "status-update" || (fields.status && fields.taskId)) return { statusUpdate: statusUpdate(fields) }
+  if (kind === "artifact-update" || fields.artifact) return { artifactUpdate: decodeArtifactUpdate(fields) }
+  if (kind === "status-update" || (fields.status && fields.taskId)) return { statusUpdate: decodeStatusUpdate(fields) }
   if (kind === "task" || fields.status) return { task: decodeTask(fields) }
-  if (kind === "message" || fields.role) return { message: message(fields) }
+  if (kind === "message" || fields.role) return { message: decodeMessage(fields) }
   return {
     task: decodeTask(fields.task),
-    message: message(fields.message ?? fields.msg),
-    statusUpdate: statusUpdate(fields.statusUpdate),
-    artifactUpdate: artifactUpdate(fields.artifactUpdate)
+    message: decodeMessage(fields.message ?? fields.msg),
+    statusUpdate: decodeStatusUpdate(fields.statusUpdate),
+    artifactUpdate: decodeArtifactUpdate(fields.artifactUpdate)
   }
 })
 
-const configuration = (blocksByDefault: boolean): Decode =>
+const decodeConfiguration = (blocksByDefault: boolean): Decode =>
   object(({ blocking, pushNotification, pushNotificationConfig, ...fields }) => ({
     ...fields,
     returnImmediately: (blocking ?? blocksByDefault) === false || undefined,
@@ -252,7 +252,11 @@ export const decodeSend: Decode = object(({ request, ...fields }) => {
   const sent = fields.message ?? request
   // Protobuf's JSON leaves out a `blocking` that is false.
   const isProtobuf = isRecord(sent) && "content" in sent
-  return { ...fields, message: message(sent), configuration: configuration(!isProtobuf)(fields.configuration) }
+  return {
+    ...fields,
+    message: decodeMessage(sent),
+    configuration: decodeConfiguration(!isProtobuf)(fields.configuration)
+  }
 })
 
 /**

@@ -10,8 +10,8 @@ import type { Protocol } from "../../message/card.ts"
 import { type Dialect, dialectOf, type Method } from "../dialect/dialect.ts"
 import { extensionUri } from "../extension.ts"
 import { errorCodes, type StreamEvent, toCamelCase } from "../protocol.ts"
-import type { Bounds } from "./limits.ts"
-import type { Operations, Request } from "./operations.ts"
+import type { ResolvedLimits } from "./limits.ts"
+import type { Operations, OperationRequest } from "./operations.ts"
 import { noPush, type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { Subscriber } from "./streams.ts"
 
@@ -26,9 +26,9 @@ const bodyRefusals: Readonly<Record<BodyError["reason"], Omit<Refusal, "message"
  * Requiring a JSON media type keeps web pages out: a browser sends one to another origin only after a CORS preflight,
  * which this server never grants.
  */
-export const readBody = (request: HttpRequest, bounds: Bounds): Effect.Effect<Body, Refusal> =>
+export const readBody = (request: HttpRequest, limits: ResolvedLimits): Effect.Effect<Body, Refusal> =>
   /^application\/(a2a\+)?json\s*(;|$)/i.test(header(request, "content-type") ?? "")
-    ? Effect.mapError(readJson(request, bounds), ({ message, reason }) => ({ ...bodyRefusals[reason], message }))
+    ? Effect.mapError(readJson(request, limits), ({ message, reason }) => ({ ...bodyRefusals[reason], message }))
     : refuse("ContentTypeNotSupported", "Send the body with Content-Type: application/json", { status: 415 })
 
 /** The version that a request states, or else `implied`, which is the one whose form it has. */
@@ -48,9 +48,9 @@ export const dispatch = (
   operations: Operations,
   dialect: Dialect,
   method: Method,
-  request: Request
+  request: OperationRequest
 ): Effect.Effect<unknown, Refusal> => {
-  const send = (): Request => ({ ...request, params: dialect.decodeSend(request.params) })
+  const send = (): OperationRequest => ({ ...request, params: dialect.decodeSend(request.params) })
   switch (method) {
     case "SendMessage":
       return Effect.map(operations.sendMessage(send()), dialect.encodeEvent)
@@ -80,7 +80,7 @@ export const dispatch = (
 /** What a binding needs to answer a request. */
 export interface Backend {
   readonly operations: Operations
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
   readonly legacy: boolean
 }
 
@@ -93,7 +93,7 @@ type Headers = HttpReply["headers"]
 const eventStream = { "content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no" }
 
 /** Confirms the extension to a caller that asked for it. */
-export const activated = (request: HttpRequest, { extensionHeader }: Dialect): Headers | undefined =>
+export const extensionHeaders = (request: HttpRequest, { extensionHeader }: Dialect): Headers | undefined =>
   header(request, extensionHeader)?.includes(extensionUri) ? { [extensionHeader]: extensionUri } : undefined
 
 export const refusalHeaders = ({ headers, kind }: Refusal, contentType: string): Headers => ({
@@ -120,7 +120,7 @@ export const streamReply = (
       : events.map((event) => `data: ${before}${translate(event)}${after}\n\n`).join("")
   return {
     status: 200,
-    headers: { ...eventStream, ...activated(request, dialect) },
+    headers: { ...eventStream, ...extensionHeaders(request, dialect) },
     body: { source: subscriber, render }
   }
 }
@@ -176,14 +176,14 @@ const answer = (backend: Backend, request: HttpRequest, { bytes, json }: Body): 
     if (result instanceof Subscriber) {
       return streamReply(result, request, dialect, [`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`, "}"])
     }
-    const headers = { "content-type": "application/json", ...activated(request, dialect) }
+    const headers = { "content-type": "application/json", ...extensionHeaders(request, dialect) }
     return { status: 200, headers, body: JSON.stringify({ jsonrpc: "2.0", id, result }) }
   })
   return orRefused(reply, (refusal) => jsonRpcRefusal(refusal, id))
 }
 
 export const serveJsonRpc = (backend: Backend, request: HttpRequest): Effect.Effect<HttpReply, Refusal> =>
-  Effect.flatMap(readBody(request, backend.bounds), (body) => answer(backend, request, body))
+  Effect.flatMap(readBody(request, backend.limits), (body) => answer(backend, request, body))
 
 /**
  * The HTTP+JSON binding. Version 0.3 has the same routes under `/v1`.
@@ -272,7 +272,7 @@ const readQuery = ({ url }: HttpRequest): Record<string, unknown> =>
   )
 
 export const serveRest = Effect.fnUntraced(function* (
-  { bounds, legacy, operations }: Backend,
+  { limits, legacy, operations }: Backend,
   request: HttpRequest,
   { id, isLegacy, verbs }: Route
 ): Effect.fn.Return<HttpReply, Refusal> {
@@ -284,11 +284,11 @@ export const serveRest = Effect.fnUntraced(function* (
   const dialect = dialectOf(yield* versionOf(request, isLegacy ? "0.3" : "1.0", legacy), "HTTP+JSON")
   const { bytes, json: params } =
     method === "SendMessage" || method === "SendStreamingMessage"
-      ? yield* readBody(request, bounds)
+      ? yield* readBody(request, limits)
       : { bytes: 0, json: { ...readQuery(request), id } }
 
   const result = yield* dispatch(operations, dialect, method, { params, caller: request, bytes })
   if (result instanceof Subscriber) return streamReply(result, request, dialect)
-  const headers = { "content-type": mediaTypeFor(request), ...activated(request, dialect) }
+  const headers = { "content-type": mediaTypeFor(request), ...extensionHeaders(request, dialect) }
   return { status: 200, headers, body: JSON.stringify(result) }
 })

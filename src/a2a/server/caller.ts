@@ -83,11 +83,11 @@ export const identify = Effect.fnUntraced(function* (
   return yield* unauthenticated(scheme)
 })
 
-const transport =
-  /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
+const transportHeader =
+  /^(:.*|host|connection|buffer-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
 
 // Nobody declared a header to be metadata, so one that only looks like a secret is left out too.
-const secret =
+const secretHeader =
   /(^|[-_])(auth|authentication|\w*token|\w*secret|password|credentials?|(?<!idempotency-)key|signature|jwt|assertion|dpop|session)($|[-_](?!id$))/
 
 /** A task's metadata: the keys that the caller declared, and each other header that is neither a secret nor HTTP's own. */
@@ -98,7 +98,9 @@ export const readMetadata = (
 ): Record<string, string> => {
   const copies = new Set(Object.keys(declared).map((key) => key.toLowerCase()))
   const fromHeaders = Object.keys(caller.headers)
-    .filter((name) => !transport.test(name) && !isCredential(name) && !secret.test(name) && !copies.has(name))
+    .filter(
+      (name) => !transportHeader.test(name) && !isCredential(name) && !secretHeader.test(name) && !copies.has(name)
+    )
     .map((name) => [name, header(caller, name) ?? ""] as const)
   const kept = Object.entries(declared).filter(([key]) => key.toLowerCase() !== credentialHeader)
   return Object.fromEntries([...fromHeaders, ...kept])
@@ -119,34 +121,34 @@ export const readParentSpan = (caller: Caller): Tracer.ExternalSpan | undefined 
 export type AcceptTeam = (card: AgentCard) => Returned<boolean>
 
 /** The JSON of each card that was read lately, by the JSON that it was sent as. A team comes again with every call. */
-const lately = { cards: new Map<string, string>(), size: 0 }
-const maxLatelySize = 2 ** 20
+const teamCache = { cards: new Map<string, string>(), size: 0 }
+const maxTeamCacheSize = 2 ** 20
 
 /** Each task gets a copy of its own, since a handler may change it. */
 const readMember = (raw: unknown): Result.Result<AgentCard, string> => {
   const sent = JSON.stringify(raw)
-  const known = lately.cards.get(sent)
+  const known = teamCache.cards.get(sent)
   if (known !== undefined) return Result.succeed<AgentCard>(JSON.parse(known))
   const card = readCard(sent)
   if (Result.isFailure(card)) return card
   const read = JSON.stringify(card.success)
-  lately.cards.set(sent, read)
-  lately.size += sent.length + read.length
-  if (lately.size > maxLatelySize) {
-    lately.cards.clear()
-    lately.size = 0
+  teamCache.cards.set(sent, read)
+  teamCache.size += sent.length + read.length
+  if (teamCache.size > maxTeamCacheSize) {
+    teamCache.cards.clear()
+    teamCache.size = 0
   }
   return card
 }
 
-const judge = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effect<AgentCard, string> =>
+const checkMember = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effect<AgentCard, string> =>
   Effect.flatMap(Effect.fromResult(readMember(raw)), (card) => {
     if (accept === undefined) return Effect.succeed(card)
     const name = JSON.stringify(card.agentId)
     return attempt(() => accept(card)).pipe(
       Effect.mapError((thrown) => `acceptTeam failed on ${name} (${describeThrown(thrown)})`),
-      Effect.flatMap((verdict: unknown) =>
-        verdict === true ? Effect.succeed(card) : Effect.fail(`acceptTeam refused ${name}`)
+      Effect.flatMap((accepted: unknown) =>
+        accepted === true ? Effect.succeed(card) : Effect.fail(`acceptTeam refused ${name}`)
       )
     )
   })
@@ -168,10 +170,10 @@ export const admitTeam = Effect.fnUntraced(function* (
     )
     return []
   }
-  const verdicts = yield* Effect.forEach(members, (raw) => Effect.result(judge(raw, accept)))
-  const dropped = verdicts.filter(Result.isFailure).map(({ failure }) => failure)
+  const results = yield* Effect.forEach(members, (raw) => Effect.result(checkMember(raw, accept)))
+  const dropped = results.filter(Result.isFailure).map(({ failure }) => failure)
   if (dropped.length > 0) {
     yield* Effect.logWarning(`Dropped ${dropped.length} of the caller's team: ${dropped.slice(0, 10).join("; ")}`)
   }
-  return verdicts.filter(Result.isSuccess).map(({ success }) => success)
+  return results.filter(Result.isSuccess).map(({ success }) => success)
 })

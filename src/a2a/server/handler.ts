@@ -20,10 +20,10 @@ import {
   securityFields,
   type SecurityScheme
 } from "./caller.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import { makeOperations, type Operations } from "./operations.ts"
 import { type Refusal, refuse } from "./refusal.ts"
-import { type Host, type OnMessage, SharedPermits } from "./work.ts"
+import { type ServerContext, type OnMessage, SharedPermits } from "./work.ts"
 
 /** The card of an agent that is served at `url`. */
 export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
@@ -35,12 +35,12 @@ export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
 const modes = ["text/plain", "application/json"]
 
 /** What the card says of the server, as opposed to the agent. */
-export interface Offer {
+export interface CardOptions {
   readonly legacy: boolean
   readonly scheme: SecurityScheme | undefined
 }
 
-const toWireCard = (card: AgentCard, { legacy, scheme }: Offer, url: string): object => {
+const toWireCard = (card: AgentCard, { legacy, scheme }: CardOptions, url: string): object => {
   const { agentId, defaultSkill, description, name, skills, version } = card
   const urls = { JSONRPC: url, "HTTP+JSON": url.replace(/\/$/, "") }
   const params: CardParams = {
@@ -75,7 +75,7 @@ const toWireCard = (card: AgentCard, { legacy, scheme }: Offer, url: string): ob
 /** Answers requests for the card. `since` is when it last changed, and `url` is where that caller should send calls. */
 export const publishCard = (
   card: AgentCard,
-  offer: Offer,
+  options: CardOptions,
   since: number
 ): ((request: HttpRequest, url: string) => HttpReply) => {
   const modified = new Date(since).toUTCString()
@@ -84,9 +84,9 @@ export const publishCard = (
     | undefined
   return (request, url) => {
     // The 0.3 form of a security scheme would hide the 1.0 form from the official SDK's resolver.
-    const legacy = offer.legacy && !(offer.scheme && header(request, "a2a-version")?.startsWith("1."))
+    const legacy = options.legacy && !(options.scheme && header(request, "a2a-version")?.startsWith("1."))
     if (latest?.url !== url || latest.legacy !== legacy) {
-      const body = JSON.stringify(toWireCard(card, { ...offer, legacy }, url))
+      const body = JSON.stringify(toWireCard(card, { ...options, legacy }, url))
       latest = { url, legacy, body, etag: `"${createHash("sha256").update(body).digest("base64url")}"` }
     }
     const headers = { etag: latest.etag, "last-modified": modified, "cache-control": "max-age=60", vary: "a2a-version" }
@@ -105,7 +105,7 @@ export interface Settings {
   /** Empty, or with a slash in front and none behind. */
   readonly path: string
   readonly publicUrl: URL | undefined
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
   readonly acceptTeam: AcceptTeam | undefined
   readonly legacy: boolean
   readonly security: Security | undefined
@@ -115,7 +115,7 @@ export interface Settings {
 
 /** An agent behind HTTP, with no socket of its own. */
 export interface Service {
-  readonly card: Host["card"]
+  readonly card: ServerContext["card"]
   readonly handle: Handler
   readonly drain: Operations["drain"]
 }
@@ -140,7 +140,7 @@ const readiness = (isDraining: boolean): HttpReply => ({
 /** `localUrl` is where the server listens, if that is known. Tasks run with the services that are in scope here. */
 export const makeService = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
-  { acceptTeam, allowedHosts, bounds, legacy, onMessage, path, publicUrl, security }: Settings,
+  { acceptTeam, allowedHosts, limits, legacy, onMessage, path, publicUrl, security }: Settings,
   localUrl?: URL
 ): Effect.fn.Return<Service, never, R> {
   const context = yield* Effect.context<R>()
@@ -151,7 +151,7 @@ export const makeService = Effect.fnUntraced(function* <R>(
     // `fork` provides what the tools require.
     agent: agent as Agent,
     card,
-    bounds,
+    limits,
     acceptTeam,
     onMessage,
     credentialHeader: security && credentialHeader(security.scheme),
@@ -160,14 +160,14 @@ export const makeService = Effect.fnUntraced(function* <R>(
     executor: middlewares.read(context),
     fork: Effect.runForkWith(Context.omit(Tracer.ParentSpan)(context))
   })
-  const backend = { operations, bounds, legacy }
+  const backend = { operations, limits, legacy }
   const cardReply = publishCard(agent.card, { legacy, scheme: security?.scheme }, clock.currentTimeMillisUnsafe())
   const cards = new Set(cardPaths.flatMap((cardPath) => [cardPath, path + cardPath]))
   const guard = guardOrigin(allowedHosts, publicUrl, localUrl)
   const hint = `the card is at ${path}${cardPaths[0]}`
 
   const identified = (request: HttpRequest): Effect.Effect<HttpRequest, Refusal> =>
-    security === undefined ? Effect.succeed(request) : identify(security, request, bounds.requestTimeout)
+    security === undefined ? Effect.succeed(request) : identify(security, request, limits.requestTimeout)
 
   const serve = (request: HttpRequest, target: string, route: Route | undefined): Effect.Effect<HttpReply, Refusal> => {
     if (route !== undefined) return Effect.flatMap(identified(request), (known) => serveRest(backend, known, route))

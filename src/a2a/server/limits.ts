@@ -38,9 +38,9 @@ export interface Limits {
 }
 
 /** Times are in milliseconds. */
-export type Bounds = { readonly [K in keyof Limits]-?: number }
+export type ResolvedLimits = { readonly [K in keyof Limits]-?: number }
 
-export const toBounds = (limits: Limits = {}): Bounds => ({
+export const resolveLimits = (limits: Limits = {}): ResolvedLimits => ({
   bodyBytes: toCount("limits.bodyBytes", limits.bodyBytes ?? 16 * 2 ** 20),
   jsonDepth: toCount("limits.jsonDepth", limits.jsonDepth ?? 256),
   eventBytes: toCount("limits.eventBytes", limits.eventBytes ?? 2 ** 20, 1024),

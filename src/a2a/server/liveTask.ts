@@ -18,10 +18,10 @@ import { noUsage } from "../../message/usage.ts"
 import { clip } from "../../schema/json.ts"
 import type { UpdateParams } from "../extension.ts"
 import * as Wire from "../protocol.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import {
   agentMessage,
-  type Audience,
+  type Subscribers,
   statusJson,
   type Subscriber,
   type TaskIds,
@@ -94,7 +94,7 @@ export class Task implements TaskIds {
   readonly principal: string | undefined
   readonly isDurable: boolean
   readonly isRaw: boolean
-  readonly audience: Audience
+  readonly subscribers: Subscribers
   readonly meter = new Meter()
   /** Closed while the task awaits input. */
   readonly unblocked = Latch.makeUnsafe(true)
@@ -116,21 +116,21 @@ export class Task implements TaskIds {
   private params: UpdateParams | undefined
   private usageSent = noUsage
   private readonly clock: Clock.Clock
-  private readonly bounds: Bounds
+  private readonly limits: ResolvedLimits
 
   constructor(
     { contextId, isDurable, isRaw, principal }: Owner,
-    audience: Audience,
-    bounds: Bounds,
+    subscribers: Subscribers,
+    limits: ResolvedLimits,
     clock: Clock.Clock
   ) {
     this.contextId = contextId
     this.principal = principal
     this.isDurable = isDurable
     this.isRaw = isRaw
-    this.bounds = bounds
+    this.limits = limits
     this.workingSince = clock.currentTimeMillisUnsafe()
-    this.audience = audience
+    this.subscribers = subscribers
     this.clock = clock
     this.status = this.statusOf("TASK_STATE_WORKING")
   }
@@ -141,7 +141,7 @@ export class Task implements TaskIds {
 
   /** How long it waits for an answer, and how long it is kept once it has ended. */
   get expiry(): number {
-    return this.isDurable ? this.bounds.durableTaskExpiry : this.bounds.taskExpiry
+    return this.isDurable ? this.limits.durableTaskExpiry : this.limits.taskExpiry
   }
 
   get request(): InputRequest | undefined {
@@ -160,12 +160,12 @@ export class Task implements TaskIds {
   }
 
   /** What the extension says of the task as it is now, if anything. */
-  private standing(): UpdateParams | undefined {
+  private currentParams(): UpdateParams | undefined {
     return this.meter.isEmpty ? this.params : { ...this.params, usage: this.meter.usage }
   }
 
   private announce(): void {
-    this.audience.send({ json: statusJson(this, this.status, this.standing()) })
+    this.subscribers.send({ json: statusJson(this, this.status, this.currentParams()) })
   }
 
   /** `historyLength` keeps only that many of the latest messages. */
@@ -177,23 +177,23 @@ export class Task implements TaskIds {
       artifacts:
         this.artifacts && Array.from(this.artifacts.values(), ({ artifact, parts }) => ({ ...artifact, parts })),
       history: historyLength > 0 ? this.history.slice(-historyLength) : undefined,
-      metadata: toMetadata(this.standing())
+      metadata: toMetadata(this.currentParams())
     }
   }
 
   /** A stream of the task as it is now and then of its updates. With `endIfBlocked`, a request for input is all of it. */
   subscribe(options: { readonly historyLength?: number | undefined; readonly endIfBlocked: boolean }): Subscriber {
-    const { audience } = this
+    const { subscribers } = this
     const task = this.snapshot(options.historyLength)
-    if (this.question !== undefined) return audience.subscribe(toJson({ task }), options.endIfBlocked)
-    if (this.isOver && !audience.hasKept) return audience.subscribe(toJson({ task }), true)
+    if (this.question !== undefined) return subscribers.subscribe(toJson({ task }), options.endIfBlocked)
+    if (this.isOver && !subscribers.hasBuffered) return subscribers.subscribe(toJson({ task }), true)
     // A caller that comes back has had the latest progress or is about to, and it stops reading at a terminal state.
-    const status = audience.expectsReturn ? this.statusOf("TASK_STATE_WORKING") : task.status
-    const subscriber = audience.subscribe(toJson({ task: { ...task, status } }), false)
-    audience.catchUp()
+    const status = subscribers.callerMayReconnect ? this.statusOf("TASK_STATE_WORKING") : task.status
+    const subscriber = subscribers.subscribe(toJson({ task: { ...task, status } }), false)
+    subscribers.flushBuffer()
     if (this.isOver) {
       this.announce()
-      audience.dismiss()
+      subscribers.endStreams()
     }
     return subscriber
   }
@@ -201,25 +201,25 @@ export class Task implements TaskIds {
   /** Passes on an event of the subtree. It throws if the event is not JSON. */
   report(event: AgentEvent, sender: AgentCard, isShrunk = false): Effect.Effect<void> {
     if (this.isOver) return Effect.void
-    if (this.question !== undefined && !this.audience.canKeep) {
+    if (this.question !== undefined && !this.subscribers.canBuffer) {
       return Effect.flatMap(this.unblocked.await, () => this.report(event, sender, isShrunk))
     }
     const { usage } = this.meter
     const isProgress = event._tag === "Progress"
     const status = this.statusOf("TASK_STATE_WORKING", isProgress ? event.text : undefined)
     const json = statusJson(this, status, { event, usage: usage === this.usageSent ? undefined : usage })
-    if (!isShrunk && exceeds(json, this.bounds.eventBytes)) {
-      const pieces = shrink(event, this.bounds.eventBytes)
+    if (!isShrunk && exceeds(json, this.limits.eventBytes)) {
+      const pieces = shrink(event, this.limits.eventBytes)
       return Effect.forEach(pieces, (piece) => this.report(piece, sender, true), { discard: true })
     }
     const update = { json, sender: isProgress ? sender : undefined }
     this.usageSent = usage
     if (this.question !== undefined) {
-      this.audience.keep(update)
+      this.subscribers.buffer(update)
       return Effect.void
     }
     if (isProgress) this.status = status
-    return this.audience.publish(update)
+    return this.subscribers.publish(update)
   }
 
   /** Waits in input-required for an answer. Only one request may be open at a time. */
@@ -230,7 +230,7 @@ export class Task implements TaskIds {
       this.unblocked.closeUnsafe()
       this.moveTo("TASK_STATE_INPUT_REQUIRED", request.question, { request })
       if (this.status.message) this.history.push(this.status.message)
-      this.audience.dismiss()
+      this.subscribers.endStreams()
       this.settled.openUnsafe()
       return Effect.onInterrupt(Deferred.await(question.answer), () =>
         Effect.sync(() => {
@@ -249,7 +249,7 @@ export class Task implements TaskIds {
     this.workingSince = this.clock.currentTimeMillisUnsafe()
     this.moveTo("TASK_STATE_WORKING")
     return () => {
-      this.audience.catchUp()
+      this.subscribers.flushBuffer()
       this.unblocked.openUnsafe()
       Deferred.doneUnsafe(question.answer, Effect.succeed(answer))
     }
@@ -258,23 +258,23 @@ export class Task implements TaskIds {
   private end(state: Wire.TaskState, text?: string, params?: UpdateParams): void {
     this.question = undefined
     this.moveTo(state, text, params)
-    if (state === "TASK_STATE_CANCELED" && !this.isDurable) this.audience.forget()
-    this.audience.close()
+    if (state === "TASK_STATE_CANCELED" && !this.isDurable) this.subscribers.clearBuffer()
+    this.subscribers.close()
     this.settled.openUnsafe()
   }
 
   /** Adds or replaces an artifact, or appends to one. It fails the task if the result grows past its limit. */
   addArtifact(artifact: Wire.Artifact, chunk: Pick<Wire.ArtifactUpdate, "append" | "lastChunk">): Update | undefined {
     if (this.isOver) return undefined
-    const { bounds, contextId, taskId } = this
+    const { limits, contextId, taskId } = this
     const earlier = this.artifacts?.get(artifact.artifactId)
     const kept = chunk.append && earlier ? earlier : { artifact, parts: [], bytes: 0 }
     const append = kept === earlier
     const json = toJson({ artifactUpdate: { taskId, contextId, artifact, append, lastChunk: chunk.lastChunk ?? true } })
     const bytes = Buffer.byteLength(json)
     const total = this.resultBytes + bytes - (append ? 0 : (earlier?.bytes ?? 0))
-    if (total > bounds.resultBytes) {
-      const detail = `it ran, but its result of ${total} bytes is past the server's limit of ${bounds.resultBytes}`
+    if (total > limits.resultBytes) {
+      const detail = `it ran, but its result of ${total} bytes is past the server's limit of ${limits.resultBytes}`
       this.stop(new Failed({ detail, code: "ResultTooLarge" }))
       return undefined
     }
@@ -288,17 +288,17 @@ export class Task implements TaskIds {
   /** `parts` become the artifact `result`, and `text` the message of the last status. */
   complete(parts: ReadonlyArray<Wire.Part>, text?: string): void {
     const update = parts.length > 0 ? this.addArtifact({ artifactId: "result", parts }, {}) : undefined
-    if (update !== undefined) this.audience.send(update)
+    if (update !== undefined) this.subscribers.send(update)
     if (!this.isOver) this.end("TASK_STATE_COMPLETED", text)
   }
 
   fail(reason: ToolReason, state = stateFor(reason)): void {
     if (this.isOver) return
-    const room = Math.floor(this.bounds.eventBytes / 4)
-    const said =
+    const room = Math.floor(this.limits.eventBytes / 4)
+    const reported =
       reason.message.length > room ? new Failed({ detail: clip(reason.message, room), code: reason._tag }) : reason
-    this.resultBytes += 2 * said.message.length
-    this.end(state, said.message, { error: encodeReason(said) })
+    this.resultBytes += 2 * reported.message.length
+    this.end(state, reported.message, { error: encodeReason(reported) })
   }
 
   /** Ends the task now and interrupts its handler. */

@@ -17,9 +17,9 @@ import { asksForExtension } from "./caller.ts"
 import { namedSkill, readAnswer } from "./input.ts"
 import { Task } from "./liveTask.ts"
 import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
-import { Audience, type Subscriber, toJson } from "./streams.ts"
-import { Store } from "./taskStore.ts"
-import { type Host, type Order, type RawReply, start } from "./work.ts"
+import { Subscribers, type Subscriber, toJson } from "./streams.ts"
+import { TaskStore } from "./taskStore.ts"
+import { type ServerContext, type TaskRequest, type RawReply, start } from "./work.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
 
@@ -128,14 +128,14 @@ export const listTasks = Effect.fnUntraced(function* (
  * The operations of A2A 1.0, apart from any binding. Each takes its params as they were parsed.
  */
 
-export interface Request {
+export interface OperationRequest {
   readonly params: unknown
   readonly caller: Caller
   /** The size of the request's body. */
   readonly bytes: number
 }
 
-type Operation<A> = (request: Request) => Effect.Effect<A, Refusal>
+type Operation<A> = (request: OperationRequest) => Effect.Effect<A, Refusal>
 
 export interface Operations {
   readonly sendMessage: Operation<Wire.StreamEvent>
@@ -158,16 +158,16 @@ interface Accepted {
   readonly proceed?: () => void
 }
 
-export const makeOperations = (host: Host): Operations => {
-  const store = new Store(host.bounds, host.clock)
+export const makeOperations = (server: ServerContext): Operations => {
+  const store = new TaskStore(server.limits, server.clock)
   let isDraining = false
 
-  const find = ({ caller }: Request, id: string): Effect.Effect<Task, Refusal> => {
+  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<Task, Refusal> => {
     const task = store.get(caller.principal, id)
     return task ? Effect.succeed(task) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
   }
 
-  const crowded = refuse("Busy", `the task is at its limit of ${host.bounds.subscribers} streams`)
+  const tooManyStreams = refuse("Busy", `the task is at its limit of ${server.limits.subscribers} streams`)
 
   // The call tree's metadata and team are for the handler, not for whoever reads the task later.
   const record = (task: Task, message: Wire.Message, bytes: number): void => {
@@ -177,17 +177,22 @@ export const makeOperations = (host: Host): Operations => {
     store.record(task, message.messageId, bytes)
   }
 
-  const admit = (
-    { bytes, caller }: Request,
+  const checkAdmission = (
+    { bytes, caller }: OperationRequest,
     { contextId }: Wire.Message
   ): Effect.Effect<never, Refusal> | undefined => {
-    const shortage = isDraining ? "it is shutting down" : store.shortage(bytes)
-    if (shortage !== undefined) return refuse("Busy", shortage)
+    const whyFull = isDraining ? "it is shutting down" : store.whyFull(bytes)
+    if (whyFull !== undefined) return refuse("Busy", whyFull)
     if (!contextId || store.mayJoin(caller.principal, contextId)) return undefined
     return refuse("InvalidParams", `The context "${contextId}" is not one of yours; leave it out to start a new one`)
   }
 
-  const begin = (send: Send, params: CallParams | undefined, raw: Order["raw"], request: Request): Accepted => {
+  const begin = (
+    send: Send,
+    params: CallParams | undefined,
+    raw: TaskRequest["raw"],
+    request: OperationRequest
+  ): Accepted => {
     const { message } = send
     const { caller } = request
     const contextId = message.contextId || randomUUID()
@@ -197,20 +202,31 @@ export const makeOperations = (host: Host): Operations => {
       isDurable: params?.durable === true,
       isRaw: raw !== undefined
     }
-    const task = new Task(owner, new Audience(host.card, host.bounds, params !== undefined), host.bounds, host.clock)
+    const task = new Task(
+      owner,
+      new Subscribers(server.card, server.limits, params !== undefined),
+      server.limits,
+      server.clock
+    )
     store.add(task, !message.contextId)
     record(task, message, request.bytes)
     const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
-    return { task, proceed: () => start(host, task, { message, caller, skill, params, raw }, () => store.retire(task)) }
+    return {
+      task,
+      proceed: () => start(server, task, { message, caller, skill, params, raw }, () => store.markFinished(task))
+    }
   }
 
   /** Offers `onMessage` a message that would start a task. */
-  const consult = (request: Request, message: Wire.Message): Effect.Effect<RawReply | undefined, Refusal> => {
-    const { bounds, onMessage } = host
+  const tryOnMessage = (
+    request: OperationRequest,
+    message: Wire.Message
+  ): Effect.Effect<RawReply | undefined, Refusal> => {
+    const { limits, onMessage } = server
     const { principal } = request.caller
     if (!onMessage || message.taskId || store.withMessage(principal, message.messageId)) return Effect.undefined
     const reply = attempt(() => onMessage(message, { principal }))
-    return admit(request, message) ?? Effect.orDie(Effect.timeout(reply, bounds.requestTimeout))
+    return checkAdmission(request, message) ?? Effect.orDie(Effect.timeout(reply, limits.requestTimeout))
   }
 
   const answer = (
@@ -234,32 +250,32 @@ export const makeOperations = (host: Host): Operations => {
     return Effect.succeed({ task, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
   }
 
-  const accept = (request: Request, send: Send, raw: Order["raw"]): Effect.Effect<Accepted, Refusal> => {
+  const accept = (request: OperationRequest, send: Send, raw: TaskRequest["raw"]): Effect.Effect<Accepted, Refusal> => {
     const { message } = send
     const extension = message.metadata?.[extensionUri]
     const repeatOr = (take: () => Effect.Effect<Accepted, Refusal>): Effect.Effect<Accepted, Refusal> => {
       const task = store.withMessage(request.caller.principal, message.messageId)
       if (task === undefined) return take()
-      return task.audience.isFull ? crowded : Effect.succeed({ task })
+      return task.subscribers.isFull ? tooManyStreams : Effect.succeed({ task })
     }
     return message.taskId
       ? Effect.flatMap(Effect.all([find(request, message.taskId), decodeAnswer(extension)]), ([task, params]) =>
           repeatOr(() => answer(task, message, params, request.bytes))
         )
       : Effect.flatMap(decodeCall(extension), (params) =>
-          repeatOr(() => admit(request, message) ?? Effect.succeed(begin(send, params, raw, request)))
+          repeatOr(() => checkAdmission(request, message) ?? Effect.succeed(begin(send, params, raw, request)))
         )
   }
 
   /** `follow` runs between a task taking the message and acting on it. No interrupt can part the two. */
   const receive = Effect.fnUntraced(function* <A>(
-    request: Request,
+    request: OperationRequest,
     replied: (event: Wire.StreamEvent) => A,
     follow: (task: Task, historyLength: number | undefined, send: Send) => A
   ) {
     const send = yield* decodeSend(request.params)
     const { configuration, message } = send
-    const raw = yield* Effect.interruptible(consult(request, message))
+    const raw = yield* Effect.interruptible(tryOnMessage(request, message))
     if (raw !== undefined && "reply" in raw) {
       const contextId = message.contextId || randomUUID()
       return replied({ message: { messageId: randomUUID(), role: "ROLE_AGENT", contextId, parts: raw.reply } })
@@ -273,12 +289,12 @@ export const makeOperations = (host: Host): Operations => {
   }, Effect.uninterruptible)
 
   const streamOf = (event: Wire.StreamEvent): Subscriber =>
-    new Audience(host.card, host.bounds, false).subscribe(toJson(event), true)
+    new Subscribers(server.card, server.limits, false).subscribe(toJson(event), true)
 
-  const finalized = (wait: Effect.Effect<unknown>): Effect.Effect<void> =>
+  const awaitFinalizers = (wait: Effect.Effect<unknown>): Effect.Effect<void> =>
     Effect.timeoutOrElse(Effect.asVoid(wait), {
       duration: finalizerTimeout,
-      orElse: () => Effect.logWarning(`A cancelled handler of ${host.agent.id} has not stopped; it is left running`)
+      orElse: () => Effect.logWarning(`A cancelled handler of ${server.agent.id} has not stopped; it is left running`)
     })
 
   return {
@@ -286,8 +302,8 @@ export const makeOperations = (host: Host): Operations => {
       Effect.flatten(
         receive<Effect.Effect<Wire.StreamEvent>>(request, Effect.succeed, (task, length, { configuration }) => {
           const wait = configuration?.returnImmediately
-            ? Effect.sync(() => task.audience.polled())
-            : task.audience.attend(task.settled.await)
+            ? Effect.sync(() => task.subscribers.polled())
+            : task.subscribers.whileBlocking(task.settled.await)
           return Effect.map(wait, () => ({ task: task.snapshot(length) }))
         })
       ),
@@ -298,7 +314,7 @@ export const makeOperations = (host: Host): Operations => {
     getTask: Effect.fnUntraced(function* (request) {
       const query = yield* decodeTaskQuery(request.params)
       const task = yield* find(request, query.id)
-      task.audience.polled()
+      task.subscribers.polled()
       return task.snapshot(query.historyLength ?? undefined)
     }),
 
@@ -310,16 +326,16 @@ export const makeOperations = (host: Host): Operations => {
         return yield* refuse("TaskNotCancelable", `The task has already ended (${task.status.state})`)
       }
       task.stop(new Cancelled({ detail: "a caller cancelled the task" }))
-      if (task.fiber !== undefined) yield* finalized(Fiber.await(task.fiber))
+      if (task.fiber !== undefined) yield* awaitFinalizers(Fiber.await(task.fiber))
       return task.snapshot()
     }),
 
     subscribeToTask: Effect.fnUntraced(function* (request) {
       const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      if (task.isOver && !(task.audience.hasKept && asksForExtension(request.caller))) {
+      if (task.isOver && !(task.subscribers.hasBuffered && asksForExtension(request.caller))) {
         return yield* refuse("UnsupportedOperation", `The task has ended (${task.status.state}); read it with GetTask`)
       }
-      return task.audience.isFull ? yield* crowded : task.subscribe({ endIfBlocked: false })
+      return task.subscribers.isFull ? yield* tooManyStreams : task.subscribe({ endIfBlocked: false })
     }),
 
     isDraining: () => isDraining,
@@ -329,8 +345,8 @@ export const makeOperations = (host: Host): Operations => {
       if (store.running.size === 0) return
       yield* Effect.timeoutOption(store.idle.await, timeout)
       for (const task of store.running) task.stop(new Cancelled({ detail: "the server shut down" }))
-      yield* finalized(store.idle.await)
-      for (const task of store.running) store.retire(task)
+      yield* awaitFinalizers(store.idle.await)
+      for (const task of store.running) store.markFinished(task)
     })
   }
 }

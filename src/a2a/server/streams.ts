@@ -9,7 +9,7 @@ import type { Batch } from "../../http/exchange.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { extensionUri, type UpdateParams } from "../extension.ts"
 import type { Message, StreamEvent, TaskStatus } from "../protocol.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 
 export interface TaskIds {
   readonly taskId: string
@@ -57,21 +57,21 @@ export class Subscriber {
   private bytes = 0
   private ended = false
   private sender: AgentCard
-  private stopGathering: (() => void) | undefined
+  private endBatch: (() => void) | undefined
   private readonly filled = Latch.makeUnsafe(false)
   private readonly emptied = Latch.makeUnsafe(true)
-  private readonly bounds: Bounds
+  private readonly limits: ResolvedLimits
   private readonly onClose: (subscriber: Subscriber) => void
 
   /** `sender` is the agent that the reader takes progress to come from until it is told otherwise. */
-  constructor(sender: AgentCard, bounds: Bounds, onClose: (subscriber: Subscriber) => void) {
+  constructor(sender: AgentCard, limits: ResolvedLimits, onClose: (subscriber: Subscriber) => void) {
     this.sender = sender
-    this.bounds = bounds
+    this.limits = limits
     this.onClose = onClose
   }
 
   get isFull(): boolean {
-    return this.bytes >= this.bounds.backlogBytes
+    return this.bytes >= this.limits.backlogBytes
   }
 
   push({ json, sender = this.sender }: Update): void {
@@ -89,7 +89,7 @@ export class Subscriber {
     this.ended = true
     this.filled.openUnsafe()
     this.emptied.openUnsafe()
-    this.stopGathering?.()
+    this.endBatch?.()
   }
 
   /** The reader is gone. */
@@ -101,9 +101,9 @@ export class Subscriber {
   }
 
   /** Waits for the reader to catch up, and closes the stream if it does not. */
-  room(): Effect.Effect<void> {
+  awaitRoom(): Effect.Effect<void> {
     return Effect.timeoutOrElse(this.emptied.await, {
-      duration: this.bounds.stallTimeout,
+      duration: this.limits.stallTimeout,
       orElse: () => Effect.sync(() => this.close())
     })
   }
@@ -112,23 +112,23 @@ export class Subscriber {
    * Lets the producer run for the rest of this turn of the event loop, so that a burst of events becomes one write. A
    * stream that ends meanwhile goes at once, or its caller would sit idle until every other request of the turn was served.
    */
-  private gather(): Effect.Effect<void> {
+  private batchThisTurn(): Effect.Effect<void> {
     return Effect.callback((resume) => {
       const stop = (): void => {
-        this.stopGathering = undefined
+        this.endBatch = undefined
         clearImmediate(turn)
         resume(Effect.void)
       }
       const turn = setImmediate(stop)
-      this.stopGathering = stop
+      this.endBatch = stop
     })
   }
 
   /** Takes the whole backlog, which is empty if the task has been silent for `keepAlive`. */
   readonly take: Effect.Effect<Batch> = Effect.suspend((): Effect.Effect<unknown> =>
-    this.ended || this.events.length > 0 ? Effect.void : Effect.timeoutOption(this.filled.await, this.bounds.keepAlive)
+    this.ended || this.events.length > 0 ? Effect.void : Effect.timeoutOption(this.filled.await, this.limits.keepAlive)
   ).pipe(
-    Effect.flatMap(() => (this.ended ? Effect.void : this.gather())),
+    Effect.flatMap(() => (this.ended ? Effect.void : this.batchThisTurn())),
     Effect.map(() => {
       const batch = { events: this.events, isLast: this.ended }
       this.events = []
@@ -141,126 +141,126 @@ export class Subscriber {
 }
 
 /** Those who follow one task, and the events kept for whoever comes next. */
-export class Audience {
+export class Subscribers {
   /** Starts the countdown for a task whose last follower vanished. Unset, the task just goes on. */
-  onDeserted: (() => Fiber.Fiber<void>) | undefined
+  onLastUnsubscribe: (() => Fiber.Fiber<void>) | undefined
   /** Its caller speaks the extension, and resubscribes for the events that it missed. */
-  readonly expectsReturn: boolean
-  keptBytes = 0
-  private readonly subscribers = new Set<Subscriber>()
-  private waiters = 0
-  private countdown: Fiber.Fiber<void> | undefined
-  private kept: Array<Update> = []
+  readonly callerMayReconnect: boolean
+  bufferedBytes = 0
+  private readonly open = new Set<Subscriber>()
+  private blockingCalls = 0
+  private orphanTimer: Fiber.Fiber<void> | undefined
+  private buffered: Array<Update> = []
   private readonly card: AgentCard
-  private readonly bounds: Bounds
+  private readonly limits: ResolvedLimits
 
-  constructor(card: AgentCard, bounds: Bounds, expectsReturn: boolean) {
+  constructor(card: AgentCard, limits: ResolvedLimits, callerMayReconnect: boolean) {
     this.card = card
-    this.bounds = bounds
-    this.expectsReturn = expectsReturn
+    this.limits = limits
+    this.callerMayReconnect = callerMayReconnect
   }
 
   get isFull(): boolean {
-    return this.subscribers.size >= this.bounds.subscribers
+    return this.open.size >= this.limits.subscribers
   }
 
-  get canKeep(): boolean {
-    return this.keptBytes < this.bounds.backlogBytes
+  get canBuffer(): boolean {
+    return this.bufferedBytes < this.limits.backlogBytes
   }
 
-  get hasKept(): boolean {
-    return this.kept.length > 0
+  get hasBuffered(): boolean {
+    return this.buffered.length > 0
   }
 
-  private get isDeserted(): boolean {
-    return this.subscribers.size + this.waiters === 0
+  private get isUnwatched(): boolean {
+    return this.open.size + this.blockingCalls === 0
   }
 
-  private stopCountdown(): void {
-    this.countdown?.interruptUnsafe()
-    this.countdown = undefined
+  private stopOrphanTimer(): void {
+    this.orphanTimer?.interruptUnsafe()
+    this.orphanTimer = undefined
   }
 
-  private left(): void {
-    if (this.isDeserted) this.countdown ??= this.onDeserted?.()
+  private startOrphanTimer(): void {
+    if (this.isUnwatched) this.orphanTimer ??= this.onLastUnsubscribe?.()
   }
 
   /** A caller that polls has not vanished, but may do so before its next poll. */
   polled(): void {
-    this.stopCountdown()
-    this.left()
+    this.stopOrphanTimer()
+    this.startOrphanTimer()
   }
 
   /** Counts a blocking call as a follower while `wait` runs. */
-  attend(wait: Effect.Effect<void>): Effect.Effect<void> {
+  whileBlocking(wait: Effect.Effect<void>): Effect.Effect<void> {
     return Effect.acquireUseRelease(
       Effect.sync(() => {
-        this.waiters++
-        this.stopCountdown()
+        this.blockingCalls++
+        this.stopOrphanTimer()
       }),
       () => wait,
       (_, exit) =>
         Effect.sync(() => {
-          this.waiters--
-          if (exit._tag === "Failure") this.left()
+          this.blockingCalls--
+          if (exit._tag === "Failure") this.startOrphanTimer()
         })
     )
   }
 
   /** Opens a stream that starts with `first`, and ends there if `isOver`. */
   subscribe(first: string, isOver: boolean): Subscriber {
-    const subscriber = new Subscriber(this.card, this.bounds, (gone) => {
-      if (this.subscribers.delete(gone)) this.left()
+    const subscriber = new Subscriber(this.card, this.limits, (gone) => {
+      if (this.open.delete(gone)) this.startOrphanTimer()
     })
     subscriber.push({ json: first })
     if (isOver) subscriber.end()
-    else this.subscribers.add(subscriber)
-    this.stopCountdown()
+    else this.open.add(subscriber)
+    this.stopOrphanTimer()
     return subscriber
   }
 
-  keep(update: Update): void {
-    this.kept.push(update)
-    this.keptBytes += update.json.length
+  buffer(update: Update): void {
+    this.buffered.push(update)
+    this.bufferedBytes += update.json.length
   }
 
   /** Hands what was kept to the streams that are open now, if there are any. */
-  catchUp(): void {
-    if (!this.hasKept || this.subscribers.size === 0) return
-    for (const update of this.kept) this.send(update)
-    this.forget()
+  flushBuffer(): void {
+    if (!this.hasBuffered || this.open.size === 0) return
+    for (const update of this.buffered) this.send(update)
+    this.clearBuffer()
   }
 
-  forget(): void {
-    this.kept = []
-    this.keptBytes = 0
+  clearBuffer(): void {
+    this.buffered = []
+    this.bufferedBytes = 0
   }
 
   send(update: Update): void {
-    for (const subscriber of this.subscribers) subscriber.push(update)
+    for (const subscriber of this.open) subscriber.push(update)
   }
 
   /** Sends an event and waits for slow readers. While a vanished caller may still come back, it keeps what it can. */
   publish(update: Update): Effect.Effect<void> {
-    if (this.expectsReturn && this.isDeserted && this.canKeep) this.keep(update)
+    if (this.callerMayReconnect && this.isUnwatched && this.canBuffer) this.buffer(update)
     this.send(update)
-    const slow = [...this.subscribers].filter((subscriber) => subscriber.isFull)
+    const slow = [...this.open].filter((subscriber) => subscriber.isFull)
     if (slow.length === 0) return Effect.void
-    return Effect.forEach(slow, (subscriber) => subscriber.room(), { concurrency: "unbounded", discard: true })
+    return Effect.forEach(slow, (subscriber) => subscriber.awaitRoom(), { concurrency: "unbounded", discard: true })
   }
 
   /** Ends every stream. Their readers have not vanished, so no countdown starts. */
-  dismiss(): void {
-    const all = [...this.subscribers]
-    this.subscribers.clear()
-    this.stopCountdown()
+  endStreams(): void {
+    const all = [...this.open]
+    this.open.clear()
+    this.stopOrphanTimer()
     for (const subscriber of all) subscriber.end()
   }
 
   /** Ends every stream. What was kept stays for a caller that may come back. */
   close(): void {
-    this.onDeserted = undefined
-    if (!this.expectsReturn) this.forget()
-    this.dismiss()
+    this.onLastUnsubscribe = undefined
+    if (!this.callerMayReconnect) this.clearBuffer()
+    this.endStreams()
   }
 }

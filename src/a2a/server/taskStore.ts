@@ -1,6 +1,6 @@
 import type * as Clock from "effect/Clock"
 import * as Latch from "effect/Latch"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import type { Task } from "./liveTask.ts"
 
 interface Entry {
@@ -13,7 +13,7 @@ interface Entry {
 }
 
 /** Finished tasks that are kept equally long, the oldest first. */
-class Lane {
+class EvictionQueue {
   oldest: Entry | undefined
   count = 0
   bytes = 0
@@ -42,7 +42,7 @@ const messageKey = (principal: string | undefined, messageId: string): string =>
   principal === undefined ? messageId : JSON.stringify([principal, messageId])
 
 /** A server's tasks, within its bounds. Old ones are dropped as the store is used, so it needs no timer. */
-export class Store {
+export class TaskStore {
   /** The tasks whose handlers have not ended. */
   readonly running = new Set<Task>()
   /** Open while none is running. */
@@ -51,19 +51,19 @@ export class Store {
   private readonly byMessageId = new Map<string, Task>()
   /** The contexts that the server named for a principal, for as long as they have tasks. */
   private readonly contexts = new Map<string, { readonly principal: string; tasks: number }>()
-  private readonly ordinary = new Lane()
-  private readonly durable = new Lane()
+  private readonly ordinary = new EvictionQueue()
+  private readonly durable = new EvictionQueue()
   private runningBytes = 0
-  private readonly bounds: Bounds
+  private readonly limits: ResolvedLimits
   private readonly clock: Clock.Clock
 
-  constructor(bounds: Bounds, clock: Clock.Clock) {
-    this.bounds = bounds
+  constructor(limits: ResolvedLimits, clock: Clock.Clock) {
+    this.limits = limits
     this.clock = clock
   }
 
-  private dropOldest(lane: Lane): void {
-    const entry = lane.shift()
+  private dropOldest(queue: EvictionQueue): void {
+    const entry = queue.shift()
     if (entry === undefined) return
     const { contextId, taskId } = entry.task
     this.entries.delete(taskId)
@@ -76,26 +76,26 @@ export class Store {
    * The tasks of durable callers go last. The others keep a tenth of the room, or a week of durable results would leave
    * a caller that polls nothing to fetch.
    */
-  private firstToGo(held: "count" | "bytes", limit: number): Lane {
+  private nextToEvict(held: "count" | "bytes", limit: number): EvictionQueue {
     const { durable, ordinary } = this
     const canSpare = ordinary.count > 1 && ordinary[held] > limit / 10
     return canSpare || durable.count <= 1 ? ordinary : durable
   }
 
   private evict(): void {
-    const { bounds, durable, ordinary } = this
+    const { limits, durable, ordinary } = this
     const now = this.clock.currentTimeMillisUnsafe()
-    for (const lane of [ordinary, durable]) {
-      while (lane.oldest !== undefined && lane.oldest.expiresAt <= now) this.dropOldest(lane)
+    for (const queue of [ordinary, durable]) {
+      while (queue.oldest !== undefined && queue.oldest.expiresAt <= now) this.dropOldest(queue)
     }
-    while (ordinary.count + durable.count > bounds.storedTasks) {
-      this.dropOldest(this.firstToGo("count", bounds.storedTasks))
+    while (ordinary.count + durable.count > limits.storedTasks) {
+      this.dropOldest(this.nextToEvict("count", limits.storedTasks))
     }
-    while (this.runningBytes + ordinary.bytes + durable.bytes > bounds.storedBytes) {
-      const lane = this.firstToGo("bytes", bounds.storedBytes)
+    while (this.runningBytes + ordinary.bytes + durable.bytes > limits.storedBytes) {
+      const queue = this.nextToEvict("bytes", limits.storedBytes)
       // A lane's newest result stays whatever its size, so that its caller can fetch it.
-      if (lane.count <= 1) return
-      this.dropOldest(lane)
+      if (queue.count <= 1) return
+      this.dropOldest(queue)
     }
   }
 
@@ -123,12 +123,12 @@ export class Store {
   }
 
   hasRoom(bytes: number): boolean {
-    return this.runningBytes + bytes <= this.bounds.storedBytes
+    return this.runningBytes + bytes <= this.limits.storedBytes
   }
 
   /** Why there is no room for a new task of this size, if there is none. */
-  shortage(bytes: number): string | undefined {
-    const { runningTasks, storedBytes } = this.bounds
+  whyFull(bytes: number): string | undefined {
+    const { runningTasks, storedBytes } = this.limits
     if (this.running.size >= runningTasks) return `it is at its limit of ${runningTasks} running tasks`
     const isTooBig = this.running.size > 0 && !this.hasRoom(bytes)
     return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
@@ -156,14 +156,14 @@ export class Store {
     this.byMessageId.set(key, task)
   }
 
-  retire(task: Task): void {
+  markFinished(task: Task): void {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined || !this.running.delete(task)) return
     this.runningBytes -= entry.bytes
-    entry.bytes += task.resultBytes + task.audience.keptBytes
+    entry.bytes += task.resultBytes + task.subscribers.bufferedBytes
     entry.expiresAt = this.clock.currentTimeMillisUnsafe() + task.expiry
-    const lane = task.isDurable ? this.durable : this.ordinary
-    lane.push(entry)
+    const queue = task.isDurable ? this.durable : this.ordinary
+    queue.push(entry)
     this.evict()
     if (this.running.size === 0) this.idle.openUnsafe()
   }

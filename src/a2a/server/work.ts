@@ -27,7 +27,7 @@ import { type Message, toWirePart } from "../protocol.ts"
 import { type AcceptTeam, admitTeam, asksForExtension, readMetadata, readParentSpan } from "./caller.ts"
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
-import type { Bounds } from "./limits.ts"
+import type { ResolvedLimits } from "./limits.ts"
 import type { Task } from "./liveTask.ts"
 
 /** What `run` has of its task. */
@@ -67,7 +67,7 @@ export const runRaw = (
         bridge.run(
           Effect.suspend(() => {
             const update = task.addArtifact(artifact, chunk)
-            return update === undefined ? Effect.void : task.audience.publish(update)
+            return update === undefined ? Effect.void : task.subscribers.publish(update)
           })
         ),
       ask: (question) =>
@@ -110,12 +110,12 @@ export class SharedPermits {
  */
 
 /** What all the tasks of a server share. */
-export interface Host {
+export interface ServerContext {
   /** What its tools require is in the context that `fork` runs in. */
   readonly agent: Agent
   /** The agent's card as callers know it. */
   readonly card: AgentCard
-  readonly bounds: Bounds
+  readonly limits: ResolvedLimits
   readonly acceptTeam: AcceptTeam | undefined
   readonly onMessage: OnMessage | undefined
   /** In lower case. It never becomes metadata. */
@@ -127,7 +127,7 @@ export interface Host {
 }
 
 /** What a task is to do. */
-export interface Order {
+export interface TaskRequest {
   readonly message: Message
   readonly caller: Caller
   readonly skill: string | undefined
@@ -146,14 +146,14 @@ const withoutPayload = (event: AgentEvent): AgentEvent => {
 const withoutMessages = (event: AgentEvent): AgentEvent =>
   event._tag === "AgentFinished" ? { ...event, result: { ...event.result, messages: [] } } : event
 
-const speaksExtension = ({ caller, params }: Order): boolean => params !== undefined || asksForExtension(caller)
+const speaksExtension = ({ caller, params }: TaskRequest): boolean => params !== undefined || asksForExtension(caller)
 
 /**
  * The caller emits the start and end of its own call, and of each wait for input.
  * One that does not speak the extension would see any event but progress as an empty update.
  */
 const sinkFor =
-  ({ agent, card }: Host, task: Task, key: string, wantsAll: boolean): Sink =>
+  ({ agent, card }: ServerContext, task: Task, key: string, wantsAll: boolean): Sink =>
   (event, sender) => {
     if (!wantsAll && event._tag !== "Progress") return Effect.void
     const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
@@ -172,41 +172,41 @@ const sinkFor =
   }
 
 const onInputFor = (task: Task): NonNullable<Tree["onInput"]> => {
-  const turn = Semaphore.makeUnsafe(1)
+  const oneAtATime = Semaphore.makeUnsafe(1)
   const expire = Effect.sync(() => task.stop(new Cancelled({ detail: "its request for input expired unanswered" })))
   const expiry = Effect.andThen(Effect.delay(expire, task.expiry), Effect.never)
-  return (request) => turn.withPermits(1)(Effect.raceFirst(task.ask(request), expiry))
+  return (question) => oneAtATime.withPermits(1)(Effect.raceFirst(task.ask(question), expiry))
 }
 
-const frameFor = (host: Host, task: Task, order: Order, key: string): Frame => {
-  const { caller, params = {} } = order
+const frameFor = (server: ServerContext, task: Task, request: TaskRequest, key: string): Frame => {
+  const { caller, params = {} } = request
   const root = withTree(rootFrame(), {
     runId: params.runId ?? randomUUID(),
-    deadline: host.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
+    deadline: server.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
     maxDepth: params.maxDepth ?? defaultMaxDepth,
-    metadata: readMetadata(caller, params.metadata, host.credentialHeader),
+    metadata: readMetadata(caller, params.metadata, server.credentialHeader),
     meter: new Meter(task.meter, params.tokensLeft),
-    executor: host.executor,
-    sink: sinkFor(host, task, key, speaksExtension(order)),
+    executor: server.executor,
+    sink: sinkFor(server, task, key, speaksExtension(request)),
     onInput: onInputFor(task)
   })
   return Object.assign(root, { key: key.slice(0, Math.max(0, key.lastIndexOf("/"))), path: params.path ?? [] })
 }
 
-const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
-  const { caller, message, params, skill } = order
-  const read = readCall(host.agent, skill, message)
+const call = Effect.fnUntraced(function* (server: ServerContext, task: Task, request: TaskRequest) {
+  const { caller, message, params, skill } = request
+  const read = readCall(server.agent, skill, message)
   if (Result.isFailure(read)) return task.fail(read.failure, "TASK_STATE_REJECTED")
   const { attachments, input, tool } = read.success
 
   const key = params?.key || "0"
-  const frame = frameFor(host, task, order, key)
-  const team = yield* admitTeam(params?.team ?? [], caller, host.acceptTeam)
+  const frame = frameFor(server, task, request, key)
+  const team = yield* admitTeam(params?.team ?? [], caller, server.acceptTeam)
   // A caller that speaks the extension enforces the call's timeout. This is for one that freezes with its socket open.
-  const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + host.bounds.orphanTimeout
+  const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + server.limits.orphanTimeout
   const timed = params !== undefined && tool.timeout === undefined ? Object.assign({}, tool, { timeout }) : tool
   const { principal } = caller
-  const outcome = host.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
+  const outcome = server.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
     invoke(withTree(frame, { limits: [limit] }), timed, { name: tool.id, input, key, attachments })
   )
   const parent = readParentSpan(caller)
@@ -215,7 +215,7 @@ const call = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) 
   return task.complete(parts.map(toWirePart))
 })
 
-const callRaw = ({ agent }: Host, task: Task, run: Run): Effect.Effect<void, ToolError> => {
+const callRaw = ({ agent }: ServerContext, task: Task, run: Run): Effect.Effect<void, ToolError> => {
   const onInput = onInputFor(task)
   let asked = 0
   return Effect.mapError(
@@ -226,7 +226,7 @@ const callRaw = ({ agent }: Host, task: Task, run: Run): Effect.Effect<void, Too
 }
 
 /** Stops a task that has worked for `millis` on end. */
-const limitWork = Effect.fnUntraced(function* ({ clock }: Host, task: Task, millis: number) {
+const limitWork = Effect.fnUntraced(function* ({ clock }: ServerContext, task: Task, millis: number) {
   for (let left = millis; left > 0; left = task.workingSince + millis - clock.currentTimeMillisUnsafe()) {
     yield* Effect.sleep(left)
     yield* task.unblocked.await
@@ -234,8 +234,8 @@ const limitWork = Effect.fnUntraced(function* ({ clock }: Host, task: Task, mill
   task.stop(new TimedOut({ limit: "deadline", millis }))
 })
 
-const perform = Effect.fnUntraced(function* (host: Host, task: Task, order: Order) {
-  const { params, raw } = order
+const perform = Effect.fnUntraced(function* (server: ServerContext, task: Task, request: TaskRequest) {
+  const { params, raw } = request
   if (task.isOver) return
   const millis = params?.timeLeftMs
   if (millis !== undefined) {
@@ -245,15 +245,15 @@ const perform = Effect.fnUntraced(function* (host: Host, task: Task, order: Orde
   }
   // Any other task ends when its caller vanishes.
   if (params === undefined || task.isDurable) {
-    const limit = task.isDurable ? host.bounds.durableTaskExpiry : host.bounds.taskTimeout
-    yield* Effect.forkChild(limitWork(host, task, limit), { startImmediately: true })
+    const limit = task.isDurable ? server.limits.durableTaskExpiry : server.limits.taskTimeout
+    yield* Effect.forkChild(limitWork(server, task, limit), { startImmediately: true })
   }
-  if (raw === undefined) return yield* call(host, task, order)
-  if ("run" in raw) return yield* callRaw(host, task, raw.run)
+  if (raw === undefined) return yield* call(server, task, request)
+  if ("run" in raw) return yield* callRaw(server, task, raw.run)
   return task.fail(new Failed({ detail: raw.reject }), "TASK_STATE_REJECTED")
 })
 
-const settle = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
+const failTask = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
   const error = Cause.findError(cause)
   if (Result.isSuccess(error)) {
     task.fail(error.success.reason)
@@ -268,15 +268,15 @@ const settle = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> 
 }
 
 /** Starts the work. `onEnd` runs once the task is terminal and the handler's finalizers have run. */
-export const start = (host: Host, task: Task, order: Order, onEnd: () => void): void => {
-  if (order.params !== undefined && !task.isDurable) {
+export const start = (server: ServerContext, task: Task, request: TaskRequest, onEnd: () => void): void => {
+  if (request.params !== undefined && !task.isDurable) {
     const abandon = Effect.sync(() => {
       if (task.request === undefined) task.stop(new Cancelled({ detail: "its caller vanished" }))
     })
-    task.audience.onDeserted = () => host.fork(Effect.delay(abandon, host.bounds.orphanTimeout))
+    task.subscribers.onLastUnsubscribe = () => server.fork(Effect.delay(abandon, server.limits.orphanTimeout))
   }
-  const work = Effect.onExit(perform(host, task, order), (exit) =>
-    Exit.isSuccess(exit) ? Effect.void : settle(task, exit.cause)
+  const work = Effect.onExit(perform(server, task, request), (exit) =>
+    Exit.isSuccess(exit) ? Effect.void : failTask(task, exit.cause)
   )
   // `fork` runs the work up to its first wait before it returns. The work may stop its own task in that time, and
   // `stop` needs the fiber to interrupt, so the fiber registers itself first.
@@ -284,7 +284,7 @@ export const start = (host: Host, task: Task, order: Order, onEnd: () => void): 
     task.fiber = fiber
     return work
   })
-  host.fork(Effect.ignoreCause(registered)).addObserver(() => {
+  server.fork(Effect.ignoreCause(registered)).addObserver(() => {
     task.fiber = undefined
     onEnd()
   })

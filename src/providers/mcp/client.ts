@@ -24,7 +24,7 @@ import { toText } from "../../message/Message.ts"
 import * as Tool from "../../tool/Tool.ts"
 import { fromResult } from "./content.ts"
 import type { ConnectOptions } from "./options.ts"
-import { type Link, openHttp, openStdio } from "./transports.ts"
+import { type Connection, openHttp, openStdio } from "./transports.ts"
 
 const identity = { name: "effect-troupe", version: "1" }
 const startTimeout = 60_000
@@ -50,7 +50,7 @@ const toReason = Effect.fnUntraced(function* <L>(
   { reason }: McpClientError,
   Lost: new (fields: { readonly address: string; readonly detail: string }) => L,
   address: string,
-  link?: Link
+  connection?: Connection
 ): Effect.fn.Return<L | Unauthorized | Protocol> {
   const root = rootCause(reason)
   const detail = root === reason ? reason.message : `${reason.message}: ${describeThrown(root)}`
@@ -58,7 +58,7 @@ const toReason = Effect.fnUntraced(function* <L>(
     case "TransportError":
     case "ClosedError":
     case "TimeoutError":
-      return new Lost({ address, detail: detail + (link ? yield* link.lastWords : "") })
+      return new Lost({ address, detail: detail + (connection ? yield* connection.failureDetail : "") })
     case "HttpError":
       return [401, 403].includes(reason.status) ? new Unauthorized({ detail }) : new Protocol({ detail })
     default:
@@ -71,23 +71,26 @@ const firstText = (...texts: ReadonlyArray<string | undefined>): string | undefi
 
 const acquire = Effect.fnUntraced(function* (id: string, address: string, options: ConnectOptions) {
   const timeout = options.timeout === undefined ? startTimeout : toMillis("timeout", options.timeout)
-  const refuse = (error: McpClientError, link?: Link): Effect.Effect<never, ConnectError> =>
-    Effect.flatMap(toReason(error, Unreachable, address, link), (reason) => new ConnectError({ address, reason }))
+  const refuse = (error: McpClientError, connection?: Connection): Effect.Effect<never, ConnectError> =>
+    Effect.flatMap(toReason(error, Unreachable, address, connection), (reason) => new ConnectError({ address, reason }))
 
-  const link = yield* Effect.catch(options.url === undefined ? openStdio(options) : openHttp(options), (error) =>
+  const connection = yield* Effect.catch(options.url === undefined ? openStdio(options) : openHttp(options), (error) =>
     refuse(error)
   )
   const { client, listed } = yield* McpClient.make({ ...identity, timeout, discoveryLimits }).pipe(
     Effect.flatMap((client) => Effect.map(client.listTools(), (listed) => ({ client, listed }))),
-    Effect.provideService(McpClient.Transport, link.transport),
-    Effect.onError(() => link.abandon),
-    Effect.catch((error) => refuse(error, link))
+    Effect.provideService(McpClient.Transport, connection.transport),
+    Effect.onError(() => connection.kill),
+    Effect.catch((error) => refuse(error, connection))
   )
 
   const call = Effect.fnUntraced(function* (tool: McpSchema.Tool, input: Record<string, unknown>) {
     const name = (yield* currentFrame).tool ?? tool.name
     const result = yield* Effect.catch(client.callTool({ tool, arguments: input }), (error) =>
-      Effect.flatMap(toReason(error, Disconnected, address, link), (reason) => new ToolError({ tool: name, reason }))
+      Effect.flatMap(
+        toReason(error, Disconnected, address, connection),
+        (reason) => new ToolError({ tool: name, reason })
+      )
     )
     const parts = fromResult(result)
     if (result.isError !== true) return Tool.content(parts)

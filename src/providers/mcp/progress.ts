@@ -15,10 +15,10 @@ import { parseJson } from "../json.ts"
 /** Makes a reader of text that hands on each whole message. */
 export type Framing = (onMessage: (json: string) => void) => (text: string) => void
 
-interface Relay {
+interface ProgressRouter {
   /** Has each tool call ask for progress, and report it before its result. */
-  readonly asking: (transport: McpClient.Transport) => McpClient.Transport
-  readonly overhear: <E>(bytes: Stream.Stream<Uint8Array, E>, framing: Framing) => Stream.Stream<Uint8Array, E>
+  readonly withProgress: (transport: McpClient.Transport) => McpClient.Transport
+  readonly tap: <E>(bytes: Stream.Stream<Uint8Array, E>, framing: Framing) => Stream.Stream<Uint8Array, E>
 }
 
 const Report = Schema.Struct({
@@ -39,10 +39,10 @@ const report = ({ message, progress, total }: Report): Effect.Effect<void> =>
     ? Call.progress(message || `${progress} of ${total}`, { progress, total })
     : Call.progress(message || `${progress}`, { progress })
 
-export const makeRelay = (): Relay => {
+export const makeProgressRouter = (): ProgressRouter => {
   const calls = new Map<McpSchema.ProgressToken, Queue.Queue<Report, Cause.Done>>()
 
-  const hear = (json: string): void => {
+  const route = (json: string): void => {
     const message = json.includes('"progressToken"') ? parseJson(json) : undefined
     if (!isNotification(message)) return
     const reports = calls.get(message.params.progressToken)
@@ -50,7 +50,7 @@ export const makeRelay = (): Relay => {
   }
 
   return {
-    asking: (transport) => ({
+    withProgress: (transport) => ({
       ...transport,
       request: Effect.fnUntraced(function* (message, tool) {
         if (message.method !== "tools/call") return yield* transport.request(message, tool)
@@ -67,10 +67,10 @@ export const makeRelay = (): Relay => {
       })
     }),
 
-    overhear: (bytes, framing) =>
+    tap: (bytes, framing) =>
       Stream.suspend(() => {
         const decoder = new TextDecoder()
-        const read = framing(hear)
+        const read = framing(route)
         return Stream.tap(bytes, (chunk) => Effect.sync(() => read(decoder.decode(chunk, { stream: true }))))
       })
   }

@@ -25,14 +25,14 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
 import type { HttpTarget, StdioTarget } from "./options.ts"
-import { type Framing, makeRelay } from "./progress.ts"
+import { type Framing, makeProgressRouter } from "./progress.ts"
 
-export interface Link {
+export interface Connection {
   readonly transport: McpClient.Transport
   /** What to add to the detail of a failure. */
-  readonly lastWords: Effect.Effect<string>
+  readonly failureDetail: Effect.Effect<string>
   /** Stops a server that never became ready, without the wait that an orderly close allows it. */
-  readonly abandon: Effect.Effect<void>
+  readonly kill: Effect.Effect<void>
 }
 
 export const protocol = McpProtocol.v2025_11_25
@@ -43,7 +43,7 @@ const olderVersions = new Set(["2025-06-18", "2025-03-26", "2024-11-05"])
  * Effect's client takes only the revision that it offered, while a server may answer with an older one.
  * Their tool lists and results are subsets of ours, so the client is told that the server agreed.
  */
-export const negotiating = (
+export const acceptOlderVersions = (
   transport: McpClient.Transport,
   onOlder?: (version: string) => void
 ): McpClient.Transport => ({
@@ -104,7 +104,7 @@ const lines: Framing = (onMessage) => {
 
 export const openStdio = Effect.fnUntraced(function* (
   target: StdioTarget
-): Effect.fn.Return<Link, McpClientError, Scope.Scope> {
+): Effect.fn.Return<Connection, McpClientError, Scope.Scope> {
   const env = {
     ...Object.fromEntries(inherited.split(" ").map((name) => [name, process.env[name]])),
     ...reveal(target.env)
@@ -124,8 +124,8 @@ export const openStdio = Effect.fnUntraced(function* (
     Effect.forkScoped
   )
   // The transport would discard stderr, so it is handed the running child without it.
-  const relay = makeRelay()
-  const handle = Spawner.makeHandle({ ...child, stdout: relay.overhear(child.stdout, lines), stderr: Stream.empty })
+  const progress = makeProgressRouter()
+  const handle = Spawner.makeHandle({ ...child, stdout: progress.tap(child.stdout, lines), stderr: Stream.empty })
   const transport = yield* McpClient.stdio({ command, protocol }).pipe(
     Effect.provideService(
       Spawner.ChildProcessSpawner,
@@ -133,11 +133,11 @@ export const openStdio = Effect.fnUntraced(function* (
     )
   )
   return {
-    transport: relay.asking(negotiating(transport)),
-    lastWords: Effect.map(Effect.timeoutOption(Fiber.await(reader), 200), () =>
+    transport: progress.withProgress(acceptOlderVersions(transport)),
+    failureDetail: Effect.map(Effect.timeoutOption(Fiber.await(reader), 200), () =>
       stderr.trim() === "" ? "" : `; its stderr ends with ${JSON.stringify(stderr.trim())}`
     ),
-    abandon: Effect.ignore(child.kill(stop))
+    kill: Effect.ignore(child.kill(stop))
   }
 })
 
@@ -148,19 +148,19 @@ export const openStdio = Effect.fnUntraced(function* (
 const OnAccepted = Context.Reference<() => void>("effect-troupe/Mcp/OnAccepted", { defaultValue: () => () => {} })
 
 /** Says that the server took the request in hand. It may then have acted, so it is never sent again. */
-export const noteAccepted: Effect.Effect<void> = Effect.flatMap(OnAccepted, (note) => Effect.sync(note))
+export const markAccepted: Effect.Effect<void> = Effect.flatMap(OnAccepted, (note) => Effect.sync(note))
 
 const hasExpired = ({ reason }: McpClientError): boolean =>
   reason._tag === "ClosedError" && reason.sessionExpired === true
 
 /** A request that is turned away for its session goes once more, in a new one. The old one's calls may still finish. */
-export const renewing = Effect.fnUntraced(function* (
+export const renewExpiredSessions = Effect.fnUntraced(function* (
   open: Effect.Effect<Transport, McpClientError, Scope.Scope>
 ): Effect.fn.Return<Transport, McpClientError, Scope.Scope> {
   const outer = yield* Effect.scope
   const lock = yield* Semaphore.make(1)
   let current = yield* open
-  let greeting: McpSchema.JsonRpcRequest | undefined
+  let initializeRequest: McpSchema.JsonRpcRequest | undefined
 
   const start = Effect.fnUntraced(function* (initialize: McpSchema.JsonRpcRequest) {
     const fresh = yield* open
@@ -174,9 +174,9 @@ export const renewing = Effect.fnUntraced(function* (
   })
 
   const renew = Effect.fnUntraced(function* (stale: Transport) {
-    if (current !== stale || greeting === undefined) return current
+    if (current !== stale || initializeRequest === undefined) return current
     const scope = yield* Scope.fork(outer)
-    return (current = yield* start(greeting).pipe(
+    return (current = yield* start(initializeRequest).pipe(
       Scope.provide(scope),
       Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause)))
     ))
@@ -187,7 +187,7 @@ export const renewing = Effect.fnUntraced(function* (
     notify: (message) => Effect.suspend(() => current.notify(message)),
     request: (message, tool) =>
       Effect.suspend(() => {
-        if (message.method === "initialize") greeting = message
+        if (message.method === "initialize") initializeRequest = message
         const session = current
         let isAccepted = false
         return session.request(message, tool).pipe(
@@ -214,11 +214,11 @@ const events: Framing = (onMessage) => {
 
 export const openHttp = Effect.fnUntraced(function* (
   target: HttpTarget
-): Effect.fn.Return<Link, McpClientError, Scope.Scope> {
-  const relay = makeRelay()
-  const overheard = (response: HttpClientResponse): HttpClientResponse =>
+): Effect.fn.Return<Connection, McpClientError, Scope.Scope> {
+  const progress = makeProgressRouter()
+  const tapped = (response: HttpClientResponse): HttpClientResponse =>
     /^text\/event-stream/i.test(response.headers["content-type"] ?? "")
-      ? Object.create(response, { stream: { get: () => relay.overhear(response.stream, events) } })
+      ? Object.create(response, { stream: { get: () => progress.tap(response.stream, events) } })
       : response
 
   let version: string = protocol.protocolVersion
@@ -227,10 +227,10 @@ export const openHttp = Effect.fnUntraced(function* (
       // Added here, and not in the transport, because the version is known only after the first answer.
       HttpClientRequest.setHeader(request, "mcp-protocol-version", version)
     ),
-    HttpClient.tap(({ status }) => (status < 300 ? noteAccepted : Effect.void)),
+    HttpClient.tap(({ status }) => (status < 300 ? markAccepted : Effect.void)),
     HttpClient.transformResponse((response) =>
       response.pipe(
-        Effect.map(overheard),
+        Effect.map(tapped),
         // A redirect would take the headers to another origin, and a span would record them.
         Effect.provideService(FetchHttpClient.RequestInit, { redirect: "manual" }),
         Effect.provideService(HttpClient.TracerDisabledWhen, () => true)
@@ -239,7 +239,11 @@ export const openHttp = Effect.fnUntraced(function* (
   )
   const session = McpClient.http({ url: target.url, headers: reveal(target.headers), protocol }).pipe(
     Effect.provideService(HttpClient.HttpClient, client),
-    Effect.map((transport) => negotiating(transport, (older) => (version = older)))
+    Effect.map((transport) => acceptOlderVersions(transport, (older) => (version = older)))
   )
-  return { transport: relay.asking(yield* renewing(session)), lastWords: Effect.succeed(""), abandon: Effect.void }
+  return {
+    transport: progress.withProgress(yield* renewExpiredSessions(session)),
+    failureDetail: Effect.succeed(""),
+    kill: Effect.void
+  }
 })
