@@ -1,20 +1,40 @@
 import { defaultExclude, defineConfig } from "vitest/config"
 
-/** These start and kill dozens of processes, which is slow (npm run test:processes). */
-export const killing = ["test/a2a/processes.test.ts", "test/durable/crash.test.ts"]
+/** These start and kill dozens of processes, which is slow. */
+const processes: Array<string> = [
+  "test/a2a/processes.test.ts",
+  "test/durable/crash.test.ts",
+  "test/durable/chaos*.test.ts"
+]
 
 export default defineConfig({
   resolve: { tsconfigPaths: true },
   test: {
-    include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
-    // The last two need a server (npm run test:cluster), or a browser and a terminal (npm run test:display).
-    exclude: [...defaultExclude, ...killing, "test/cluster/**", "test/display/**"],
     // Importing Effect and the SDKs anew for each file would take most of the run.
     isolate: false,
     maxWorkers: 2,
     silent: "passed-only",
     globalSetup: "test/setup.ts",
     testTimeout: 30_000,
-    hookTimeout: 30_000
+    hookTimeout: 30_000,
+    // `npm test` runs "main", and `npm run test:<name>` each of the others.
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: "main",
+          include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
+          exclude: [...defaultExclude, ...processes, "test/cluster/**", "test/display/**"]
+        }
+      },
+      { extends: true, test: { name: "processes", include: processes, testTimeout: 60_000 } },
+      // Needs a PostgreSQL server.
+      { extends: true, test: { name: "cluster", include: ["test/cluster/*.test.ts"], testTimeout: 90_000 } },
+      // Needs Chromium and tmux.
+      {
+        extends: true,
+        test: { name: "display", include: ["test/display/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 }
+      }
+    ]
   }
 })
