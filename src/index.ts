@@ -26,18 +26,17 @@ export { RunError } from "./errors/RunError.ts"
 export { ToolError } from "./errors/ToolError.ts"
 
 export { buildAgentTools, type BuildAgentToolsOptions, type ToolInfo } from "./promise/buildAgentTools.ts"
-export type { Context } from "./promise/context.ts"
+export type { Context, MessageStream, StreamMessage } from "./promise/context.ts"
 export { type AgentClientConfig, type AgentClientHandle, createAgentClient } from "./promise/createAgentClient.ts"
 export { type AgentServerConfig, type AgentServerHandle, createAgentServer } from "./promise/createAgentServer.ts"
 export { defineSkill, type SkillDefinition } from "./promise/defineSkill.ts"
-export type { MessageStream, StreamMessage } from "./promise/messages.ts"
-export { toLangChainTools } from "./promise/toLangChainTools.ts"
 export {
   executeAnthropicToolUse,
   executeAnthropicToolUses,
   executeOpenAIResponsesCalls,
   executeOpenAIToolCall,
-  executeOpenAIToolCalls
+  executeOpenAIToolCalls,
+  toLangChainTools
 } from "./promise/toolCalls.ts"
 export type { AgentTool } from "./tool/agentTool.ts"
 export { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "./tool/formats.ts"

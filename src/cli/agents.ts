@@ -1,6 +1,4 @@
-/**
- * The agents that a command line names.
- */
+/** The time that `--timeout` names. */
 import { validateHeaderName, validateHeaderValue } from "node:http"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -11,6 +9,28 @@ import type { CatalogError } from "../errors/CatalogError.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
 import * as Toolbox from "../tool/Toolbox.ts"
 import { fileFault, Mistake } from "./failure.ts"
+
+const millisPer = new Map([
+  ["ms", 1],
+  ["", 1000],
+  ["s", 1000],
+  ["m", 60_000],
+  ["h", 3_600_000]
+])
+
+/** In milliseconds. */
+export const readTimeout = (text: string | undefined): Effect.Effect<number | undefined, Mistake> => {
+  if (text === undefined) return Effect.undefined
+  const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
+  const millis = Number(amount) * (millisPer.get(unit) ?? NaN)
+  return millis > 0
+    ? Effect.succeed(millis)
+    : Effect.fail(new Mistake({ message: `--timeout takes a time above zero, such as 30, 30s or 5m, not "${text}"` }))
+}
+
+/**
+ * The agents that a command line names.
+ */
 
 /** A faulty header is named by its place, since any part of it may be a secret. */
 const readHeader = (line: string, index: number): Effect.Effect<readonly [string, string], Mistake> =>

@@ -1,4 +1,6 @@
-/** What a person sees of a run, on stderr, and how they answer it. */
+/** The two ways to show a run on stderr: a tree that is redrawn in place, and a line for each thing that happens. */
+import { createInterface } from "node:readline"
+import { displayWidth } from "effect/cli/CliOutput"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -6,9 +8,123 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
-import { CallTree } from "./callTree.ts"
-import { prompter } from "./live/prompt.ts"
-import { liveTree, plainLines } from "./live/view.ts"
+import { CallTree, type Node } from "./callTree.ts"
+import { inert, oneLine } from "./output.ts"
+import { cost, toRows } from "./treeRows.ts"
+
+interface View {
+  readonly report: (event: AgentEvent, node: Node) => void
+  readonly draw: (now: number) => void
+  /** Makes way for other output. The next `draw` goes below that. */
+  readonly clear: () => void
+}
+
+const describe = (event: AgentEvent, node: Node): string | undefined => {
+  switch (event._tag) {
+    case "AgentStarted":
+    case "ToolStarted":
+      return "started"
+    case "Progress":
+      return event.text
+    case "Retrying":
+      return `retrying: ${event.error}`
+    case "AgentFinished":
+    case "ToolFinished":
+      return `${node.state} after ${cost(node, event.at)}${node.state === "failed" ? `: ${node.output}` : ""}`
+    default:
+      return undefined
+  }
+}
+
+const plainLines: View = {
+  report: (event, node) => {
+    const text = describe(event, node)
+    if (text !== undefined) process.stderr.write(`${oneLine(`[${node.label}] ${text}`)}\n`)
+  },
+  draw: () => {},
+  clear: () => {}
+}
+
+/** It changes none of the terminal's modes and never hides the cursor, so even a killed process leaves nothing to mend. */
+const liveTree = (tree: CallTree): View => {
+  const { env, stderr } = process
+  let shown: ReadonlyArray<string> = []
+
+  const replace = (rows: ReadonlyArray<string>): void => {
+    if (rows.join("\n") === shown.join("\n")) return
+    // A window that was narrowed has wrapped the rows on it.
+    const height = shown.reduce((sum, row) => sum + Math.ceil(displayWidth(row) / (stderr.columns || 80)), 0)
+    // Rows are erased singly: some terminals copy a screen that is erased whole into their history.
+    stderr.write(`\r\x1b[K${"\x1b[A\x1b[K".repeat(height)}${rows.map((row) => `${row}\n`).join("")}`)
+    shown = rows
+  }
+
+  return {
+    report: () => {},
+    // The last column and the last row stay free, so that nothing wraps or scrolls out of reach.
+    draw: (now) =>
+      replace(
+        toRows(tree, { columns: (stderr.columns || 80) - 1, rows: (stderr.rows || 24) - 1, colour: !env.NO_COLOR, now })
+      ),
+    clear: () => replace([])
+  }
+}
+
+/** Puts requests to the person at stdin. The terminal keeps its own line editing, so Ctrl-C stays a signal. */
+
+/** Reads stdin only while a line is awaited. A line is `undefined` at the end of input. */
+const openLines = () => {
+  const reader = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity }).pause()
+  const unread: Array<string> = []
+  let ended = process.stdin.readableEnded
+  let wake = (): void => {}
+  const end = (): void => {
+    ended = true
+    wake()
+  }
+  reader.on("close", end).on("error", end)
+  reader.on("line", (line) => {
+    unread.push(line)
+    wake()
+  })
+  const arrival = Effect.callback<void>((resume) => {
+    wake = () => resume(Effect.void)
+    if (ended || unread.length > 0) wake()
+    else reader.resume()
+  })
+  const pause = Effect.sync(() => ended || reader.pause())
+  return { next: Effect.map(Effect.ensuring(arrival, pause), () => unread.shift()), close: () => reader.close() }
+}
+
+const wording = (request: InputRequest): string => {
+  const asker = oneLine(request.path.at(-1) ?? "")
+  // Further lines are indented, so that none can pass for a prompt of its own.
+  const question = inert(request.question).replaceAll("\n", "\n  ")
+  return `${asker && `[${asker}] `}${question} ${request.kind === "approval" ? "[y/N]" : ">"} `
+}
+
+/** One request at a time. With no answer, an approval is denied and a question stays open. */
+const prompter: Effect.Effect<(request: InputRequest) => Effect.Effect<Answer>, never, Scope.Scope> = Effect.gen(
+  function* () {
+    let lines: ReturnType<typeof openLines> | undefined
+    yield* Effect.addFinalizer(() => Effect.sync(() => lines?.close()))
+
+    return Effect.fnUntraced(function* (request: InputRequest) {
+      const { next } = (lines ??= openLines())
+      const { stderr, stdin } = process
+      // What was typed before the question showed is no answer to it.
+      if (stdin.isTTY)
+        yield* Effect.timeoutOption(Effect.repeat(next, { until: (line) => line === undefined }), "50 millis")
+      stderr.write(wording(request))
+      const line = yield* Effect.onInterrupt(next, () => Effect.sync(() => stderr.write("\n")))
+      if (line === undefined || !stdin.isTTY || !stderr.isTTY) stderr.write(`${oneLine(line ?? "(no answer)")}\n`)
+      const answer = line?.trim() ?? ""
+      return request.kind === "approval" ? /^y(es)?$/i.test(answer) : answer || null
+    })
+  }
+)
+
+/** What a person sees of a run, on stderr, and how they answer it. */
 
 /** Options for a call tree. */
 interface Display {

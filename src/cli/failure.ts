@@ -6,7 +6,7 @@ import * as CliError from "effect/cli/CliError"
 import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
 import { describeThrown } from "../errors/ToolError.ts"
-import { oneLine } from "./text.ts"
+import { oneLine } from "./output.ts"
 
 /** Something that the user can mend. Its message names the cause, and then the mend. */
 export class Mistake extends Data.TaggedError("Mistake")<{ readonly message: string }> {}

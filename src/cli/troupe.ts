@@ -1,13 +1,42 @@
 /**
- * The commands and their flags. Each handler is loaded when it runs, so that `--help` loads none of the library.
+ * The flags and arguments that several commands share.
  */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { headers, json, optional, source, sources, timeout, toggle } from "./flags.ts"
 import { version } from "./version.ts"
+
+/** A flag that is off unless it is given. */
+const toggle = (name: string, description: string): Flag.Flag<boolean> =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
+
+/** A flag that is `undefined` unless it is given. */
+const optional = <A>(flag: Flag.Flag<A>, description: string): Flag.Flag<A | undefined> =>
+  flag.pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
+
+/** `what` completes "The time for". The command reads the text with `readTimeout`. */
+const timeout = (what: string, byDefault: string): Flag.Flag<string | undefined> =>
+  optional(Flag.String("timeout"), `The time for ${what}, such as 90s or 5m; the default is ${byDefault}`)
+
+const json: Flag.Flag<boolean> = toggle("json", "Print the result as JSON")
+
+const headers: Flag.Flag<ReadonlyArray<string>> = Flag.String("header").pipe(
+  Flag.withAlias("H"),
+  Flag.withDescription('Send "Name: value" to each agent named here; may be repeated'),
+  Flag.atLeast(0)
+)
+
+const source: Argument.Argument<string> = Argument.String("agent").pipe(
+  Argument.withDescription("An address, such as a2a://localhost:50055, or a card file")
+)
+
+const sources: Argument.Argument<ReadonlyArray<string>> = Argument.atLeast(source, 1)
+
+/**
+ * The commands and their flags. Each handler is loaded when it runs, so that `--help` loads none of the library.
+ */
 
 const lazily =
   <Input>(load: () => Promise<(input: Input) => Effect.Effect<void, unknown>>) =>
@@ -20,7 +49,7 @@ const argument = (name: string, description: string): Argument.Argument<string> 
 const card = Command.make(
   "card",
   { source, timeout: timeout("fetching the card", "10s"), headers, json },
-  lazily(async () => (await import("./commands/card.ts")).card)
+  lazily(async () => (await import("./commands/inspect.ts")).card)
 ).pipe(Command.withDescription("Show an agent's card, its skills, and what is wrong with it"))
 
 const tools = Command.make(
@@ -36,7 +65,7 @@ const tools = Command.make(
     headers,
     json: toggle("json", "Print the JSON on one line")
   },
-  lazily(async () => (await import("./commands/tools.ts")).tools)
+  lazily(async () => (await import("./commands/inspect.ts")).tools)
 ).pipe(Command.withDescription("Print agents' skills as tool definitions for a model"))
 
 const call = Command.make(

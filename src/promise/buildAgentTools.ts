@@ -17,9 +17,16 @@ import type { Tool } from "../tool/definition.ts"
 import { defaultTimeout } from "../tool/execution.ts"
 import { invoke, type Request } from "../tool/pipeline.ts"
 import { legalNames } from "../tool/plan.ts"
-import { findHandling, type Handling } from "./context.ts"
-import { type MessageStream, progressMessage } from "./messages.ts"
-import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
+import {
+  checkTree,
+  findHandling,
+  type Handling,
+  inTree,
+  type MessageStream,
+  passUp,
+  progressMessage,
+  type TreeOptions
+} from "./context.ts"
 
 type Headers = Readonly<Record<string, string>> | undefined
 

@@ -13,9 +13,16 @@ import { makePool } from "../http/client.ts"
 import type { AgentCard } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
 import { type CallOptions, runCall } from "../tool/agentTool.ts"
-import { findHandling, type Handling } from "./context.ts"
-import { progressMessage, type StreamMessage } from "./messages.ts"
-import { checkTree, inTree, passUp, type TreeOptions } from "./tree.ts"
+import {
+  checkTree,
+  findHandling,
+  type Handling,
+  inTree,
+  passUp,
+  progressMessage,
+  type StreamMessage,
+  type TreeOptions
+} from "./context.ts"
 
 /** Which agent to call, and how. */
 export interface AgentClientConfig extends Omit<AgentClient.Options, "id" | "team" | "timeout"> {

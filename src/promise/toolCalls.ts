@@ -4,8 +4,9 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { NotFound, ToolError, toToolError, Truncated } from "../errors/ToolError.ts"
+import { requirePeer } from "../providers/peer.ts"
 import type { AgentTool, CallOptions } from "../tool/agentTool.ts"
-import { checkTools } from "../tool/formats.ts"
+import { checkTools, toOpenAIResponsesTools } from "../tool/formats.ts"
 import { read } from "../tool/pipeline.ts"
 
 type Tools = ReadonlyArray<AgentTool>
@@ -17,7 +18,7 @@ interface ModelCall {
 }
 
 /** Rejects with a `ToolError`, whatever went wrong in the call. */
-export const executeCall = async (tools: Tools, call: ModelCall, options: CallOptions | undefined): Promise<string> => {
+const executeCall = async (tools: Tools, call: ModelCall, options: CallOptions | undefined): Promise<string> => {
   checkTools(tools, "execute")
   const tool = tools.find(({ name }) => name === call.name)
   if (tool === undefined) {
@@ -37,7 +38,7 @@ interface Outcome {
 }
 
 /** A call's result as a provider takes it: a failure is text too. Only an abort or a mistake in the program rejects. */
-export const settle = (result: Promise<string>): Promise<Outcome> =>
+const settle = (result: Promise<string>): Promise<Outcome> =>
   result.then(
     // Anthropic refuses a request that holds half of a surrogate pair.
     (text) => ({ text: text.toWellFormed(), isError: false }),
@@ -168,4 +169,36 @@ export const executeAnthropicToolUses = (
     content: text !== "" && text.trim() === "" ? JSON.stringify(text) : text,
     ...(isError && { is_error: true })
   }))
+}
+
+// oxlint-disable-next-line typescript/ban-ts-comment
+/** @ts-ignore The published types must compile for users who have not installed this optional peer. */
+type LangChainTool = import("@langchain/core/tools").DynamicStructuredTool
+
+/**
+ * Makes LangChain `DynamicStructuredTool`s, loading `@langchain/core` on first use. Invoked with a tool call, one
+ * answers with a `ToolMessage`, whose status is `"error"` if it failed. Invoked with plain input, it throws a `ToolError`.
+ */
+export const toLangChainTools = (tools: ReadonlyArray<AgentTool>): Array<LangChainTool> => {
+  const { DynamicStructuredTool } = requirePeer<typeof import("@langchain/core/tools")>("@langchain/core", "/tools")
+  const { ToolMessage } = requirePeer<typeof import("@langchain/core/messages")>("@langchain/core", "/messages")
+
+  return toOpenAIResponsesTools(tools).map(({ description, name, parameters }) => {
+    const tool: LangChainTool = new DynamicStructuredTool({
+      name,
+      description,
+      schema: parameters,
+      func: async (input, _, config?: import("@langchain/core/tools").ToolRunnableConfig) => {
+        const result = executeCall(tools, { name, arguments: input }, { signal: config?.signal })
+        const id = config?.toolCall?.id
+        if (id === undefined) return result
+        const { isError, text } = await settle(result)
+        return new ToolMessage({ name, tool_call_id: id, content: text, status: isError ? "error" : "success" })
+      }
+    })
+    // LangChain validates before `func`, and would refuse arguments that we can read, with a vaguer error than ours.
+    // So a call runs on a view of the tool whose schema lets everything through.
+    tool.call = tool.call.bind(Object.create(tool, { schema: { value: {} } }))
+    return tool
+  })
 }

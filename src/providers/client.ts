@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { ModelError } from "../errors/ModelError.ts"
-import type { Reply, Request } from "../model/definition.ts"
+import type { Delta, Reply, Request } from "../model/definition.ts"
 import { toModelError } from "./failure.ts"
 
 export type Ask<Client> = (client: Client, request: Request) => Effect.Effect<Reply, ModelError>
@@ -31,3 +31,27 @@ export const withClient = <Client>(
       )
     )
 }
+
+/**
+ * Reads an SDK's stream to its end, emitting the deltas that `fold` finds in each chunk. Every chunk counts as a sign of
+ * life. `fold` may throw a provider's error. However this ends, the request is aborted.
+ */
+export const readChunks = <Chunk>(
+  model: string,
+  { emit }: Request,
+  open: (signal: AbortSignal) => PromiseLike<AsyncIterable<Chunk>>,
+  fold: (chunk: Chunk) => ReadonlyArray<Delta>
+): Effect.Effect<void, ModelError> =>
+  Effect.clockWith((clock) => {
+    const request = new AbortController()
+    const attempt = <A>(step: () => PromiseLike<A>): Effect.Effect<A, ModelError> =>
+      Effect.tryPromise({ try: step, catch: (thrown) => toModelError(model, thrown, clock.currentTimeMillisUnsafe()) })
+
+    return Effect.gen(function* () {
+      const chunks = (yield* attempt(() => open(request.signal)))[Symbol.asyncIterator]()
+      const next = attempt(() => chunks.next().then((read) => (read.done ? undefined : fold(read.value))))
+      for (let deltas = yield* next; deltas !== undefined; deltas = yield* next) {
+        for (const delta of deltas.length === 0 ? [""] : deltas) yield* emit(delta)
+      }
+    }).pipe(Effect.ensuring(Effect.sync(() => request.abort())))
+  })

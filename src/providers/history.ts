@@ -1,7 +1,7 @@
+import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { Message } from "../message/Message.ts"
-import { digestOf } from "./json.ts"
 
 export type Assistant = Extract<Message, { role: "assistant" }>
 
@@ -10,6 +10,10 @@ export const dataFor = (adapter: string, message: Message): Schema.Json | undefi
   message.role === "assistant" && Predicate.hasProperty(message.providerData, adapter)
     ? (message.providerData as Schema.JsonObject)[adapter]
     : undefined
+
+/** A digest of JSON as a provider gets it, so the order of keys counts. */
+export const digestOf = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("base64url")
 
 const legalName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed"
 

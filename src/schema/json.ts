@@ -1,3 +1,4 @@
+import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 
 /** A JSON Schema of any dialect. */
@@ -128,6 +129,10 @@ export const anyOf: (nodes: ReadonlyArray<Node>) => Node = combine("anyOf")
 
 /** Reports something that was worked around, through Node's warning channel. */
 export const warn = (message: string): void => process.emitWarning(message, "TroupeWarning")
+
+/** The value of some JSON text, or nothing if it is not JSON. */
+export const parseJson = (text: string, reviver?: (key: string, value: unknown) => unknown): unknown =>
+  Result.getOrUndefined(Result.try((): unknown => JSON.parse(text, reviver)))
 
 /** `JSON.stringify` writes each of these as `{}`, which would lose its content without a word. */
 const refuseOpaque = (_: string, value: unknown): unknown => {

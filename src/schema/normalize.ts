@@ -1,4 +1,3 @@
-import { cutRunaways } from "./cycles.ts"
 import {
   anything,
   type Document,
@@ -13,7 +12,7 @@ import {
   warn
 } from "./json.ts"
 import { isLinearPattern, unicodePattern } from "./patterns.ts"
-import { resolver } from "./references.ts"
+import { cutRunaways, resolver } from "./references.ts"
 
 const maxNodes = 100_000
 const types = new Set(["null", "boolean", "integer", "number", "string", "array", "object"])

@@ -8,8 +8,13 @@ export type { SchemaAdapter } from "../schema/compile.ts"
 export { type AssociatedCatalog, defineAssociatedCatalog, type ToolAssociation } from "./associations.ts"
 export { type CapabilityCatalog, defineCapabilityCatalog, type ToolReference } from "./capabilities.ts"
 export type { Catalog } from "./catalog.ts"
-export { defineModelTools, type ModelToolCatalog } from "./modelTools.ts"
-export type { AsIntent, ModelToolRegistration, ToolCondition } from "./registration.ts"
+export {
+  type AsIntent,
+  defineModelTools,
+  type ModelToolCatalog,
+  type ModelToolRegistration,
+  type ToolCondition
+} from "./modelTools.ts"
 export { defineRegistrationCatalog, type RegistrationCatalog } from "./installation.ts"
 
 /** Makes a `SchemaAdapter` from an Effect Schema, a Standard Schema such as zod's, or JSON Schema. */

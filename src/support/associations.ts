@@ -1,7 +1,13 @@
 import { type Catalog, checkDescription, index } from "./catalog.ts"
 import { collecting, type Fault, hint, orThrow, synchronous } from "./faults.ts"
-import { type ModelToolCatalog, modelToolCatalog } from "./modelTools.ts"
-import { checkRegistration, type ModelToolRegistration, override, type Overrides } from "./registration.ts"
+import {
+  checkRegistration,
+  type ModelToolCatalog,
+  modelToolCatalog,
+  type ModelToolRegistration,
+  override,
+  type Overrides
+} from "./modelTools.ts"
 
 /** The id of a shared tool, or an inline tool: fields that replace those of its owner's default. */
 export type ToolAssociation = string | Overrides

@@ -13,8 +13,9 @@ import { attempt } from "../call/options.ts"
 import { insteadOfWork } from "../call/step.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
 import { compile, type Untyped } from "../schema/compile.ts"
-import type { Catalog } from "../tool/Catalog.ts"
-import { standby } from "./standby.ts"
+import * as Catalog from "../tool/Catalog.ts"
+import type { Module } from "../tool/definition.ts"
+import { shelves } from "../tool/registry.ts"
 
 /** One call that a mock got. */
 export interface MockCall {
@@ -89,11 +90,18 @@ export const make = (
   return mock
 }
 
+/** Modules that are in the catalog only where no other layer has their id. */
+const standby = (modules: ReadonlyArray<Module>): Layer.Layer<Catalog.Catalog> =>
+  Layer.merge(
+    Layer.orDie(Catalog.layer([])),
+    Layer.succeed(shelves.newKey(), { modules, outer: new Set<never>(), isStandby: true })
+  )
+
 /**
  * Replaces the agents with these ids wherever they are used, by value or through the catalog. The real schemas, gates and
  * timeouts still apply. A mock with one skill also replaces a plain tool with its id. An id that no catalog has is the mock.
  */
-export const layer = (mocks: ReadonlyArray<MockAgent>): Layer.Layer<Catalog> => {
+export const layer = (mocks: ReadonlyArray<MockAgent>): Layer.Layer<Catalog.Catalog> => {
   const byId = new Map(mocks.map((mock) => [mock.id, mock]))
   if (byId.size < mocks.length || !mocks.every((mock) => performers.has(mock))) {
     throw new TypeError("MockAgent.layer takes mocks from MockAgent.make, each with an id of its own")

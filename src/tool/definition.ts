@@ -7,7 +7,7 @@ import type { AgentCard } from "../message/card.ts"
 import type { Compiled, Untyped } from "../schema/compile.ts"
 import type { ToolAssociation } from "../support/associations.ts"
 import type { ToolReference } from "../support/capabilities.ts"
-import type { AsIntent, ToolCondition } from "../support/registration.ts"
+import type { AsIntent, ToolCondition } from "../support/modelTools.ts"
 
 /** What a gate may look at besides the input. */
 export interface GateContext {

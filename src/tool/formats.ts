@@ -1,7 +1,6 @@
 import * as Result from "effect/Result"
 import { isRecord, type JsonSchema, warn } from "../schema/json.ts"
-import { anthropicStrict, openAiStrict, portable, type StrictSchema } from "../schema/portable.ts"
-import type { WireSchema } from "../schema/wire.ts"
+import { anthropicStrict, openAiStrict, portable, type StrictSchema, type WireSchema } from "../schema/portable.ts"
 
 /** What a model is told of a tool. */
 export interface ToolDefinition {

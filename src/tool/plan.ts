@@ -10,7 +10,7 @@ import { associatedCatalog } from "../support/associations.ts"
 import { capabilityCatalog, checkReferences } from "../support/capabilities.ts"
 import { index } from "../support/catalog.ts"
 import { collecting, type Fault, hint } from "../support/faults.ts"
-import { checkFields, isActive, type ModelToolRegistration } from "../support/registration.ts"
+import { checkFields, isActive, type ModelToolRegistration } from "../support/modelTools.ts"
 import type { Module, Tool } from "./definition.ts"
 import type { Registry } from "./registry.ts"
 

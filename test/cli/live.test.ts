@@ -1,7 +1,7 @@
 import { displayWidth } from "effect/cli/CliOutput"
 import { expect, it } from "vitest"
 import { CallTree } from "../../src/cli/callTree.ts"
-import { toRows } from "../../src/cli/live/rows.ts"
+import { toRows } from "../../src/cli/treeRows.ts"
 
 const viewport = { columns: 80, rows: 24, colour: false, now: 1500 }
 const under = (key: string, at = 0) => ({ key, parentKey: "0", path: [], at })

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { inert, inertJson, oneLine } from "../../src/cli/text.ts"
+import { inert, inertJson, oneLine } from "../../src/cli/output.ts"
 
 it("spells out escapes, controls and direction overrides, and keeps the rest", () => {
   expect(inert("\x1b[2J\u009b\r\x00\x7f\u202e\u2066")).toBe("\\x1b[2J\\x9b\\x0d\\x00\\x7f\\u202e\\u2066")

@@ -1,10 +1,10 @@
-import { Console, Effect } from "effect"
 import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { Console, Effect } from "effect"
 import { afterAll, expect, it } from "vitest"
 import { type Options, timeline } from "../../src/cli/commands/timeline.ts"
-import type { Timeline } from "../../src/cli/timeline/page.ts"
+import type { Timeline } from "../../src/cli/timelinePage.ts"
 import { incident, toLines } from "./timelineRuns.ts"
 
 const root = mkdtempSync(join(tmpdir(), "timeline-"))

@@ -13,11 +13,10 @@ import { toText } from "../../message/Message.ts"
 import { describeMismatches } from "../../schema/compile.ts"
 import { isRecord, kindOf } from "../../schema/json.ts"
 import { defaultTimeout } from "../../tool/execution.ts"
-import { connect } from "../agents.ts"
+import { connect, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
 import { Mistake } from "../failure.ts"
-import { printAnswer, printJson } from "../print.ts"
-import { readTimeout } from "../timeout.ts"
+import { printAnswer, printJson } from "../output.ts"
 
 const readInput = Effect.fnUntraced(function* (written: string): Effect.fn.Return<unknown, Mistake> {
   const isPiped = written === "-"

@@ -3,8 +3,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Mcp from "../../providers/mcp/Mcp.ts"
-import { toolboxOf } from "../agents.ts"
-import { readTimeout } from "../timeout.ts"
+import { readTimeout, toolboxOf } from "../agents.ts"
 import { version } from "../version.ts"
 
 export const mcp = Effect.fnUntraced(function* (options: {

@@ -13,8 +13,7 @@ import { describeThrown } from "../../errors/ToolError.ts"
 import { toBound, toDialled } from "../../http/port.ts"
 import { type AgentServerConfig, createAgentServer } from "../../promise/createAgentServer.ts"
 import { Mistake } from "../failure.ts"
-import { print, printJson } from "../print.ts"
-import { oneLine } from "../text.ts"
+import { oneLine, print, printJson } from "../output.ts"
 
 interface Options {
   readonly file: string

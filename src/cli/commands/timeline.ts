@@ -1,16 +1,134 @@
 /**
- * `troupe timeline`: draws an events file as one HTML file.
+ * Reads the text of an events file, one JSON event a line, keeping all that can be read.
  */
 import { readFile, stat, writeFile } from "node:fs/promises"
 import { basename, format, parse } from "node:path"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import { decode } from "../../a2a/card/readCard.ts"
+import { AgentEvent } from "../../call/AgentEvent.ts"
+import { isLaterEvent } from "../../call/laterEvent.ts"
+import { CallTree, isOpen, type Node } from "../callTree.ts"
 import { fileFault, Mistake } from "../failure.ts"
-import { inert, inertJson } from "../text.ts"
-import { page } from "../timeline/page.ts"
-import { readEvents } from "../timeline/readEvents.ts"
-import { rowsOf } from "../timeline/rows.ts"
+import { inert, inertJson } from "../output.ts"
+import { page, type Row } from "../timelinePage.ts"
+
+interface Events {
+  readonly events: ReadonlyArray<AgentEvent>
+  /** What was left out, as sentences. They hold no text of the file's. */
+  readonly notices: ReadonlyArray<string>
+}
+
+const parseLine = Option.liftThrowable((line: string): unknown => JSON.parse(line))
+const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
+
+const leftOut = (lines: ReadonlyArray<number>): string =>
+  lines.length === 1
+    ? `Line ${lines[0]} is not an event, and is left out.`
+    : `${lines.length} lines are not events, and are left out. The first is line ${lines[0]}.`
+
+/** Tags are open to additions, so an unknown one is skipped without a notice. */
+const readEvents = (text: string): Events => {
+  const lines = text.trimEnd().split(/\r\n?|\n/)
+  const events: Array<AgentEvent> = []
+  const damaged: Array<number> = []
+  let isCut = false
+
+  for (const [index, padded] of lines.entries()) {
+    // This also drops the byte-order marks that joining files leaves in the middle.
+    const line = padded.trim()
+    if (line === "") continue
+    const json = parseLine(line)
+    const event = Option.flatMap(json, decodeEvent)
+    if (Option.isSome(event)) events.push(event.value)
+    else if (Option.isNone(json) && index === lines.length - 1 && line.startsWith("{")) isCut = true
+    else if (!Option.exists(json, isLaterEvent)) damaged.push(index + 1)
+  }
+
+  const notices = damaged.length > 0 ? [leftOut(damaged)] : []
+  if (isCut) notices.push(`The file is cut short in line ${lines.length}. The run is drawn up to there.`)
+  return { events, notices }
+}
+
+/**
+ * Lays a run out as the rows of a waterfall: each call after its caller, and siblings in the order they began.
+ */
+
+/** Keys repeat from run to run, so a root that starts again after its end begins a new tree. */
+const rootsOf = (events: ReadonlyArray<AgentEvent>): Array<Node> => {
+  let tree = new CallTree()
+  const trees = [tree]
+  const ended = new Set<string>()
+  for (const event of events) {
+    if ((event._tag === "AgentStarted" || event._tag === "ToolStarted") && ended.has(event.key)) {
+      tree = new CallTree()
+      trees.push(tree)
+      ended.clear()
+    }
+    const node = tree.add(event)
+    if (node.parent === undefined && !isOpen(node)) ended.add(event.key)
+  }
+  return trees.flatMap(({ roots }) => roots)
+}
+
+const positions = new Intl.Collator("en", { numeric: true })
+
+/** Keys are positional, so they order what began in the same millisecond. */
+const byStart = (a: Node, b: Node): number => a.start - b.start || positions.compare(a.key, b.key)
+
+/** No event holds a prompt, or a reply's calls. The calls between two model steps are the first's output and the second's input. */
+const withExchanges = (siblings: ReadonlyArray<Node>): Array<Node> => {
+  let step: Node | undefined
+  let results: Array<string> = []
+  return siblings.map((node) => {
+    if (node.kind === "model") {
+      step = { ...node, input: step === undefined ? (node.parent?.input ?? "") : results.join("\n") }
+      results = []
+      return step
+    }
+    if (step !== undefined && node.key.startsWith(`${step.key}.`)) {
+      step.output += `${step.output === "" ? "" : "\n"}→ ${node.label}: ${node.input}`
+      results.push(`← ${node.label}: ${node.output}`)
+    }
+    return node
+  })
+}
+
+const placed = (nodes: ReadonlyArray<Node>, parent: number, level: number) =>
+  withExchanges(nodes.toSorted(byStart))
+    .map((node, index) => ({ node, place: { parent, level, position: index + 1, siblings: nodes.length } }))
+    .reverse()
+
+const rowsOf = (events: ReadonlyArray<AgentEvent>): Array<Row> => {
+  const rows: Array<Row> = []
+  const pending = placed(rootsOf(events), -1, 1)
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const { kind, label, start, end, state, inputTokens, outputTokens, input, output, reasoning, marks } = next.node
+    for (const child of placed(next.node.children, rows.length, next.place.level + 1)) pending.push(child)
+    rows.push({
+      ...next.place,
+      kind,
+      label: kind === "model" && label !== "model" ? `model: ${label}` : label,
+      state: state === "running" ? "unfinished" : state,
+      start,
+      // Two machines' clocks may disagree.
+      end: Math.max(start, end),
+      inputTokens,
+      outputTokens,
+      input,
+      output,
+      reasoning,
+      marks
+    })
+  }
+  return rows
+}
+
+/**
+ * `troupe timeline`: draws an events file as one HTML file.
+ */
 
 export interface Options {
   readonly file: string

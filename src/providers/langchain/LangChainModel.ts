@@ -5,15 +5,15 @@ import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/la
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { RetryOptions, Request } from "../../model/definition.ts"
+import type { Request, RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
-import { readChunks } from "../chunks.ts"
+import { readChunks } from "../client.ts"
+import { makeReplay } from "../neutral.ts"
 import { requirePeer } from "../peer.ts"
-import { makeReplay } from "../replay.ts"
-import { type Classes, toMessages } from "./messages.ts"
-import { makeDraft } from "./reply.ts"
+import { type Classes, makeDraft } from "./reply.ts"
+import { toMessages } from "./request.ts"
 
 /** A chat model, and how hard it is tried. */
 export interface Options extends RetryOptions {

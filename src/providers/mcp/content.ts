@@ -5,8 +5,7 @@ import { isDeepStrictEqual } from "node:util"
 import * as McpSchema from "effect/ai/McpSchema"
 import * as Predicate from "effect/Predicate"
 import { type Part, toText } from "../../message/Message.ts"
-import { toJson } from "../../schema/json.ts"
-import { parseJson } from "../json.ts"
+import { parseJson, toJson } from "../../schema/json.ts"
 
 const unknownType = "application/octet-stream"
 

@@ -10,7 +10,7 @@ import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Call from "../../call/Call.ts"
-import { parseJson } from "../json.ts"
+import { parseJson } from "../../schema/json.ts"
 
 /** Makes a reader of text that hands on each whole message. */
 export type Framing = (onMessage: (json: string) => void) => (text: string) => void

@@ -1,18 +1,197 @@
 /**
- * One call to the Chat Completions API.
+ * A conversation as Chat Completions messages.
  */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
 import type { OpenAI } from "openai"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Reply, Request, StopReason } from "../../model/definition.ts"
-import { memoize } from "../../schema/json.ts"
+import type { Message } from "../../message/Message.ts"
+import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
+import { memoize, parseJson } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
-import { readChunks } from "../chunks.ts"
-import type { Ask } from "../client.ts"
+import { type Ask, readChunks } from "../client.ts"
 import { failedEndings } from "../failure.ts"
-import { type Draft, emptyDraft, fold } from "./chatDraft.ts"
-import { keep, toMessages } from "./chatMessages.ts"
-import { type Endpoint, openStream, outputFormat, type Settings } from "./request.ts"
+import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
+import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
+import {
+  acceptableArguments,
+  argumentsText,
+  type Carry,
+  contentOf,
+  type Endpoint,
+  openStream,
+  outputFormat,
+  piecesOf,
+  type Settings,
+  textOf
+} from "./request.ts"
+
+type Wire = OpenAI.ChatCompletionMessageParam
+type WirePart = OpenAI.ChatCompletionContentPart
+
+/** Nothing, unless the server added fields of its own. */
+const keep = (model: string, draft: Draft): Schema.Json | undefined => {
+  const calls = draft.calls.map(({ extras }) => extras)
+  if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined
+  // The extras were parsed from JSON.
+  return { openaiChat: { model, message: draft.extras, calls } } as Schema.Json
+}
+
+/** The first word of a model's id, such as `gemini`. */
+const familyOf = (model: unknown): string | undefined =>
+  Predicate.isString(model) ? (/[a-z]+/i.exec(model)?.[0].toLowerCase() ?? model) : undefined
+
+const extrasIn = (kept: unknown): Extras => (Predicate.isObject(kept) ? kept : {})
+
+/** A server's own fields go back only to the same family of models, since another's may refuse them. */
+const assistant = (message: Assistant, model: string): Wire => {
+  const data = extrasIn(dataFor("openaiChat", message))
+  const kept = familyOf(data.model) === familyOf(model) ? data : {}
+  const text = textOf(message)
+  const calls = message.toolCalls.map((call, index) => ({
+    ...extrasIn(Array.isArray(kept.calls) ? kept.calls[index] : undefined),
+    id: call.id,
+    type: "function" as const,
+    function: { name: call.name, arguments: acceptableArguments(call.arguments) }
+  }))
+  const said = calls.length === 0 ? { content: text } : { content: text || null, tool_calls: calls }
+  return { ...extrasIn(kept.message), role: "assistant", ...said }
+}
+
+const audioFormats = new Map<string, "wav" | "mp3">([
+  ["audio/wav", "wav"],
+  ["audio/x-wav", "wav"],
+  ["audio/mpeg", "mp3"],
+  ["audio/mp3", "mp3"]
+])
+
+const carry: Carry<WirePart> = (file) => {
+  const inline = dataUrl(file)
+  const url = inline ?? file.url
+  const format = audioFormats.get(file.mediaType)
+  if (url && isImage(file)) return { type: "image_url", image_url: { url } }
+  if (inline && isPdf(file)) return { type: "file", file: { filename: pdfName(file), file_data: inline } }
+  return format && file.base64 ? { type: "input_audio", input_audio: { data: file.base64, format } } : undefined
+}
+
+const user = (pieces: ReadonlyArray<string | WirePart>): Wire => ({
+  role: "user",
+  content: contentOf(pieces, (text) => ({ type: "text" as const, text }))
+})
+
+/** A tool message holds only text, so the files of a turn's results follow them in one user message. */
+const toMessages = (instructions: string, messages: ReadonlyArray<Message>, model: string): Array<Wire> => {
+  const wire: Array<Wire> = instructions === "" ? [] : [{ role: "system", content: instructions.toWellFormed() }]
+  const attached: Array<string | WirePart> = []
+  for (const [position, message] of withLegalCalls(messages).entries()) {
+    if (message.role !== "tool") {
+      wire.push(message.role === "user" ? user(piecesOf(message, carry)) : assistant(message, model))
+      continue
+    }
+    const pieces = piecesOf(message, carry)
+    const files = pieces.filter((piece) => typeof piece !== "string")
+    const lines = pieces.map((piece) => (typeof piece === "string" ? piece : "[file: attached after these results]"))
+    wire.push({ role: "tool", tool_call_id: message.toolCallId, content: lines.join("\n") })
+    if (files.length > 0) attached.push(`Files from the result of ${message.name} (${message.toolCallId}):`, ...files)
+    if (attached.length > 0 && messages[position + 1]?.role !== "tool") wire.push(user(attached.splice(0)))
+  }
+  return wire
+}
+
+/**
+ * Puts a Chat Completions stream together. Compatible servers leave out, repeat and add fields, so none is relied on.
+ */
+
+/** Fields that OpenAI does not have, and that their server may want back. */
+type Extras = Readonly<Record<string, unknown>>
+
+interface Call {
+  readonly index: number | undefined
+  id: string
+  name: string
+  arguments: string
+  extras: Extras
+}
+
+interface Draft {
+  readonly calls: Array<Call>
+  text: string
+  refuses: boolean
+  extras: Extras
+  finishReason?: string
+  usage?: OpenAI.CompletionUsage
+}
+
+type Fragment = OpenAI.ChatCompletionChunk.Choice.Delta.ToolCall
+
+const emptyDraft = (): Draft => ({ calls: [], text: "", refuses: false, extras: {} })
+
+const messageFields = new Set(["role", "content", "refusal", "tool_calls", "function_call", "annotations", "index"])
+const callFields = new Set(["index", "id", "type", "function"])
+
+/** Reasoning comes in pieces and lists grow. Anything else, such as a signature, comes whole and may be repeated. */
+const merge = (key: string, before: unknown, next: unknown): unknown => {
+  if (Predicate.isString(before) && Predicate.isString(next)) {
+    return /reason|think|thought|content|text/.test(key) && !/signature|_id$/.test(key) ? before + next : next || before
+  }
+  if (Array.isArray(before) && Array.isArray(next)) return before.concat(next)
+  return Predicate.isObject(before) && Predicate.isObject(next) ? withExtras(before, next) : next
+}
+
+const withExtras = (extras: Extras, piece: object, known?: ReadonlySet<string>): Extras => {
+  const added = Object.entries(piece)
+    .filter(([key, value]) => !known?.has(key) && Predicate.isNotNullish(value))
+    .map(([key, value]) => [key, merge(key, extras[key], value)] as const)
+  return added.length === 0 ? extras : { ...extras, ...Object.fromEntries(added) }
+}
+
+/** Calls may share an index or have none. Then a new one shows by its id, its name, or arguments after whole ones. */
+const continues = (call: Call, { function: fn, id }: Fragment): boolean => {
+  if (id && call.id && id !== call.id) return false
+  if (!fn?.name || call.name === "") return true
+  if (fn.name !== call.name) return false
+  const startsOver = argumentsText(fn.arguments).trimStart().startsWith("{")
+  return !(startsOver && Predicate.isObject(parseJson(call.arguments)))
+}
+
+const addFragment = (calls: Array<Call>, fragment: Fragment): void => {
+  const index: number | undefined = fragment.index ?? undefined
+  const candidates = index === undefined ? calls : calls.filter((call) => call.index === index)
+  let call = candidates.findLast(({ id }) => id !== "" && id === fragment.id) ?? candidates.at(-1)
+  if (call === undefined || !continues(call, fragment)) {
+    call = { index, id: "", name: "", arguments: "", extras: {} }
+    calls.push(call)
+  }
+  call.id ||= fragment.id ?? ""
+  call.name ||= fragment.function?.name ?? ""
+  call.arguments += argumentsText(fragment.function?.arguments)
+  call.extras = withExtras(call.extras, fragment, callFields)
+}
+
+const stringAt = (holder: object, key: string): string =>
+  Predicate.hasProperty(holder, key) && Predicate.isString(holder[key]) ? holder[key] : ""
+
+/** Adds a chunk to `draft`, and gives what is to be shown of it. */
+const fold = (draft: Draft, chunk: OpenAI.ChatCompletionChunk): ReadonlyArray<Delta> => {
+  const choice = chunk.choices?.[0]
+  if (chunk.usage) draft.usage = chunk.usage
+  if (choice?.finish_reason) draft.finishReason = choice.finish_reason
+  const delta = choice?.delta
+  if (!delta) return []
+
+  const text = stringAt(delta, "content") + stringAt(delta, "refusal")
+  const reasoning = stringAt(delta, "reasoning_content") || stringAt(delta, "reasoning")
+  draft.text += text
+  draft.refuses ||= Boolean(delta.refusal)
+  draft.extras = withExtras(draft.extras, delta, messageFields)
+  for (const fragment of delta.tool_calls ?? []) addFragment(draft.calls, fragment)
+  return reasoning === "" ? [text] : [{ _tag: "ReasoningDelta", text: reasoning }, text]
+}
+
+/**
+ * One call to the Chat Completions API.
+ */
 
 type Body = OpenAI.ChatCompletionCreateParamsStreaming
 

@@ -9,11 +9,10 @@ import { seenFrom } from "../../http/client.ts"
 import { isLoopback } from "../../http/port.ts"
 import type { AgentCard, Skill } from "../../message/card.ts"
 import { isRecord } from "../../schema/json.ts"
+import { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "../../tool/formats.ts"
 import { legalNames } from "../../tool/plan.ts"
-import { connect } from "../agents.ts"
-import { print, printJson } from "../print.ts"
-import { oneLine } from "../text.ts"
-import { readTimeout } from "../timeout.ts"
+import { connect, readTimeout, toolboxOf } from "../agents.ts"
+import { oneLine, print, printJson } from "../output.ts"
 
 const routeProblems = ({ endpoint, protocol }: AgentCard): ReadonlyArray<string | false> => {
   const address = addressOf(endpoint) ?? protocol?.url ?? ""
@@ -86,4 +85,23 @@ export const card = Effect.fnUntraced(function* (options: {
   const agent = yield* connect(options.source, { headers: options.headers, cardTimeout })
   const problems = problemsOf(agent.card)
   yield* options.json ? printJson({ card: agent.card, problems }) : print(describe(agent.card, problems).join("\n"))
+})
+
+/**
+ * `troupe tools`: agents' skills as a provider takes them.
+ */
+
+const formats = { openai: toOpenAITools, responses: toOpenAIResponsesTools, anthropic: toAnthropicTools }
+
+export const tools = Effect.fnUntraced(function* (options: {
+  readonly sources: ReadonlyArray<string>
+  readonly format: keyof typeof formats
+  readonly strict: boolean
+  readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
+  readonly json: boolean
+}): Effect.fn.Return<void, unknown> {
+  const cardTimeout = yield* readTimeout(options.timeout)
+  const toolbox = yield* toolboxOf(options.sources, { headers: options.headers, cardTimeout })
+  yield* printJson(formats[options.format](toolbox.tools, options), options.json ? undefined : 2)
 })

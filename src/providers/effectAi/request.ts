@@ -2,9 +2,8 @@ import * as Prompt from "effect/ai/Prompt"
 import * as Schema from "effect/Schema"
 import { type Message, toText } from "../../message/Message.ts"
 import type { Assistant } from "../history.ts"
-import { argumentsOf } from "../neutral.ts"
-import type { Replay } from "../replay.ts"
-import { toModelOutput } from "./parts.ts"
+import { argumentsOf, type Replay } from "../neutral.ts"
+import { toModelOutput } from "./toolkit.ts"
 
 /** A past reply's parts in order, with their providers' metadata. Only reasoning keeps its text here. */
 const hasPieces = Schema.is(

@@ -1,10 +1,7 @@
 import type * as Messages from "@langchain/core/messages"
 import { type Message, type Part, toText } from "../../message/Message.ts"
-import { argumentsOf } from "../neutral.ts"
-import type { Replay } from "../replay.ts"
-import { extrasIn } from "./extras.ts"
-
-export type Classes = typeof Messages
+import { argumentsOf, type Replay } from "../neutral.ts"
+import { type Classes, extrasIn } from "./reply.ts"
 
 interface Target {
   readonly classes: Classes

@@ -1,14 +1,42 @@
-import type * as Prompt from "effect/ai/Prompt"
+import * as Prompt from "effect/ai/Prompt"
 import * as AiTool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
 import * as Call from "../../call/Call.ts"
 import { currentFrame } from "../../call/frame.ts"
 import { attempt } from "../../call/options.ts"
+import { type Part, toText } from "../../message/Message.ts"
+import { type ToolDefinition, toOpenAIResponsesTools } from "../../tool/formats.ts"
 import * as Tool from "../../tool/Tool.ts"
-import { fromModelOutput } from "./parts.ts"
+import type { Toolbox } from "../../tool/Toolbox.ts"
+
+const locate = (data: Prompt.FilePart["data"]): { readonly base64: string } | { readonly url: string } => {
+  if (data instanceof Uint8Array) return { base64: Buffer.from(data).toString("base64") }
+  const text = String(data).replace(/^data:[^,]*;base64,/, "")
+  // Base64 has no colon, so whatever still has one is an address.
+  return text.includes(":") ? { url: text } : { base64: text }
+}
+
+const fromModelOutput = (part: Prompt.ToolModelOutputPart): Part =>
+  part.type === "text"
+    ? { type: "text", text: part.text }
+    : {
+        type: "file",
+        mediaType: part.mediaType,
+        ...(part.fileName !== undefined && { filename: part.fileName }),
+        ...locate(part.data)
+      }
+
+export const toModelOutput = (part: Part): Prompt.ToolModelOutputPart => {
+  if (part.type === "file") {
+    const data = part.base64 ?? (part.url !== undefined && URL.canParse(part.url) ? new URL(part.url) : undefined)
+    if (data !== undefined) return Prompt.filePart({ mediaType: part.mediaType, fileName: part.filename, data })
+  }
+  return Prompt.textPart({ text: toText([part]) })
+}
 
 /** The pipeline decodes arguments before a tool's services are in reach, so the parameters may need none. */
 type Bridgeable = AiTool.Any & { readonly parametersSchema: Schema.ConstraintDecoder<unknown> }
@@ -89,3 +117,55 @@ export const fromToolkit = <Tools extends Record<string, Bridgeable>>(
   // `AiTool.Any` erases what each tool requires; the toolkit's own type still has it.
   return { id, description: options.description, tools: tools.map(bridge) } as Tool.Module<Requirements<Tools>>
 }
+
+type TextTool = AiTool.Tool<
+  string,
+  {
+    readonly parameters: typeof Schema.Unknown
+    readonly success: typeof Schema.String
+    readonly failure: typeof Schema.String
+    readonly failureMode: "return"
+  }
+>
+
+const outcome = (text: string): { result: string; encodedResult: string; preliminary: false } => ({
+  result: text,
+  encodedResult: text,
+  preliminary: false
+})
+
+export const toAiTools = (tools: ReadonlyArray<ToolDefinition>): Record<string, TextTool> =>
+  Object.fromEntries(
+    // The provider is unknown here, and this form is within the limits of each.
+    toOpenAIResponsesTools(tools).map(({ description, name, parameters }) => [
+      name,
+      AiTool.dynamic(name, {
+        description,
+        parameters,
+        success: Schema.String,
+        failure: Schema.String,
+        failureMode: "return"
+      }).annotate(AiTool.Strict, false)
+    ])
+  )
+
+/**
+ * A toolbox as a toolkit with handlers, for the `toolkit` option of `LanguageModel`. Each call takes the toolbox's
+ * pipeline, so approvals go to the tree's `onInput`. A failure is a result that the model reads.
+ */
+export const toToolkit = (toolbox: Toolbox): Toolkit.WithHandler<Record<string, TextTool>> => ({
+  tools: toAiTools(toolbox.tools),
+  handle: (name, params) =>
+    toolbox.callParts(name, params).pipe(
+      Effect.match({
+        onFailure: (error) => ({ ...outcome(error.message), isFailure: true }),
+        onSuccess: (parts) => ({
+          ...outcome(toText(parts)),
+          isFailure: false,
+          ...(parts.some(({ type }) => type === "file") && { modelOutput: parts.map(toModelOutput) })
+        })
+      }),
+      Stream.fromEffect,
+      Effect.succeed
+    )
+})

@@ -1,10 +1,126 @@
-import { rowHeight } from "./style.ts"
+/**
+ * The timeline as one HTML file. The markup is constant: all of a run's text is in one JSON block, which the script shows
+ * as text nodes. The policy admits that script and that style by their hashes, and nothing else.
+ */
+import { createHash } from "node:crypto"
+import type { Mark, Node } from "./callTree.ts"
+
+/** Times are milliseconds since the epoch. */
+export interface Row extends Pick<
+  Node,
+  "kind" | "label" | "start" | "end" | "inputTokens" | "outputTokens" | "input" | "output" | "reasoning"
+> {
+  readonly state: Exclude<Node["state"], "running"> | "unfinished"
+  readonly marks: ReadonlyArray<Mark>
+  /** The index of the caller's row, or -1. */
+  readonly parent: number
+  /** These two count from 1. */
+  readonly level: number
+  readonly position: number
+  readonly siblings: number
+}
+
+export interface Timeline {
+  readonly title: string
+  readonly notices: ReadonlyArray<string>
+  readonly rows: ReadonlyArray<Row>
+}
+
+/** The page draws only the rows in view, so the script and the style must agree on this. */
+const rowHeight = 26
+
+/** The page's style sheet. */
+const style: string = `
+:root {
+  color-scheme: light dark;
+  --page: light-dark(#fff, #12151c);
+  --panel: light-dark(#f7f8fa, #191d26);
+  --rule: light-dark(#e3e6ec, #2a303d);
+  --text: light-dark(#1b2130, #e5e9f0);
+  --faint: light-dark(#5c6577, #9aa4b6);
+  --chosen: light-dark(#e9edff, #232b47);
+  --agent: light-dark(#5560dd, #8d97fa);
+  --model: light-dark(#2d93cf, #5cb6ea);
+  --tool: light-dark(#17977a, #41c4a3);
+  --bad: light-dark(#c92a3d, #ff7b88);
+  --warn: light-dark(#9a5b00, #f2b84b);
+  --amber: #f0ad2e;
+}
+* { box-sizing: border-box; margin: 0 }
+body { height: 100vh; display: flex; flex-direction: column; background: var(--page); color: var(--text);
+  font: 13px/1.45 system-ui, "Liberation Sans", sans-serif; font-variant-numeric: tabular-nums }
+:focus-visible { outline: 2px solid var(--agent); outline-offset: -2px }
+.agent { --ink: var(--agent) } .model { --ink: var(--model) } .tool { --ink: var(--tool) }
+.failed { --ink: var(--bad) } .cancelled { --ink: var(--faint) }
+
+header, footer { display: flex; flex-wrap: wrap; align-items: center; gap: 6px 8px; padding: 10px 16px }
+header { border-bottom: 1px solid var(--rule) }
+h1 { font-size: 16px; margin-right: 20px; max-width: 100%; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
+dl { display: flex; flex-wrap: wrap; gap: 6px 22px }
+dt, h3, #axis, footer { color: var(--faint); font-size: 11px }
+dd { font-weight: 600 }
+#details dl { display: grid; grid-template-columns: repeat(3, auto) }
+#summary { flex: 1 1 auto }
+button { font: inherit; color: inherit; background: var(--panel); border: 1px solid var(--rule); border-radius: 6px; padding: 4px 10px; cursor: pointer }
+button[aria-pressed=true] { background: var(--chosen); border-color: var(--agent) }
+button:disabled { opacity: .5; cursor: default }
+#notices p { padding: 6px 16px; color: var(--warn); background: #f0ad2e22 }
+footer { justify-content: space-between; padding-block: 7px; border-top: 1px solid var(--rule) }
+kbd { font: inherit; border: 1px solid var(--rule); border-radius: 4px; padding: 0 4px; margin-left: 8px }
+.legend { display: flex; flex-wrap: wrap; gap: 0 14px }
+i { display: inline-block; flex: none; width: 8px; height: 8px; margin-right: 6px; border-radius: 2px; background: var(--ink) }
+
+main { flex: 1; min-height: 0; display: grid; grid-template: minmax(0, 1fr) / minmax(0, 1fr) clamp(260px, 26%, 520px) }
+#chart { display: flex; flex-direction: column }
+#axis, #tree { scrollbar-gutter: stable; scrollbar-width: thin }
+#axis { flex: none; overflow: hidden; border-bottom: 1px solid var(--rule) }
+#axis > :first-child { padding-left: 16px }
+#ticks span { position: absolute; bottom: 0; padding: 0 0 4px 4px; border-left: 1px solid var(--rule); white-space: nowrap }
+#tree { flex: 1; overflow: hidden auto; outline: none }
+#rows { position: relative }
+.line { display: grid; grid-template-columns: clamp(150px, 36%, 420px) 76px minmax(0, 1fr); align-items: center; height: ${rowHeight}px; padding-right: 12px }
+.row { position: absolute; inset-inline: 0; cursor: pointer }
+.row:hover { background: var(--panel) }
+.row[aria-selected=true] { background: var(--chosen) }
+#tree:focus-visible .row[aria-selected=true] { outline: 2px solid var(--agent); outline-offset: -2px }
+.name { display: flex; align-items: center; white-space: nowrap; overflow: hidden; padding-left: min(var(--level) * 14px - 8px, 45%) }
+.label { overflow: hidden; text-overflow: ellipsis; min-width: 3ch }
+.agent .label { font-weight: 600 } .model .label { color: var(--faint) }
+.fold { flex: none; width: 20px; height: ${rowHeight}px; display: grid; place-items: center }
+[aria-expanded] .fold::before { content: ""; width: 6px; height: 6px; border: solid var(--faint); border-width: 0 1.5px 1.5px 0; rotate: 45deg }
+[aria-expanded=false] .fold::before { rotate: -45deg }
+.badge { margin-left: 6px; padding: 0 6px; border-radius: 8px; font-size: 11px; color: var(--warn); background: color-mix(in srgb, currentColor 12%, transparent) }
+.badge.failed, .badge.cancelled { color: var(--ink) }
+.time { text-align: right; padding-right: 12px; color: var(--faint); font-size: 11px; white-space: nowrap }
+.track { position: relative; height: 100%; overflow: hidden }
+.row .track { background: linear-gradient(90deg, var(--rule) 1px, transparent 0) 0 0 / var(--tick) 100% }
+.row .track > * { position: absolute; top: 7px; height: 12px; min-width: 3px; border-radius: 3px }
+.bar { background: var(--ink) }
+.unfinished .bar { background: linear-gradient(90deg, var(--ink), color-mix(in srgb, var(--ink) 20%, transparent)) }
+.wait { background: repeating-linear-gradient(135deg, var(--amber) 0 3px, light-dark(#fdf0d3, #4b3a17) 3px 6px) }
+.retry { background: var(--amber); rotate: 45deg }
+.row .track > .retry { width: 12px; margin-left: -6px; border: 2px solid var(--page) }
+
+#details { overflow: auto; padding: 14px 16px; background: var(--panel); border-left: 1px solid var(--rule); overflow-wrap: anywhere }
+h2 { font-size: 15px; margin-bottom: 10px }
+h2 i { vertical-align: 1px }
+h3 { margin: 14px 0 4px; font-weight: 400 }
+pre { padding: 8px 10px; max-height: 45vh; overflow: auto; white-space: pre-wrap; background: var(--page); border: 1px solid var(--rule); border-radius: 6px;
+  font: 12px/1.5 ui-monospace, "Liberation Mono", monospace; unicode-bidi: plaintext }
+@media (max-width: 760px) {
+  main { grid-template: minmax(0, 3fr) minmax(0, 2fr) / minmax(0, 1fr) }
+  #details { border-left: 0; border-top: 1px solid var(--rule) }
+  .line { grid-template-columns: 48% 60px minmax(0, 1fr) }
+  footer > :last-child { display: none }
+}
+@media (forced-colors: active) { .track > *, i { forced-color-adjust: none } }
+`
 
 /**
  * The page's script, which reads a `Timeline`. It is text so that no compiler or bundler rewrites it, and the browser's types
  * stay out of the library. It makes elements only through `el`, which never parses markup.
  */
-export const script: string = String.raw`
+const script: string = String.raw`
 const rowHeight = ${rowHeight}
 const byId = (id) => document.getElementById(id)
 const { title, notices, rows } = JSON.parse(byId("data").textContent)
@@ -208,4 +324,43 @@ new ResizeObserver(() => {
   drawAxis()
   drawRows()
 }).observe(tree)
+`
+
+const hashOf = (source: string): string => `'sha256-${createHash("sha256").update(source).digest("base64")}'`
+
+export const page = (timeline: Timeline): string => `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src ${hashOf(script)}; style-src ${hashOf(style)}; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Timeline</title>
+<style>${style}</style>
+</head>
+<body>
+<header>
+  <h1 id="title"></h1>
+  <dl id="summary"></dl>
+  <button id="next" aria-keyshortcuts="n">Next problem</button>
+  <button id="zoom" aria-keyshortcuts="z" aria-pressed="false">Zoom to call</button>
+</header>
+<div id="notices" role="status"><noscript><p>The timeline needs JavaScript.</p></noscript></div>
+<main>
+  <div id="chart">
+    <div id="axis" class="line" aria-hidden="true"><span>Call</span><span class="time">Time</span><div id="ticks" class="track"></div></div>
+    <div id="tree" role="tree" aria-label="Calls" tabindex="0"><div id="rows" role="none"></div></div>
+  </div>
+  <section id="details" aria-label="Details" tabindex="0"></section>
+</main>
+<footer>
+  <span class="legend">
+    <span class="agent"><i></i>agent</span><span class="model"><i></i>model</span><span class="tool"><i></i>tool</span>
+    <span class="failed"><i></i>failed</span><span><i class="retry"></i>retry</span><span><i class="wait"></i>waited for a person</span>
+  </span>
+  <span><kbd>↑ ↓</kbd> move <kbd>← →</kbd> fold <kbd>Enter</kbd> details <kbd>Esc</kbd> back <kbd>n</kbd> next problem <kbd>z</kbd> zoom</span>
+</footer>
+<script id="data" type="application/json">${JSON.stringify(timeline).replaceAll("<", "\\u003c")}</script>
+<script type="module">${script}</script>
+</body>
+</html>
 `

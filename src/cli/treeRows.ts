@@ -1,7 +1,7 @@
 /** Lays a call tree out as rows that fit a terminal. */
 import { displayWidth } from "effect/cli/CliOutput"
-import { type CallTree, isOpen, type Node } from "../callTree.ts"
-import { oneLine } from "../text.ts"
+import { type CallTree, isOpen, type Node } from "./callTree.ts"
+import { oneLine } from "./output.ts"
 
 interface Viewport {
   readonly columns: number

@@ -1,3 +1,8 @@
+/**
+ * A command's result, on stdout.
+ */
+import * as Effect from "effect/Effect"
+
 /** Agents and models write most of what the command shows, and a terminal must not take any of it for an order. */
 
 const orders = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu
@@ -19,3 +24,13 @@ export const inertJson = (value: unknown, indent?: number): string =>
     orders,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`
   )
+
+/** Prints text as it is, and ends its last line. */
+export const print = (text: string): Effect.Effect<void> =>
+  Effect.sync(() => void process.stdout.write(text.endsWith("\n") ? text : `${text}\n`))
+
+/** Prints what an agent wrote: as it is into a pipe, and harmless on a terminal. */
+export const printAnswer = (text: string): Effect.Effect<void> => print(process.stdout.isTTY ? inert(text) : text)
+
+/** Prints JSON that is safe on a terminal and parses back to the same value. */
+export const printJson = (value: unknown, indent?: number): Effect.Effect<void> => print(inertJson(value, indent))

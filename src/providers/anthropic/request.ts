@@ -1,0 +1,217 @@
+/**
+ * Parts, calls and results as content blocks that the API takes.
+ */
+import { createHash } from "node:crypto"
+import type Anthropic from "@anthropic-ai/sdk"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { type Message, type Part, type ToolCall, toText } from "../../message/Message.ts"
+import type { Request } from "../../model/definition.ts"
+import { isRecord, type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
+import { anthropicStrict, portable, type StrictSchema } from "../../schema/portable.ts"
+import { toAnthropicTools } from "../../tool/formats.ts"
+import { type File, imageTypes, inWords, isPdf, textIn, toFile } from "../files.ts"
+import { type Assistant, dataFor, digestOf, withLegalCalls } from "../history.ts"
+import { type Kept, Stored, textOf } from "./reply.ts"
+
+type PartBlock = Anthropic.TextBlockParam | Anthropic.ImageBlockParam | Anthropic.DocumentBlockParam
+
+const cacheMarker = { cache_control: { type: "ephemeral" } } as const
+
+/** The API refuses a blank block, and a lone surrogate anywhere. */
+const textBlocks = (text: string): Array<Anthropic.TextBlockParam> =>
+  text.trim() === "" ? [] : [{ type: "text", text: text.toWellFormed() }]
+
+const fileBlock = (file: File): PartBlock | undefined => {
+  const { base64: data, filename, mediaType, url } = file
+  const link = url !== undefined && ({ type: "url", url } as const)
+  const inline = <Type>(media_type: Type) => (data ? ({ type: "base64", media_type, data } as const) : link)
+  const imageType = imageTypes.find((each) => each === mediaType)
+  const image = imageType && inline(imageType)
+  if (image) return { type: "image", source: image }
+  const title = filename === undefined ? {} : { title: filename }
+  const pdf = isPdf(file) && inline("application/pdf" as const)
+  if (pdf) return { type: "document", source: pdf, ...title }
+  const text = textIn(file) ?? ""
+  if (text.trim() === "") return undefined
+  return { type: "document", source: { type: "text", media_type: "text/plain", data: text }, ...title }
+}
+
+/** A file that the API cannot carry becomes a note that names it. */
+const partBlocks = (parts: ReadonlyArray<Part>): Array<PartBlock> =>
+  parts.flatMap((part) => (part.type === "file" && fileBlock(toFile(part))) || textBlocks(inWords(part)))
+
+const wellFormed = (_key: string, value: unknown): unknown => {
+  if (typeof value === "string") return value.toWellFormed()
+  if (!isRecord(value)) return value
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key.toWellFormed(), member]))
+}
+
+/** Arguments that are not a JSON object go back as an empty one. The call's result says what was wrong with them. */
+const callBlock = ({ arguments: json, id, name }: ToolCall): Anthropic.ToolUseBlockParam => {
+  const input = parseJson(json, wellFormed)
+  return { type: "tool_use", id, name, input: isRecord(input) ? input : {} }
+}
+
+/** An error may hold only text, and must hold some. */
+const resultBlock = ({ isError, parts, toolCallId }: Message & { role: "tool" }): Anthropic.ToolResultBlockParam => {
+  const head = { type: "tool_result", tool_use_id: toolCallId } as const
+  if (isError)
+    return { ...head, is_error: true, content: textBlocks(parts.map(inWords).join("\n").trim() || "The call failed.") }
+  const content = partBlocks(parts)
+  return content.length > 0 ? { ...head, content } : head
+}
+
+/**
+ * What comes before the messages, and stays the same for a whole run: the tools, the system text and the output format.
+ */
+
+interface Preamble {
+  readonly tools: Array<Anthropic.Tool>
+  readonly system: Array<Anthropic.TextBlockParam> | undefined
+  readonly format: Anthropic.JSONOutputFormat | undefined
+  /** Changes when the tools or the system text do. */
+  readonly digest: string
+}
+
+const strictOf = memoize(anthropicStrict)
+
+const askFor = memoize(
+  (schema: JsonSchema) =>
+    `Give your final answer as JSON alone, fitting this JSON Schema:\n${JSON.stringify(portable(schema, { costlyPatterns: true }))}`
+)
+
+/** The output format shares one budget with the strict tools. */
+const fitsBudget = (schemas: ReadonlyArray<StrictSchema>): boolean =>
+  schemas.reduce((sum, { optionals }) => sum + optionals, 0) <= 24 &&
+  schemas.reduce((sum, { unions }) => sum + unions, 0) <= 16
+
+export const makePreamble = (options: {
+  readonly cache: boolean
+  readonly strict: boolean
+}): ((request: Request) => Preamble) => {
+  const marked = <Block>(blocks: Array<Block>): Array<Block> =>
+    blocks.map((block, index) => (options.cache && index === blocks.length - 1 ? { ...block, ...cacheMarker } : block))
+
+  const convert = memoize((definitions: Request["tools"]) => {
+    const tools = toAnthropicTools(definitions, options)
+    const strictSchemas = definitions.flatMap(({ inputSchema }, index) =>
+      tools[index]?.strict ? (Result.getOrUndefined(strictOf(inputSchema)) ?? []) : []
+    )
+    return { tools: marked(tools), digest: digestOf(tools), strictSchemas }
+  })
+
+  return ({ instructions, outputSchema, tools: definitions }) => {
+    const { digest, strictSchemas, tools } = convert(definitions)
+    const output = outputSchema && Result.getOrUndefined(strictOf(outputSchema))
+    const isEnforced = output !== undefined && fitsBudget([...strictSchemas, output])
+    const system = [instructions, outputSchema && !isEnforced ? askFor(outputSchema) : ""].flatMap(textBlocks)
+    return {
+      tools,
+      system: system.length > 0 ? marked(system) : undefined,
+      format: isEnforced ? { type: "json_schema", schema: output.schema } : undefined,
+      digest: digestOf([digest, system])
+    }
+  }
+}
+
+/**
+ * A history, whichever model made it, as the API's messages.
+ */
+
+const decode = Schema.decodeUnknownOption(Stored)
+
+/** Each place for a call takes the next of `calls`, if there is one. */
+export const toContent = (
+  blocks: ReadonlyArray<Kept>,
+  calls: Array<Anthropic.ToolUseBlockParam>
+): Array<Anthropic.ContentBlockParam> =>
+  blocks.flatMap((block): Array<Anthropic.ContentBlockParam> => {
+    // Keys are written in one order, since a database may not keep theirs and later digests depend on it.
+    switch (block.type) {
+      case "thinking":
+        return [{ type: block.type, thinking: block.thinking, signature: block.signature }]
+      case "redacted_thinking":
+        return [{ type: block.type, data: block.data }]
+      case "text":
+        return textBlocks(block.text)
+      case "tool_use":
+        return calls.splice(0, 1)
+    }
+  })
+
+/** A message as it was first sent, unless its signatures no longer hold because it, or what came before it, has changed. */
+const replay = (message: Assistant, prefix: () => string): Array<Array<Anthropic.ContentBlockParam>> | undefined => {
+  const data = dataFor("anthropic", message)
+  const stored = data === undefined ? undefined : Option.getOrUndefined(decode(data))
+  if (stored === undefined || stored.prefix !== prefix()) return undefined
+  const blocks = stored.turns.flat()
+  const calls = message.toolCalls.map(callBlock)
+  const places = blocks.filter((block) => block.type === "tool_use").length
+  if (textOf(blocks) !== toText(message.parts) || places !== calls.length) return undefined
+  return stored.turns.map((turn) => toContent(turn, calls))
+}
+
+interface WireMessage {
+  readonly role: "user" | "assistant"
+  readonly content: Array<Anthropic.ContentBlockParam>
+}
+
+/** `prefix` is the digest of `preamble` and all the messages, to which the next reply's thinking is bound. */
+export const toMessages = (
+  history: ReadonlyArray<Message>,
+  preamble: string
+): { readonly messages: Array<WireMessage>; readonly prefix: () => string } => {
+  const messages: Array<WireMessage> = []
+  const hash = createHash("sha256").update(preamble)
+  let hashed = 0
+
+  const prefix = (): string => {
+    for (; hashed < messages.length; hashed++) hash.update(JSON.stringify(messages[hashed]))
+    return hash.copy().digest("base64url")
+  }
+
+  const addUser = (content: WireMessage["content"]): void => {
+    const last = messages.at(-1)
+    if (last?.role === "user") last.content.push(...content)
+    else if (content.length > 0) messages.push({ role: "user", content })
+  }
+
+  /** The model speaks only after the user has. */
+  const handOver = (): void => {
+    if (messages.at(-1)?.role !== "user") addUser(textBlocks("Continue."))
+  }
+
+  for (const message of withLegalCalls(history)) {
+    if (message.role !== "assistant") {
+      addUser(message.role === "tool" ? [resultBlock(message)] : partBlocks(message.parts))
+      continue
+    }
+    const plain = [...textBlocks(toText(message.parts)), ...message.toolCalls.map(callBlock)]
+    // The API refuses a message that is empty, or thinking alone.
+    if (plain.length === 0) continue
+    handOver()
+    for (const content of replay(message, prefix) ?? [plain]) {
+      if (content.length > 0) messages.push({ role: "assistant", content })
+    }
+  }
+  handOver()
+  return { messages, prefix }
+}
+
+/**
+ * Marks the end of the history, to be cached, and the end of the request before, which the cache might not find by
+ * itself behind a turn of many calls.
+ */
+export const withCacheMarkers = (messages: ReadonlyArray<WireMessage>): Array<WireMessage> => {
+  const ends = messages.filter(({ role }) => role === "user").slice(-2)
+  return messages.map((message) => {
+    if (!ends.includes(message)) return message
+    const last = message.content.length - 1
+    return {
+      ...message,
+      content: message.content.map((block, at) => (at === last ? { ...block, ...cacheMarker } : block))
+    }
+  })
+}
