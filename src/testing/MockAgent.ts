@@ -36,7 +36,10 @@ export interface MockAgent extends Agent {
 
 type Perform = (skill: string, input: unknown) => Effect.Effect<unknown, unknown>
 
-const performers = new WeakMap<MockAgent, Perform>()
+/** The key of a mock's `Perform`. The field is not enumerable, so spreads, deep equality and JSON all skip it. */
+const performKey: unique symbol = Symbol("effect-troupe/MockAgent/perform")
+
+const performOf = (mock: MockAgent & { readonly [performKey]?: Perform }): Perform | undefined => mock[performKey]
 
 const anyObject = { type: "object" }
 
@@ -85,9 +88,7 @@ export const make = (
     skill: { resumable: true },
     execute: (input) => perform(name, input)
   }))
-  const mock = { ...agent, calls }
-  performers.set(mock, perform)
-  return mock
+  return Object.defineProperty({ ...agent, calls }, performKey, { value: perform })
 }
 
 /** Modules that are in the catalog only where no other layer has their id. */
@@ -103,12 +104,12 @@ const standby = (modules: ReadonlyArray<Module>): Layer.Layer<Catalog.Catalog> =
  */
 export const layer = (mocks: ReadonlyArray<MockAgent>): Layer.Layer<Catalog.Catalog> => {
   const byId = new Map(mocks.map((mock) => [mock.id, mock]))
-  if (byId.size < mocks.length || !mocks.every((mock) => performers.has(mock))) {
+  if (byId.size < mocks.length || mocks.some((mock) => performOf(mock) === undefined)) {
     throw new TypeError("MockAgent.layer takes mocks from MockAgent.make, each with an id of its own")
   }
   const replace = Executor.layer((step, run) => {
     const mock = step.kind === "agent" ? byId.get(step.agentId) : step.kind === "tool" ? byId.get(step.name) : undefined
-    const perform = mock && performers.get(mock)
+    const perform = mock && performOf(mock)
     if (mock === undefined || perform === undefined) return run
     const [only, ...others] = mock.card.skills
     const skill = step.kind === "tool" && only && others.length === 0 ? only.name : step.name
