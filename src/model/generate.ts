@@ -14,7 +14,7 @@ import { ModelError } from "../errors/ModelError.ts"
 import { BudgetSpent } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noTokens, toUsage, type Usage } from "../message/usage.ts"
-import { ChatSpan } from "./chatSpan.ts"
+import { ChatSpan } from "../telemetry/chatSpan.ts"
 import type { Delta, Model, Reply, Request, StoredReply } from "./definition.ts"
 
 export type Prompt = Omit<Request, "emit">

@@ -11,7 +11,7 @@ import { Stopwatch } from "../call/stopwatch.ts"
 import { Cancelled, ToolError, type ToolReason, toToolError } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
 import { toJson } from "../schema/json.ts"
-import { inCallSpan } from "./callSpan.ts"
+import { inCallSpan } from "../telemetry/callSpan.ts"
 import type { Tool } from "./definition.ts"
 import { Content, isParts, toParts } from "./result.ts"
 

@@ -1,19 +1,39 @@
+/**
+ * The span of one call to a tool or to an agent's skill.
+ */
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import type { Frame } from "../call/frame.ts"
 import { type AgentCard, hostOf, portOf } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
-import { contentPart, inputMessages, jsonText, outputMessages } from "../telemetry/content.ts"
-import { type Operation, type SpanEnd, spanned } from "../telemetry/span.ts"
-import type { SkillOf, Tool } from "./definition.ts"
+import { contentPart, inputMessages, jsonText, outputMessages } from "./content.ts"
+import { type Operation, type SpanEnd, spanned } from "./span.ts"
 
 type Parts = ReadonlyArray<Part>
 
-class ToolSpan implements Operation<Parts> {
-  readonly #tool: Tool
-  readonly #call: Frame
+// These three list only what a span reads. Callers pass objects that they already have, so nothing is copied per call.
+interface ToolAttributes {
+  readonly description: string
+  readonly skill?: SkillAttributes | undefined
+}
 
-  constructor(tool: Tool, call: Frame) {
+interface SkillAttributes {
+  readonly card: AgentCard
+  readonly name: string
+  /** True for an agent in another process. */
+  readonly reattaches?: boolean | undefined
+}
+
+interface CallAttributes {
+  readonly input: unknown
+  readonly attachments: Parts
+  readonly tree: { readonly runId: string }
+}
+
+class ToolSpan implements Operation<Parts> {
+  readonly #tool: ToolAttributes
+  readonly #call: CallAttributes
+
+  constructor(tool: ToolAttributes, call: CallAttributes) {
     this.#tool = tool
     this.#call = call
   }
@@ -50,10 +70,10 @@ const serverOf = (card: AgentCard): Server => {
 }
 
 class AgentSpan implements Operation<Parts> {
-  readonly #skill: SkillOf
-  readonly #call: Frame
+  readonly #skill: SkillAttributes
+  readonly #call: CallAttributes
 
-  constructor(skill: SkillOf, call: Frame) {
+  constructor(skill: SkillAttributes, call: CallAttributes) {
     this.#skill = skill
     this.#call = call
   }
@@ -86,9 +106,9 @@ class AgentSpan implements Operation<Parts> {
  * rest at its end, because a fifth doubles the map that a waiting call holds.
  */
 export const inCallSpan = <E>(
-  tool: Tool,
+  tool: ToolAttributes,
   name: string,
-  call: Frame,
+  call: CallAttributes,
   attempts: Effect.Effect<Parts, E>
 ): Effect.Effect<Parts, E> => {
   const { skill } = tool

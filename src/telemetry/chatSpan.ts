@@ -1,9 +1,33 @@
+/**
+ * The span and the metrics of one call to a model.
+ */
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import { callPart, inputMessages, jsonText, outputMessages, textPart } from "../telemetry/content.ts"
-import { metricsOf } from "../telemetry/metrics.ts"
-import { type Operation, type SpanEnd, spanned } from "../telemetry/span.ts"
-import type { Model, Request, StoredReply } from "./definition.ts"
+import type { Message, ToolCall } from "../message/Message.ts"
+import type { Tokens } from "../message/usage.ts"
+import { callPart, inputMessages, jsonText, outputMessages, textPart } from "./content.ts"
+import { metricsOf } from "./metrics.ts"
+import { type Operation, type SpanEnd, spanned } from "./span.ts"
+
+// These three list only what a span reads. Callers pass objects that they already have, so nothing is copied per call.
+interface ModelAttributes {
+  readonly name: string
+  readonly provider?: string | undefined
+}
+
+interface RequestAttributes {
+  readonly agentId: string
+  readonly instructions: string
+  readonly messages: ReadonlyArray<Message>
+  readonly outputSchema: unknown
+}
+
+interface ReplyAttributes {
+  readonly text: string
+  readonly toolCalls: ReadonlyArray<ToolCall>
+  readonly stopReason: string
+  readonly usage?: Tokens | undefined
+}
 
 const finishReasons = new Map([
   ["done", "stop"],
@@ -11,23 +35,23 @@ const finishReasons = new Map([
   ["refusal", "content_filter"]
 ])
 
-const finishReason = ({ stopReason }: StoredReply): string => finishReasons.get(stopReason) ?? stopReason
+const finishReason = ({ stopReason }: ReplyAttributes): string => finishReasons.get(stopReason) ?? stopReason
 
-const providerOf = (model: Model): string => model.provider ?? "unknown"
+const providerOf = (model: ModelAttributes): string => model.provider ?? "unknown"
 
 /** The `chat` span and the metrics of one attempt at a model call. */
-export class ChatSpan implements Operation<StoredReply> {
+export class ChatSpan implements Operation<ReplyAttributes> {
   /** Set as soon as it has come, so that its tokens count even if the attempt is then interrupted. */
-  reply: StoredReply | undefined = undefined
-  readonly #model: Model
-  readonly #request: Request
+  reply: ReplyAttributes | undefined = undefined
+  readonly #model: ModelAttributes
+  readonly #request: RequestAttributes
 
-  constructor(model: Model, request: Request) {
+  constructor(model: ModelAttributes, request: RequestAttributes) {
     this.#model = model
     this.#request = request
   }
 
-  around<E>(attempt: Effect.Effect<StoredReply, E>): Effect.Effect<StoredReply, E> {
+  around<A extends ReplyAttributes, E>(attempt: Effect.Effect<A, E>): Effect.Effect<A, E> {
     const { name } = this.#model
     const attributes = {
       "gen_ai.operation.name": "chat",
@@ -35,7 +59,7 @@ export class ChatSpan implements Operation<StoredReply> {
       "gen_ai.request.model": name,
       "gen_ai.agent.id": this.#request.agentId
     }
-    return spanned(`chat ${name}`, { kind: "client", attributes }, this, attempt)
+    return spanned<A, E, never>(`chat ${name}`, { kind: "client", attributes }, this, attempt)
   }
 
   end(ended: SpanEnd): void {
@@ -61,7 +85,7 @@ export class ChatSpan implements Operation<StoredReply> {
     span.attribute("gen_ai.input.messages", inputMessages(messages))
   }
 
-  recordOutput(span: Tracer.Span, reply: StoredReply): void {
+  recordOutput(span: Tracer.Span, reply: ReplyAttributes): void {
     const parts = [...(reply.text === "" ? [] : [textPart(reply.text)]), ...reply.toolCalls.map(callPart)]
     span.attribute("gen_ai.output.messages", outputMessages(parts, finishReason(reply)))
   }
