@@ -9,10 +9,9 @@ import { compile } from "../schema/compile.ts"
 import { portable } from "../schema/portable.ts"
 import { collecting } from "../support/faults.ts"
 import { isActive } from "../support/modelTools.ts"
-import type { Tool } from "./definition.ts"
+import type { Module, Tool } from "./definition.ts"
 import type { ToolDefinition } from "./formats.ts"
 import { read, type Request, validate } from "./pipeline.ts"
-import type { Plan } from "./plan.ts"
 
 export const searchNames: ReadonlyArray<string> = ["find_tools", "call_tool"]
 
@@ -33,10 +32,13 @@ const tokenize = (text: string): Array<string> =>
     return parts.length > 1 ? [word, ...parts] : word
   })
 
-const indexes = new WeakMap<object, MiniSearch>()
+/** The tools to search, by the name that a model calls them. */
+type Searchable = ReadonlyMap<string, { readonly tool: Tool<unknown>; readonly module: Module<unknown> | undefined }>
 
-const indexOf = <R>(plan: Plan<R>): MiniSearch => {
-  let index = indexes.get(plan)
+const indexes = new WeakMap<Searchable, MiniSearch>()
+
+const indexOf = (tools: Searchable): MiniSearch => {
+  let index = indexes.get(tools)
   if (index !== undefined) return index
   index = new MiniSearch({
     idField: "name",
@@ -48,7 +50,7 @@ const indexOf = <R>(plan: Plan<R>): MiniSearch => {
       fuzzy: (term) => (term.length > 4 && !/\d/.test(term) ? 0.2 : false)
     }
   })
-  for (const { module, name, tool } of plan.tools.values()) {
+  for (const [name, { module, tool }] of tools) {
     index.add({
       name,
       id: tool.id,
@@ -56,7 +58,7 @@ const indexOf = <R>(plan: Plan<R>): MiniSearch => {
       module: module && `${module.id} ${module.description}`
     })
   }
-  indexes.set(plan, index)
+  indexes.set(tools, index)
   return index
 }
 
@@ -69,7 +71,7 @@ const findInput = compile({
   required: ["query"]
 })
 
-export const findTools = <R>(plan: Plan<R>, inactive: ReadonlySet<string>): Tool => ({
+export const findTools = (tools: Searchable, inactive: ReadonlySet<string>): Tool => ({
   id: "find_tools",
   description:
     "Searches the tools that are not listed, and gives their names and input schemas. Run one with call_tool.",
@@ -80,11 +82,11 @@ export const findTools = <R>(plan: Plan<R>, inactive: ReadonlySet<string>): Tool
       const found: Array<ToolDefinition> = []
       for (const name of new Set([
         query.trim(),
-        ...indexOf(plan)
+        ...indexOf(tools)
           .search(query)
           .map(({ id }) => String(id))
       ])) {
-        const tool = plan.tools.get(name)?.tool
+        const tool = tools.get(name)?.tool
         if (tool === undefined || inactive.has(name) || !collecting([], name, () => isActive(tool, tree.context)))
           continue
         const inputSchema = portable(tool.inputSchema.jsonSchema)
