@@ -1,3 +1,5 @@
+import { type IncomingMessage, request } from "node:http"
+import { text as readText } from "node:stream/consumers"
 import { Role, SendMessageRequest, TaskState } from "@a2a-js/sdk"
 import { ClientFactory } from "@a2a-js/sdk/client"
 import { Effect, Logger, Schema } from "effect"
@@ -198,6 +200,22 @@ describe("the call tree", () => {
     expect(seen).toMatchObject({ call, trace })
     expect(seen).toHaveProperty("call.metadata", { User: "名", "x-tenant": "t", "x-session-id": "i" })
     expect(paramsOf(await send(message({}, extended({ path: ["worker"] })))).error).toMatchObject({ _tag: "Cycle" })
+  })
+
+  it("takes none of HTTP's own headers for metadata", async () => {
+    const { url } = await serve([
+      skill(
+        "look",
+        Effect.map(Call.current, (call) => call?.metadata)
+      )
+    ])
+    // `fetch` refuses to send Keep-Alive.
+    const headers = { "content-type": "application/json", "keep-alive": "timeout=5", via: "1.1 proxy", "x-tenant": "t" }
+    const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "SendMessage", params: { message: message({}) } })
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      request(url, { method: "POST", headers }, resolve).on("error", reject).end(body)
+    })
+    expect(dataOf(JSON.parse(await readText(response)).result.task)).toEqual({ "x-tenant": "t" })
   })
 
   it("runs under the server's executor layers", async () => {

@@ -84,7 +84,7 @@ export const identify = Effect.fnUntraced(function* (
 })
 
 const transportHeader =
-  /^(:.*|host|connection|buffer-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
+  /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
 
 // Nobody declared a header to be metadata, so one that only looks like a secret is left out too.
 const secretHeader =
