@@ -2,7 +2,7 @@
 import { fileURLToPath } from "node:url"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { type Answer, type StandIn, startStandIn, type Turn } from "../../test/stand-ins/index.ts"
+import { type Script, type ScriptedApi, serveScript } from "./scriptedApi.ts"
 import { show } from "./terminal.ts"
 
 export const projectFolder = fileURLToPath(new URL("../..", import.meta.url))
@@ -14,20 +14,20 @@ const readManifest = Schema.decodeUnknownOption(
 )
 
 /** Asks for package.json, then answers from whatever the tool gave back. */
-const script = ({ results: [result], tools }: Turn): Answer => {
+const script: Script = ({ result, toolNames }) => {
   if (result === undefined) {
-    const tool = tools.find(({ name }) => name.endsWith("_readFile"))
+    const tool = toolNames.find((name) => name.endsWith("_readFile"))
     if (tool === undefined) return { text: "I have no tool that reads files." }
-    return { calls: [{ name: tool.name, arguments: { path: "package.json" } }] }
+    return { tool, input: { path: "package.json" } }
   }
-  return Option.match(readManifest(result.text), {
-    onNone: () => ({ text: `I could not read package.json. The tool said: ${result.text}` }),
+  return Option.match(readManifest(result), {
+    onNone: () => ({ text: `I could not read package.json. The tool said: ${result}` }),
     onSome: ({ description, name, version }) => ({ text: `This is ${name} ${version}: ${description}.` })
   })
 }
 
 /** Serves the OpenAI and Anthropic APIs on a loopback port, with a script in the model's place. */
-export const startScriptedModel = (): Promise<StandIn> => {
+export const startScriptedModel = (): Promise<ScriptedApi> => {
   show("Model: a scripted stand-in, not a live model. The SDK, the agents and the tool results are real.")
-  return startStandIn({ script })
+  return serveScript(script)
 }

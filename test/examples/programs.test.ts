@@ -1,5 +1,6 @@
-import { expect, it } from "vitest"
+import { expect, it, onTestFinished, vi } from "vitest"
 import { launch } from "../launch.ts"
+import { startStandIn } from "../stand-ins/index.ts"
 import { answer } from "./answer.ts"
 import { runExample } from "./inProcess.ts"
 
@@ -17,6 +18,28 @@ it.each([
   ["LangChain", () => runExample("langchain")]
 ])("the loop for %s answers from the real package.json, and says that its model is scripted", async (_, run) =>
   expectScripted(await run(), [reading, answer])
+)
+
+// The examples' own scripted model takes almost any request. The stand-in refuses what a provider would.
+it.each(["openai-chat", "openai-responses", "anthropic", "langchain", "team"])(
+  "%s sends only requests that its provider accepts",
+  async (name) => {
+    const read = { name: "file-agent_readFile", arguments: { path: "package.json" } }
+    const standIn = await startStandIn({ script: [{ calls: [read] }, { text: "Read it." }] })
+    onTestFinished(standIn.close)
+    const send = globalThis.fetch
+    const redirect = vi.spyOn(globalThis, "fetch").mockImplementation((target, init) => {
+      const headers = new Headers(init?.headers)
+      headers.set("authorization", `Bearer ${standIn.apiKey}`)
+      const { pathname } = new URL(target instanceof Request ? target.url : target)
+      return send(new URL(pathname, standIn.anthropicUrl), { ...init, headers })
+    })
+    onTestFinished(() => redirect.mockRestore())
+
+    expect(await runExample(name)).toMatchObject({ code: 0, stdout: expect.stringContaining("Answer: Read it.") })
+    expect(standIn.rejections).toEqual([])
+    expect(standIn.requests).toHaveLength(2)
+  }
 )
 
 it("team answers through two agents, and leaves nothing that keeps its process alive", async () => {
