@@ -5,7 +5,7 @@ import { buildAgentTools, createAgentClient } from "effect-troupe"
 import { projectFolder, question, startScriptedModel } from "./shared/offline.ts"
 import { fail, show } from "./shared/terminal.ts"
 import { forkFileAgent } from "./start/agentProcess.ts"
-import { watched } from "./start/liveTree.ts"
+import { watchCalls } from "./start/liveCalls.ts"
 import { type Ask, askOpenAI, askProvider } from "./start/models.ts"
 
 const stopping = new AbortController()
@@ -27,15 +27,10 @@ const run = async (ask: Ask, agentFlags: ReadonlyArray<string> = []): Promise<vo
     const card = await createAgentClient({ address }).getAgentCard()
     show(`Agent: ${card.name} at ${address}, in process ${agent.pid}`)
 
-    const answer = await watched(
-      (watchers) => buildAgentTools([card], { signal, ...watchers }).tools,
-      (tools) => {
-        show(`Tools: ${tools.map(({ name }) => name).join(", ")}`)
-        show(`Question: ${question}`)
-        return ask(question, tools, signal)
-      }
-    )
-    show(`Answer: ${answer}`)
+    const { tools } = buildAgentTools([card], { signal, ...watchCalls() })
+    show(`Tools: ${tools.map(({ name }) => name).join(", ")}`)
+    show(`Question: ${question}`)
+    show(`Answer: ${await ask(question, tools, signal)}`)
   } finally {
     await agent.stop()
   }

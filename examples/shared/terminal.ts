@@ -1,7 +1,7 @@
 import type { MessageStream } from "effect-troupe"
 
 /** Models and agents write much of what is shown, so a control character is spelled out instead of obeyed. */
-const inert = (text: string): string =>
+export const inert = (text: string): string =>
   text.replace(/[^\P{Cc}\n\t]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`)
 
 export const show = (text: string): void => console.log(inert(text))

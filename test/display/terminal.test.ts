@@ -137,7 +137,7 @@ it("cancels on Ctrl-C at a prompt, and leaves the cursor showing", async () => {
   expect(await tmux("display-message", "-p", "#{cursor_flag}")).toBe("1\n")
 })
 
-it("npm start shows the live tree above its answer", async () => {
+it("npm start shows its call above its answer", async () => {
   const { showing } = await terminal("examples/start.ts", [], {}, 160, 20)
 
   expect((await showing("exit")).slice(-3)).toEqual([
