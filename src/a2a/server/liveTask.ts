@@ -88,7 +88,7 @@ interface Owner {
 }
 
 /** One task's state, which lives apart from any stream. Once that is terminal, nothing changes it. */
-export class Task implements TaskIds {
+export class LiveTask implements TaskIds {
   readonly taskId: string = randomUUID()
   readonly contextId: string
   readonly principal: string | undefined

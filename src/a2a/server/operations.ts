@@ -15,7 +15,7 @@ import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import { asksForExtension } from "./caller.ts"
 import { namedSkill, readAnswer } from "./input.ts"
-import { Task } from "./liveTask.ts"
+import { LiveTask } from "./liveTask.ts"
 import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
 import { Subscribers, type Subscriber, toJson } from "./streams.ts"
 import { TaskStore } from "./taskStore.ts"
@@ -85,11 +85,11 @@ const decodeQuery = decoder(
   })
 )
 
-const positionOf = ({ status, taskId }: Task): string => `${status.timestamp} ${taskId}`
+const positionOf = ({ status, taskId }: LiveTask): string => `${status.timestamp} ${taskId}`
 
 /** One page of the tasks that match, the most recently updated first. */
 export const listTasks = Effect.fnUntraced(function* (
-  all: ReadonlyArray<Task>,
+  all: ReadonlyArray<LiveTask>,
   params: unknown
 ): Effect.fn.Return<Page, Refusal> {
   const query = yield* decodeQuery(withCamelCase(params))
@@ -154,7 +154,7 @@ const finalizerTimeout = 5000
 
 /** A message that a task has taken. Nothing runs until `proceed`, so a stream that opens first misses no event. */
 interface Accepted {
-  readonly task: Task
+  readonly task: LiveTask
   readonly proceed?: () => void
 }
 
@@ -162,7 +162,7 @@ export const makeOperations = (server: ServerContext): Operations => {
   const store = new TaskStore(server.limits, server.clock)
   let isDraining = false
 
-  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<Task, Refusal> => {
+  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<LiveTask, Refusal> => {
     const task = store.get(caller.principal, id)
     return task ? Effect.succeed(task) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
   }
@@ -170,7 +170,7 @@ export const makeOperations = (server: ServerContext): Operations => {
   const tooManyStreams = refuse("Busy", `the task is at its limit of ${server.limits.subscribers} streams`)
 
   // The call tree's metadata and team are for the handler, not for whoever reads the task later.
-  const record = (task: Task, message: Wire.Message, bytes: number): void => {
+  const record = (task: LiveTask, message: Wire.Message, bytes: number): void => {
     const { [extensionUri]: params, ...others } = message.metadata ?? {}
     const { contextId, taskId } = task
     task.history.push({ ...message, taskId, contextId, ...(params !== undefined && { metadata: others }) })
@@ -202,7 +202,7 @@ export const makeOperations = (server: ServerContext): Operations => {
       isDurable: params?.durable === true,
       isRaw: raw !== undefined
     }
-    const task = new Task(
+    const task = new LiveTask(
       owner,
       new Subscribers(server.card, server.limits, params !== undefined),
       server.limits,
@@ -230,7 +230,7 @@ export const makeOperations = (server: ServerContext): Operations => {
   }
 
   const answer = (
-    task: Task,
+    task: LiveTask,
     message: Wire.Message,
     params: AnswerParams | undefined,
     bytes: number
@@ -271,7 +271,7 @@ export const makeOperations = (server: ServerContext): Operations => {
   const receive = Effect.fnUntraced(function* <A>(
     request: OperationRequest,
     replied: (event: Wire.StreamEvent) => A,
-    follow: (task: Task, historyLength: number | undefined, send: Send) => A
+    follow: (task: LiveTask, historyLength: number | undefined, send: Send) => A
   ) {
     const send = yield* decodeSend(request.params)
     const { configuration, message } = send

@@ -1,10 +1,10 @@
 import type * as Clock from "effect/Clock"
 import * as Latch from "effect/Latch"
 import type { ResolvedLimits } from "./limits.ts"
-import type { Task } from "./liveTask.ts"
+import type { LiveTask } from "./liveTask.ts"
 
 interface Entry {
-  readonly task: Task
+  readonly task: LiveTask
   readonly messageIds: Array<string>
   bytes: number
   expiresAt: number
@@ -44,11 +44,11 @@ const messageKey = (principal: string | undefined, messageId: string): string =>
 /** A server's tasks, within its bounds. Old ones are dropped as the store is used, so it needs no timer. */
 export class TaskStore {
   /** The tasks whose handlers have not ended. */
-  readonly running = new Set<Task>()
+  readonly running = new Set<LiveTask>()
   /** Open while none is running. */
   readonly idle = Latch.makeUnsafe(true)
   private readonly entries = new Map<string, Entry>()
-  private readonly byMessageId = new Map<string, Task>()
+  private readonly byMessageId = new Map<string, LiveTask>()
   /** The contexts that the server named for a principal, for as long as they have tasks. */
   private readonly contexts = new Map<string, { readonly principal: string; tasks: number }>()
   private readonly ordinary = new EvictionQueue()
@@ -100,19 +100,19 @@ export class TaskStore {
   }
 
   /** Another principal's task is as good as absent. */
-  get(principal: string | undefined, taskId: string): Task | undefined {
+  get(principal: string | undefined, taskId: string): LiveTask | undefined {
     this.evict()
     const task = this.entries.get(taskId)?.task
     return task?.principal === principal ? task : undefined
   }
 
   /** The task that has already taken this message. */
-  withMessage(principal: string | undefined, messageId: string): Task | undefined {
+  withMessage(principal: string | undefined, messageId: string): LiveTask | undefined {
     this.evict()
     return this.byMessageId.get(messageKey(principal, messageId))
   }
 
-  all(principal: string | undefined): Array<Task> {
+  all(principal: string | undefined): Array<LiveTask> {
     this.evict()
     return Array.from(this.entries.values(), ({ task }) => task).filter((task) => task.principal === principal)
   }
@@ -134,7 +134,7 @@ export class TaskStore {
     return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
   }
 
-  add(task: Task, isNewContext: boolean): void {
+  add(task: LiveTask, isNewContext: boolean): void {
     const { contextId, principal } = task
     if (isNewContext && principal !== undefined) this.contexts.set(contextId, { principal, tasks: 0 })
     const context = this.contexts.get(contextId)
@@ -145,7 +145,7 @@ export class TaskStore {
   }
 
   /** Notes that a running task took a message. */
-  record(task: Task, messageId: string, bytes: number): void {
+  record(task: LiveTask, messageId: string, bytes: number): void {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined) return
     entry.bytes += bytes
@@ -156,7 +156,7 @@ export class TaskStore {
     this.byMessageId.set(key, task)
   }
 
-  markFinished(task: Task): void {
+  markFinished(task: LiveTask): void {
     const entry = this.entries.get(task.taskId)
     if (entry === undefined || !this.running.delete(task)) return
     this.runningBytes -= entry.bytes

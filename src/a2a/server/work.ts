@@ -28,7 +28,7 @@ import { type AcceptTeam, admitTeam, asksForExtension, readMetadata, readParentS
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import type { Task } from "./liveTask.ts"
+import type { LiveTask as Task } from "./liveTask.ts"
 
 /** What `run` has of its task. */
 export interface RawTask {
