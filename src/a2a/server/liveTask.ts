@@ -1,5 +1,6 @@
 /**
- * Makes events fit the wire.
+ * The parts of a task that only the process which runs it can hold: the handler's fiber, the open streams and the open
+ * request for input. It writes every change of state to the task's `TaskRecord`, and sends it to the streams.
  */
 import { randomUUID } from "node:crypto"
 import type * as Clock from "effect/Clock"
@@ -16,23 +17,15 @@ import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
 import { clip } from "../../schema/json.ts"
-import type { UpdateParams } from "../extension.ts"
+import { extensionUri, type UpdateParams } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import {
-  agentMessage,
-  type Subscribers,
-  statusJson,
-  type Subscriber,
-  type TaskIds,
-  toJson,
-  toMetadata,
-  toTimestamp,
-  type Update
-} from "./streams.ts"
+import { agentMessage, statusJson, type Subscriber, Subscribers, toJson, toTimestamp, type Update } from "./streams.ts"
+import { expiryOf, paramsOf, type TaskRecord, toWireTask } from "./taskStore.ts"
 
 const leftOut = "[left out: too large to send]"
 
+/** Cuts text into pieces of at most `length`, and never inside a surrogate pair. */
 const split = (text: string, length: number): Array<string> => {
   const pieces: Array<string> = []
   for (let start = 0; start < text.length;) {
@@ -45,7 +38,7 @@ const split = (text: string, length: number): Array<string> => {
 }
 
 /** What to send for an event of more than `maxBytes`: a delta in pieces, and any other with its payload cut short. */
-export const shrink = (event: AgentEvent, maxBytes: number): ReadonlyArray<AgentEvent> => {
+const shrink = (event: AgentEvent, maxBytes: number): ReadonlyArray<AgentEvent> => {
   // A character takes up to six bytes in JSON, and an update holds some texts twice.
   const length = Math.floor(maxBytes / 16)
   const brief = (parts: ReadonlyArray<Part>): Array<Part> => [{ type: "text", text: clip(toText(parts), length) }]
@@ -78,127 +71,143 @@ const exceeds = (text: string, bytes: number): boolean => 3 * text.length > byte
 const stateFor = (reason: ToolReason): Wire.TaskState =>
   reason._tag === "Cancelled" ? "TASK_STATE_CANCELED" : isRefusal(reason) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
 
-/** Whose task it is. */
-interface Owner {
-  readonly contextId: string
-  readonly principal: string | undefined
-  readonly isDurable: boolean
-  /** `onMessage` took it, and tells repeated messages apart itself. */
-  readonly isRaw: boolean
+/** Who a new task is for. */
+interface Origin extends Pick<TaskRecord, "contextId" | "principal" | "isDurable" | "isRaw"> {
+  /** Whether the caller speaks our extension, and so resubscribes for the events that it missed. */
+  readonly callerMayReconnect: boolean
 }
 
-/** One task's state, which lives apart from any stream. Once that is terminal, nothing changes it. */
-export class LiveTask implements TaskIds {
-  readonly taskId: string = randomUUID()
-  readonly contextId: string
-  readonly principal: string | undefined
-  readonly isDurable: boolean
-  readonly isRaw: boolean
+/** What a task takes from its server. */
+interface Environment {
+  readonly card: AgentCard
+  readonly limits: ResolvedLimits
+  readonly clock: Clock.Clock
+}
+
+/** Where an artifact is in the record, so that appending a chunk takes constant time. */
+interface ArtifactSlot {
+  readonly index: number
+  /** The very array that the record's artifact holds. */
+  readonly parts: Array<Wire.Part>
+  bytes: number
+}
+
+/** A task at work. It outlives any one stream, and once its state is terminal nothing changes that state. */
+export class LiveTask {
+  readonly record: TaskRecord
   readonly subscribers: Subscribers
   readonly meter = new Meter()
   /** Closed while the task awaits input. */
   readonly unblocked = Latch.makeUnsafe(true)
-  /** Closed while the task is working. */
+  /** Closed while the task is working. A blocking `SendMessage` waits for it. */
   readonly settled = Latch.makeUnsafe(false)
-  readonly history: Array<Wire.Message> = []
-  status: Wire.TaskStatus
-  resultBytes = 0
-  /** When it began, or last got an answer. */
+  /** When the task began, or last got an answer. */
   workingSince: number
   /** For `onMessage`: the message that answered the latest request. */
   lastAnswer: Wire.Message | undefined
   /** Set until the handler and its finalizers have ended. */
   fiber: Fiber.Fiber<unknown, unknown> | undefined
   private question: { readonly request: InputRequest; readonly answer: Deferred.Deferred<Answer> } | undefined
-  private artifacts:
-    | Map<string, { readonly artifact: Wire.Artifact; readonly parts: Array<Wire.Part>; bytes: number }>
-    | undefined
-  private params: UpdateParams | undefined
+  private artifactSlots: Map<string, ArtifactSlot> | undefined
   private usageSent = noUsage
   private readonly clock: Clock.Clock
   private readonly limits: ResolvedLimits
 
   constructor(
-    { contextId, isDurable, isRaw, principal }: Owner,
-    subscribers: Subscribers,
-    limits: ResolvedLimits,
-    clock: Clock.Clock
+    { callerMayReconnect, contextId, isDurable, isRaw, principal }: Origin,
+    { card, clock, limits }: Environment
   ) {
-    this.contextId = contextId
-    this.principal = principal
-    this.isDurable = isDurable
-    this.isRaw = isRaw
     this.limits = limits
-    this.workingSince = clock.currentTimeMillisUnsafe()
-    this.subscribers = subscribers
     this.clock = clock
-    this.status = this.statusOf("TASK_STATE_WORKING")
+    this.workingSince = clock.currentTimeMillisUnsafe()
+    this.subscribers = new Subscribers(card, limits, callerMayReconnect)
+    this.record = {
+      taskId: randomUUID(),
+      contextId,
+      principal,
+      isDurable,
+      isRaw,
+      history: [],
+      artifacts: [],
+      status: this.statusOf("TASK_STATE_WORKING"),
+      statusParams: undefined,
+      usage: undefined,
+      resultBytes: 0
+    }
   }
 
   get isOver(): boolean {
-    return Wire.isTerminal(this.status.state)
+    return Wire.isTerminal(this.record.status.state)
   }
 
-  /** How long it waits for an answer, and how long it is kept once it has ended. */
+  get isDurable(): boolean {
+    return this.record.isDurable
+  }
+
+  /** How long the task waits for an answer, in milliseconds. */
   get expiry(): number {
-    return this.isDurable ? this.limits.durableTaskExpiry : this.limits.taskExpiry
+    return expiryOf(this.record, this.limits)
   }
 
+  /** The open request for input, if there is one. */
   get request(): InputRequest | undefined {
     return this.question?.request
   }
 
   private statusOf(state: Wire.TaskState, text?: string): Wire.TaskStatus {
     const timestamp = toTimestamp(this.clock.currentTimeMillisUnsafe())
-    return { state, message: text === undefined ? undefined : agentMessage(this, text), timestamp }
+    return { state, message: text === undefined ? undefined : agentMessage(this.record, text), timestamp }
   }
 
   private moveTo(state: Wire.TaskState, text?: string, params?: UpdateParams): void {
-    this.status = this.statusOf(state, text)
-    this.params = params
-    this.announce()
+    this.record.status = this.statusOf(state, text)
+    this.record.statusParams = params
+    this.sendStatus()
   }
 
-  /** What the extension says of the task as it is now, if anything. */
-  private currentParams(): UpdateParams | undefined {
-    return this.meter.isEmpty ? this.params : { ...this.params, usage: this.meter.usage }
+  private sendStatus(): void {
+    const { record } = this
+    this.saveUsage()
+    this.subscribers.send({ json: statusJson(record, record.status, paramsOf(record)) })
   }
 
-  private announce(): void {
-    this.subscribers.send({ json: statusJson(this, this.status, this.currentParams()) })
+  /** Copies the meter's total to the record. Calls add to the meter without telling the task. */
+  saveUsage(): void {
+    if (!this.meter.isEmpty) this.record.usage = this.meter.usage
   }
 
-  /** `historyLength` keeps only that many of the latest messages. */
-  snapshot(historyLength = Infinity): Wire.Task {
-    return {
-      id: this.taskId,
-      contextId: this.contextId,
-      status: this.status,
-      artifacts:
-        this.artifacts && Array.from(this.artifacts.values(), ({ artifact, parts }) => ({ ...artifact, parts })),
-      history: historyLength > 0 ? this.history.slice(-historyLength) : undefined,
-      metadata: toMetadata(this.currentParams())
-    }
+  /** Adds a caller's message to the history, without our extension's part: later readers must not see its metadata and team. */
+  addMessage(message: Wire.Message): void {
+    const { [extensionUri]: params, ...others } = message.metadata ?? {}
+    const { contextId, history, taskId } = this.record
+    history.push({ ...message, taskId, contextId, ...(params !== undefined && { metadata: others }) })
   }
 
-  /** A stream of the task as it is now and then of its updates. With `endIfBlocked`, a request for input is all of it. */
+  /** The task as it is now. `historyLength` keeps only that many of the latest messages. */
+  snapshot(historyLength?: number): Wire.Task {
+    this.saveUsage()
+    return toWireTask(this.record, historyLength)
+  }
+
+  /** Opens a stream: a snapshot, then updates. With `endIfBlocked`, a task that awaits input sends only the snapshot. */
   subscribe(options: { readonly historyLength?: number | undefined; readonly endIfBlocked: boolean }): Subscriber {
     const { subscribers } = this
     const task = this.snapshot(options.historyLength)
     if (this.question !== undefined) return subscribers.subscribe(toJson({ task }), options.endIfBlocked)
     if (this.isOver && !subscribers.hasBuffered) return subscribers.subscribe(toJson({ task }), true)
-    // A caller that comes back has had the latest progress or is about to, and it stops reading at a terminal state.
+    // A caller that reconnects gets a bare "working" first. The real status could repeat a progress text, or be terminal
+    // and make the caller stop reading before the buffered events.
     const status = subscribers.callerMayReconnect ? this.statusOf("TASK_STATE_WORKING") : task.status
     const subscriber = subscribers.subscribe(toJson({ task: { ...task, status } }), false)
     subscribers.flushBuffer()
     if (this.isOver) {
-      this.announce()
+      this.sendStatus()
       subscribers.endStreams()
     }
     return subscriber
   }
 
-  /** Passes on an event of the subtree. It throws if the event is not JSON. */
+  /** Sends an event of the task's calls to the streams, or buffers it during a wait for input. Throws if it is not JSON. */
   report(event: AgentEvent, sender: AgentCard, isShrunk = false): Effect.Effect<void> {
     if (this.isOver) return Effect.void
     if (this.question !== undefined && !this.subscribers.canBuffer) {
@@ -207,7 +216,7 @@ export class LiveTask implements TaskIds {
     const { usage } = this.meter
     const isProgress = event._tag === "Progress"
     const status = this.statusOf("TASK_STATE_WORKING", isProgress ? event.text : undefined)
-    const json = statusJson(this, status, { event, usage: usage === this.usageSent ? undefined : usage })
+    const json = statusJson(this.record, status, { event, usage: usage === this.usageSent ? undefined : usage })
     if (!isShrunk && exceeds(json, this.limits.eventBytes)) {
       const pieces = shrink(event, this.limits.eventBytes)
       return Effect.forEach(pieces, (piece) => this.report(piece, sender, true), { discard: true })
@@ -218,7 +227,7 @@ export class LiveTask implements TaskIds {
       this.subscribers.buffer(update)
       return Effect.void
     }
-    if (isProgress) this.status = status
+    if (isProgress) this.record.status = status
     return this.subscribers.publish(update)
   }
 
@@ -229,7 +238,8 @@ export class LiveTask implements TaskIds {
       const question = (this.question = { request, answer: Deferred.makeUnsafe<Answer>() })
       this.unblocked.closeUnsafe()
       this.moveTo("TASK_STATE_INPUT_REQUIRED", request.question, { request })
-      if (this.status.message) this.history.push(this.status.message)
+      const { history, status } = this.record
+      if (status.message) history.push(status.message)
       this.subscribers.endStreams()
       this.settled.openUnsafe()
       return Effect.onInterrupt(Deferred.await(question.answer), () =>
@@ -240,7 +250,7 @@ export class LiveTask implements TaskIds {
     })
   }
 
-  /** Goes back to working. The handler gets `answer` only when the result is called, so a stream can open first. */
+  /** Goes back to working. The handler gets `answer` only when the returned function is called, so a stream can open first. */
   resume(answer: Answer): () => void {
     const { question } = this
     if (question === undefined) return () => {}
@@ -266,22 +276,25 @@ export class LiveTask implements TaskIds {
   /** Adds or replaces an artifact, or appends to one. It fails the task if the result grows past its limit. */
   addArtifact(artifact: Wire.Artifact, chunk: Pick<Wire.ArtifactUpdate, "append" | "lastChunk">): Update | undefined {
     if (this.isOver) return undefined
-    const { limits, contextId, taskId } = this
-    const earlier = this.artifacts?.get(artifact.artifactId)
-    const kept = chunk.append && earlier ? earlier : { artifact, parts: [], bytes: 0 }
-    const append = kept === earlier
+    const { limits, record } = this
+    const { contextId, taskId } = record
+    const earlier = this.artifactSlots?.get(artifact.artifactId)
+    const slot: ArtifactSlot =
+      chunk.append && earlier ? earlier : { index: earlier?.index ?? record.artifacts.length, parts: [], bytes: 0 }
+    const append = slot === earlier
     const json = toJson({ artifactUpdate: { taskId, contextId, artifact, append, lastChunk: chunk.lastChunk ?? true } })
     const bytes = Buffer.byteLength(json)
-    const total = this.resultBytes + bytes - (append ? 0 : (earlier?.bytes ?? 0))
+    const total = record.resultBytes + bytes - (append ? 0 : (earlier?.bytes ?? 0))
     if (total > limits.resultBytes) {
       const detail = `it ran, but its result of ${total} bytes is past the server's limit of ${limits.resultBytes}`
       this.stop(new Failed({ detail, code: "ResultTooLarge" }))
       return undefined
     }
-    for (const part of artifact.parts) kept.parts.push(part)
-    kept.bytes += bytes
-    this.artifacts = (this.artifacts ?? new Map()).set(artifact.artifactId, kept)
-    this.resultBytes = total
+    for (const part of artifact.parts) slot.parts.push(part)
+    slot.bytes += bytes
+    if (!append) record.artifacts[slot.index] = { ...artifact, parts: slot.parts }
+    this.artifactSlots = (this.artifactSlots ?? new Map()).set(artifact.artifactId, slot)
+    record.resultBytes = total
     return { json }
   }
 
@@ -292,12 +305,14 @@ export class LiveTask implements TaskIds {
     if (!this.isOver) this.end("TASK_STATE_COMPLETED", text)
   }
 
+  /** Ends the task with an error, and leaves its handler alone. A message too long for one event is cut. */
   fail(reason: ToolReason, state = stateFor(reason)): void {
     if (this.isOver) return
     const room = Math.floor(this.limits.eventBytes / 4)
     const reported =
       reason.message.length > room ? new Failed({ detail: clip(reason.message, room), code: reason._tag }) : reason
-    this.resultBytes += 2 * reported.message.length
+    // The record holds the text twice: in the status message, and in the encoded reason.
+    this.record.resultBytes += 2 * reported.message.length
     this.end(state, reported.message, { error: encodeReason(reported) })
   }
 

@@ -18,7 +18,7 @@ import { namedSkill, readAnswer } from "./input.ts"
 import { LiveTask } from "./liveTask.ts"
 import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
 import { Subscribers, type Subscriber, toJson } from "./streams.ts"
-import { TaskStore } from "./taskStore.ts"
+import { type TaskRecord, TaskStore, toWireTask } from "./taskStore.ts"
 import { type ServerContext, type TaskRequest, type RawReply, start } from "./work.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
@@ -85,12 +85,13 @@ const decodeQuery = decoder(
   })
 )
 
-const positionOf = ({ status, taskId }: LiveTask): string => `${status.timestamp} ${taskId}`
+const positionOf = ({ status, taskId }: TaskRecord): string => `${status.timestamp} ${taskId}`
 
 /** One page of the tasks that match, the most recently updated first. */
 export const listTasks = Effect.fnUntraced(function* (
-  all: ReadonlyArray<LiveTask>,
-  params: unknown
+  all: ReadonlyArray<TaskRecord>,
+  params: unknown,
+  snapshotOf: (record: TaskRecord, historyLength: number) => Wire.Task
 ): Effect.fn.Return<Page, Refusal> {
   const query = yield* decodeQuery(withCamelCase(params))
   const cursor = Buffer.from(query.pageToken ?? "", "base64url").toString()
@@ -108,14 +109,14 @@ export const listTasks = Effect.fnUntraced(function* (
       Date.parse(status.timestamp ?? "") >= since
   )
   const rest = matches
-    .map((task) => ({ task, position: positionOf(task) }))
+    .map((record) => ({ record, position: positionOf(record) }))
     .filter(({ position }) => cursor === "" || position < cursor)
     .sort((a, b) => (a.position < b.position ? 1 : -1))
   const pageSize = query.pageSize ?? 50
   const last = rest.length > pageSize ? rest[pageSize - 1] : undefined
   return {
-    tasks: rest.slice(0, pageSize).map(({ task }) => {
-      const snapshot = task.snapshot(query.historyLength ?? 0)
+    tasks: rest.slice(0, pageSize).map(({ record }) => {
+      const snapshot = snapshotOf(record, query.historyLength ?? 0)
       return { ...snapshot, artifacts: query.includeArtifacts ? (snapshot.artifacts ?? []) : undefined }
     }),
     nextPageToken: Buffer.from(last?.position ?? "").toString("base64url"),
@@ -154,28 +155,32 @@ const finalizerTimeout = 5000
 
 /** A message that a task has taken. Nothing runs until `proceed`, so a stream that opens first misses no event. */
 interface Accepted {
-  readonly task: LiveTask
+  readonly record: TaskRecord
   readonly proceed?: () => void
 }
 
 export const makeOperations = (server: ServerContext): Operations => {
-  const store = new TaskStore(server.limits, server.clock)
+  /** A finished task stays here only if it has buffered events for a caller who may reconnect. Else its record is enough. */
+  const liveTasks = new Map<string, LiveTask>()
+  const store = new TaskStore(server.limits, server.clock, (taskId) => liveTasks.delete(taskId))
   let isDraining = false
 
-  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<LiveTask, Refusal> => {
-    const task = store.get(caller.principal, id)
-    return task ? Effect.succeed(task) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
+  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<TaskRecord, Refusal> => {
+    const record = store.get(caller.principal, id)
+    return record ? Effect.succeed(record) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
+  }
+
+  const snapshotOf = (record: TaskRecord, historyLength?: number): Wire.Task =>
+    liveTasks.get(record.taskId)?.snapshot(historyLength) ?? toWireTask(record, historyLength)
+
+  const finish = (task: LiveTask): void => {
+    const { record, subscribers } = task
+    task.saveUsage()
+    if (task.isOver && !subscribers.hasBuffered) liveTasks.delete(record.taskId)
+    store.markFinished(record, subscribers.bufferedBytes)
   }
 
   const tooManyStreams = refuse("Busy", `the task is at its limit of ${server.limits.subscribers} streams`)
-
-  // The call tree's metadata and team are for the handler, not for whoever reads the task later.
-  const record = (task: LiveTask, message: Wire.Message, bytes: number): void => {
-    const { [extensionUri]: params, ...others } = message.metadata ?? {}
-    const { contextId, taskId } = task
-    task.history.push({ ...message, taskId, contextId, ...(params !== undefined && { metadata: others }) })
-    store.record(task, message.messageId, bytes)
-  }
 
   const checkAdmission = (
     { bytes, caller }: OperationRequest,
@@ -195,26 +200,21 @@ export const makeOperations = (server: ServerContext): Operations => {
   ): Accepted => {
     const { message } = send
     const { caller } = request
-    const contextId = message.contextId || randomUUID()
-    const owner = {
-      contextId,
+    const origin = {
+      contextId: message.contextId || randomUUID(),
       principal: caller.principal,
       isDurable: params?.durable === true,
-      isRaw: raw !== undefined
+      isRaw: raw !== undefined,
+      callerMayReconnect: params !== undefined
     }
-    const task = new LiveTask(
-      owner,
-      new Subscribers(server.card, server.limits, params !== undefined),
-      server.limits,
-      server.clock
-    )
-    store.add(task, !message.contextId)
-    record(task, message, request.bytes)
+    const task = new LiveTask(origin, server)
+    const { record } = task
+    task.addMessage(message)
+    liveTasks.set(record.taskId, task)
+    store.add(record, !message.contextId)
+    store.addMessage(record, message.messageId, request.bytes)
     const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
-    return {
-      task,
-      proceed: () => start(server, task, { message, caller, skill, params, raw }, () => store.markFinished(task))
-    }
+    return { record, proceed: () => start(server, task, { message, caller, skill, params, raw }, () => finish(task)) }
   }
 
   /** Offers `onMessage` a message that would start a task. */
@@ -230,44 +230,54 @@ export const makeOperations = (server: ServerContext): Operations => {
   }
 
   const answer = (
-    task: LiveTask,
+    record: TaskRecord,
     message: Wire.Message,
     params: AnswerParams | undefined,
     bytes: number
   ): Effect.Effect<Accepted, Refusal> => {
-    if (message.contextId && message.contextId !== task.contextId) {
-      return refuse("InvalidParams", `The task "${task.taskId}" does not belong to the context "${message.contextId}"`)
+    const { contextId, status, taskId } = record
+    if (message.contextId && message.contextId !== contextId) {
+      return refuse("InvalidParams", `The task "${taskId}" does not belong to the context "${message.contextId}"`)
     }
-    if (task.isOver) return refuse("UnsupportedOperation", `The task has ended (${task.status.state}); start a new one`)
+    const task = liveTasks.get(taskId)
+    if (task === undefined || task.isOver) {
+      return refuse("UnsupportedOperation", `The task has ended (${status.state}); start a new one`)
+    }
     const { request } = task
     // An answer to a request that was withdrawn must not settle the next one.
-    if (params !== undefined && params.requestId !== request?.id) return Effect.succeed({ task })
+    if (params !== undefined && params.requestId !== request?.id) return Effect.succeed({ record })
     if (request === undefined) return refuse("UnsupportedOperation", "The task is working and has asked for no input")
-    // Refusing it would keep a full server's tasks from ever ending.
-    if (store.hasRoom(bytes)) record(task, message, bytes)
-    else store.record(task, message.messageId, message.messageId.length)
-    if (task.isRaw) task.lastAnswer = message
-    return Effect.succeed({ task, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
+    // A full server takes the answer but leaves it out of the history. If it refused, its tasks could never end.
+    const isKept = store.hasRoom(bytes)
+    if (isKept) task.addMessage(message)
+    store.addMessage(record, message.messageId, isKept ? bytes : message.messageId.length)
+    if (record.isRaw) task.lastAnswer = message
+    return Effect.succeed({ record, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
   }
 
+  /** Gives a message to a task: the one that already has it, the one that it answers, or a new one. */
   const accept = (request: OperationRequest, send: Send, raw: TaskRequest["raw"]): Effect.Effect<Accepted, Refusal> => {
     const { message } = send
     const extension = message.metadata?.[extensionUri]
     const repeatOr = (take: () => Effect.Effect<Accepted, Refusal>): Effect.Effect<Accepted, Refusal> => {
-      const task = store.withMessage(request.caller.principal, message.messageId)
-      if (task === undefined) return take()
-      return task.subscribers.isFull ? tooManyStreams : Effect.succeed({ task })
+      const record = store.withMessage(request.caller.principal, message.messageId)
+      if (record === undefined) return take()
+      return liveTasks.get(record.taskId)?.subscribers.isFull ? tooManyStreams : Effect.succeed({ record })
     }
     return message.taskId
-      ? Effect.flatMap(Effect.all([find(request, message.taskId), decodeAnswer(extension)]), ([task, params]) =>
-          repeatOr(() => answer(task, message, params, request.bytes))
+      ? Effect.flatMap(Effect.all([find(request, message.taskId), decodeAnswer(extension)]), ([record, params]) =>
+          repeatOr(() => answer(record, message, params, request.bytes))
         )
       : Effect.flatMap(decodeCall(extension), (params) =>
           repeatOr(() => checkAdmission(request, message) ?? Effect.succeed(begin(send, params, raw, request)))
         )
   }
 
-  /** `follow` runs between a task taking the message and acting on it. No interrupt can part the two. */
+  /**
+   * Handles a sent message. `replied` gives the result when there is nothing to wait for: `onMessage` replied with a bare
+   * message, or the message repeats one whose task has finished. Otherwise `follow` does, after the task has taken the
+   * message and before it acts on it. This is uninterruptible, so a task that has taken a message always acts on it.
+   */
   const receive = Effect.fnUntraced(function* <A>(
     request: OperationRequest,
     replied: (event: Wire.StreamEvent) => A,
@@ -280,9 +290,12 @@ export const makeOperations = (server: ServerContext): Operations => {
       const contextId = message.contextId || randomUUID()
       return replied({ message: { messageId: randomUUID(), role: "ROLE_AGENT", contextId, parts: raw.reply } })
     }
-    const { proceed, task } = yield* accept(request, send, raw)
+    const { proceed, record } = yield* accept(request, send, raw)
+    const historyLength = configuration?.historyLength ?? (message.metadata?.[extensionUri] ? 0 : undefined)
+    const task = liveTasks.get(record.taskId)
+    if (task === undefined) return replied({ task: toWireTask(record, historyLength) })
     try {
-      return follow(task, configuration?.historyLength ?? (message.metadata?.[extensionUri] ? 0 : undefined), send)
+      return follow(task, historyLength, send)
     } finally {
       proceed?.()
     }
@@ -313,27 +326,31 @@ export const makeOperations = (server: ServerContext): Operations => {
 
     getTask: Effect.fnUntraced(function* (request) {
       const query = yield* decodeTaskQuery(request.params)
-      const task = yield* find(request, query.id)
-      task.subscribers.polled()
-      return task.snapshot(query.historyLength ?? undefined)
+      const record = yield* find(request, query.id)
+      liveTasks.get(record.taskId)?.subscribers.polled()
+      return snapshotOf(record, query.historyLength ?? undefined)
     }),
 
-    listTasks: ({ caller, params }) => Effect.suspend(() => listTasks(store.all(caller.principal), params ?? {})),
+    listTasks: ({ caller, params }) =>
+      Effect.suspend(() => listTasks(store.all(caller.principal), params ?? {}, snapshotOf)),
 
     cancelTask: Effect.fnUntraced(function* (request) {
-      const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      if (task.isOver && task.status.state !== "TASK_STATE_CANCELED") {
-        return yield* refuse("TaskNotCancelable", `The task has already ended (${task.status.state})`)
+      const record = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
+      const { state } = record.status
+      if (Wire.isTerminal(state) && state !== "TASK_STATE_CANCELED") {
+        return yield* refuse("TaskNotCancelable", `The task has already ended (${state})`)
       }
-      task.stop(new Cancelled({ detail: "a caller cancelled the task" }))
-      if (task.fiber !== undefined) yield* awaitFinalizers(Fiber.await(task.fiber))
-      return task.snapshot()
+      const task = liveTasks.get(record.taskId)
+      task?.stop(new Cancelled({ detail: "a caller cancelled the task" }))
+      if (task?.fiber !== undefined) yield* awaitFinalizers(Fiber.await(task.fiber))
+      return snapshotOf(record)
     }),
 
     subscribeToTask: Effect.fnUntraced(function* (request) {
-      const task = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      if (task.isOver && !(task.subscribers.hasBuffered && asksForExtension(request.caller))) {
-        return yield* refuse("UnsupportedOperation", `The task has ended (${task.status.state}); read it with GetTask`)
+      const { status, taskId } = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
+      const task = liveTasks.get(taskId)
+      if (task === undefined || (task.isOver && !(task.subscribers.hasBuffered && asksForExtension(request.caller)))) {
+        return yield* refuse("UnsupportedOperation", `The task has ended (${status.state}); read it with GetTask`)
       }
       return task.subscribers.isFull ? yield* tooManyStreams : task.subscribe({ endIfBlocked: false })
     }),
@@ -344,9 +361,10 @@ export const makeOperations = (server: ServerContext): Operations => {
       isDraining = true
       if (store.running.size === 0) return
       yield* Effect.timeoutOption(store.idle.await, timeout)
-      for (const task of store.running) task.stop(new Cancelled({ detail: "the server shut down" }))
+      const running = Array.from(store.running).flatMap((taskId) => liveTasks.get(taskId) ?? [])
+      for (const task of running) task.stop(new Cancelled({ detail: "the server shut down" }))
       yield* awaitFinalizers(store.idle.await)
-      for (const task of store.running) store.markFinished(task)
+      for (const task of running) finish(task)
     })
   }
 }

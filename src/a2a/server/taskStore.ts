@@ -1,18 +1,65 @@
+/**
+ * What a server remembers of its tasks: each one's record, which is plain JSON, and the store that keeps the records
+ * within the server's limits. The parts of a task that only one process can hold are in `liveTask.ts`.
+ */
 import type * as Clock from "effect/Clock"
 import * as Latch from "effect/Latch"
+import type { Usage } from "../../message/usage.ts"
+import type { UpdateParams } from "../extension.ts"
+import type * as Wire from "../protocol.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import type { LiveTask } from "./liveTask.ts"
+import { toMetadata } from "./streams.ts"
+
+/** All that is needed to answer `GetTask` and `ListTasks`. Only the task's `LiveTask` writes to it. */
+export interface TaskRecord {
+  readonly taskId: string
+  readonly contextId: string
+  /** The caller that `authenticate` named. No other caller can see the task. */
+  readonly principal: string | undefined
+  /** Whether the caller is a durable run, which may be away for days. */
+  readonly isDurable: boolean
+  /** Whether `onMessage` took the task. The store then does not deduplicate its messages: `onMessage` does. */
+  readonly isRaw: boolean
+  readonly history: Array<Wire.Message>
+  readonly artifacts: Array<Wire.Artifact>
+  status: Wire.TaskStatus
+  /** What our extension adds to `status`: the open request for input, or the error. */
+  statusParams: UpdateParams | undefined
+  /** The tokens spent, as of the last time that the task was read or changed its state. */
+  usage: Usage | undefined
+  /** The size of the artifacts and the error, which counts against `limits.resultBytes` and `limits.storedBytes`. */
+  resultBytes: number
+}
+
+/** How long a task waits for an answer, and how long it is kept once it has ended, in milliseconds. */
+export const expiryOf = ({ isDurable }: TaskRecord, limits: ResolvedLimits): number =>
+  isDurable ? limits.durableTaskExpiry : limits.taskExpiry
+
+/** What our extension says of the task, if anything. */
+export const paramsOf = ({ statusParams, usage }: TaskRecord): UpdateParams | undefined =>
+  usage === undefined ? statusParams : { ...statusParams, usage }
+
+/** The task as A2A writes it. `historyLength` keeps only that many of the latest messages. */
+export const toWireTask = (record: TaskRecord, historyLength = Infinity): Wire.Task => ({
+  id: record.taskId,
+  contextId: record.contextId,
+  status: record.status,
+  artifacts: record.artifacts.length > 0 ? [...record.artifacts] : undefined,
+  history: historyLength > 0 ? record.history.slice(-historyLength) : undefined,
+  metadata: toMetadata(paramsOf(record))
+})
 
 interface Entry {
-  readonly task: LiveTask
-  readonly messageIds: Array<string>
+  readonly record: TaskRecord
+  /** The task's keys in `byMessageId`. */
+  readonly messageKeys: Array<string>
   bytes: number
   expiresAt: number
   /** The task that finished after this one. */
   next: Entry | undefined
 }
 
-/** Finished tasks that are kept equally long, the oldest first. */
+/** Finished tasks, the oldest first. All the tasks of one queue have the same expiry, so they expire in this order. */
 class EvictionQueue {
   oldest: Entry | undefined
   count = 0
@@ -41,40 +88,43 @@ class EvictionQueue {
 const messageKey = (principal: string | undefined, messageId: string): string =>
   principal === undefined ? messageId : JSON.stringify([principal, messageId])
 
-/** A server's tasks, within its bounds. Old ones are dropped as the store is used, so it needs no timer. */
+/** A server's task records, in memory. Old ones are evicted whenever the store is used, so it needs no timer. */
 export class TaskStore {
-  /** The tasks whose handlers have not ended. */
-  readonly running = new Set<LiveTask>()
-  /** Open while none is running. */
+  /** The ids of the tasks whose handlers have not ended. These are never evicted. */
+  readonly running = new Set<string>()
+  /** Open while no task is running. */
   readonly idle = Latch.makeUnsafe(true)
   private readonly entries = new Map<string, Entry>()
-  private readonly byMessageId = new Map<string, LiveTask>()
-  /** The contexts that the server named for a principal, for as long as they have tasks. */
+  private readonly byMessageId = new Map<string, TaskRecord>()
+  /** The owner of each context id that the server generated, for as long as the context has tasks. */
   private readonly contexts = new Map<string, { readonly principal: string; tasks: number }>()
   private readonly ordinary = new EvictionQueue()
   private readonly durable = new EvictionQueue()
   private runningBytes = 0
   private readonly limits: ResolvedLimits
   private readonly clock: Clock.Clock
+  private readonly onEvict: (taskId: string) => void
 
-  constructor(limits: ResolvedLimits, clock: Clock.Clock) {
+  constructor(limits: ResolvedLimits, clock: Clock.Clock, onEvict: (taskId: string) => void) {
     this.limits = limits
     this.clock = clock
+    this.onEvict = onEvict
   }
 
   private dropOldest(queue: EvictionQueue): void {
     const entry = queue.shift()
     if (entry === undefined) return
-    const { contextId, taskId } = entry.task
+    const { contextId, taskId } = entry.record
     this.entries.delete(taskId)
-    for (const key of entry.messageIds) this.byMessageId.delete(key)
+    for (const key of entry.messageKeys) this.byMessageId.delete(key)
     const context = this.contexts.get(contextId)
     if (context !== undefined && --context.tasks === 0) this.contexts.delete(contextId)
+    this.onEvict(taskId)
   }
 
   /**
-   * The tasks of durable callers go last. The others keep a tenth of the room, or a week of durable results would leave
-   * a caller that polls nothing to fetch.
+   * The tasks of durable callers are evicted last. Ordinary tasks still keep a tenth of the limit. Otherwise a week of
+   * durable results would fill the store, and an ordinary result would be evicted before its caller could poll for it.
    */
   private nextToEvict(held: "count" | "bytes", limit: number): EvictionQueue {
     const { durable, ordinary } = this
@@ -93,31 +143,31 @@ export class TaskStore {
     }
     while (this.runningBytes + ordinary.bytes + durable.bytes > limits.storedBytes) {
       const queue = this.nextToEvict("bytes", limits.storedBytes)
-      // A lane's newest result stays whatever its size, so that its caller can fetch it.
+      // A queue's newest result stays whatever its size, so that its caller can fetch it.
       if (queue.count <= 1) return
       this.dropOldest(queue)
     }
   }
 
-  /** Another principal's task is as good as absent. */
-  get(principal: string | undefined, taskId: string): LiveTask | undefined {
+  /** Another principal's task is not found. */
+  get(principal: string | undefined, taskId: string): TaskRecord | undefined {
     this.evict()
-    const task = this.entries.get(taskId)?.task
-    return task?.principal === principal ? task : undefined
+    const record = this.entries.get(taskId)?.record
+    return record?.principal === principal ? record : undefined
   }
 
-  /** The task that has already taken this message. */
-  withMessage(principal: string | undefined, messageId: string): LiveTask | undefined {
+  /** The task that has already taken this message, so that a message which is sent twice runs once. */
+  withMessage(principal: string | undefined, messageId: string): TaskRecord | undefined {
     this.evict()
     return this.byMessageId.get(messageKey(principal, messageId))
   }
 
-  all(principal: string | undefined): Array<LiveTask> {
+  all(principal: string | undefined): Array<TaskRecord> {
     this.evict()
-    return Array.from(this.entries.values(), ({ task }) => task).filter((task) => task.principal === principal)
+    return Array.from(this.entries.values(), ({ record }) => record).filter((record) => record.principal === principal)
   }
 
-  /** A context that a caller names itself is that caller's own, whoever else uses the name. */
+  /** A context id that the server generated belongs to one principal. Anyone may use an id that a caller made up. */
   mayJoin(principal: string | undefined, contextId: string): boolean {
     return (this.contexts.get(contextId)?.principal ?? principal) === principal
   }
@@ -134,35 +184,37 @@ export class TaskStore {
     return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
   }
 
-  add(task: LiveTask, isNewContext: boolean): void {
-    const { contextId, principal } = task
+  /** Adds a running task. `isNewContext` says that the server generated its context id. */
+  add(record: TaskRecord, isNewContext: boolean): void {
+    const { contextId, principal, taskId } = record
     if (isNewContext && principal !== undefined) this.contexts.set(contextId, { principal, tasks: 0 })
     const context = this.contexts.get(contextId)
     if (context !== undefined) context.tasks++
-    this.entries.set(task.taskId, { task, messageIds: [], bytes: 0, expiresAt: Infinity, next: undefined })
-    this.running.add(task)
+    this.entries.set(taskId, { record, messageKeys: [], bytes: 0, expiresAt: Infinity, next: undefined })
+    this.running.add(taskId)
     this.idle.closeUnsafe()
   }
 
-  /** Notes that a running task took a message. */
-  record(task: LiveTask, messageId: string, bytes: number): void {
-    const entry = this.entries.get(task.taskId)
+  /** Counts a message that a running task took against the limits, and indexes it for `withMessage`. */
+  addMessage(record: TaskRecord, messageId: string, bytes: number): void {
+    const entry = this.entries.get(record.taskId)
     if (entry === undefined) return
     entry.bytes += bytes
     this.runningBytes += bytes
-    if (task.isRaw) return
-    const key = messageKey(task.principal, messageId)
-    entry.messageIds.push(key)
-    this.byMessageId.set(key, task)
+    if (record.isRaw) return
+    const key = messageKey(record.principal, messageId)
+    entry.messageKeys.push(key)
+    this.byMessageId.set(key, record)
   }
 
-  markFinished(task: LiveTask): void {
-    const entry = this.entries.get(task.taskId)
-    if (entry === undefined || !this.running.delete(task)) return
+  /** Starts a task's expiry. `bufferedBytes` is the size of the events that are kept for a caller who may reconnect. */
+  markFinished(record: TaskRecord, bufferedBytes: number): void {
+    const entry = this.entries.get(record.taskId)
+    if (entry === undefined || !this.running.delete(record.taskId)) return
     this.runningBytes -= entry.bytes
-    entry.bytes += task.resultBytes + task.subscribers.bufferedBytes
-    entry.expiresAt = this.clock.currentTimeMillisUnsafe() + task.expiry
-    const queue = task.isDurable ? this.durable : this.ordinary
+    entry.bytes += record.resultBytes + bufferedBytes
+    entry.expiresAt = this.clock.currentTimeMillisUnsafe() + expiryOf(record, this.limits)
+    const queue = record.isDurable ? this.durable : this.ordinary
     queue.push(entry)
     this.evict()
     if (this.running.size === 0) this.idle.openUnsafe()
