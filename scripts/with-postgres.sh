@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command beside a throw-away PostgreSQL on loopback, whose URL it finds in TROUPE_POSTGRES_URL.
+# That command can restart the server with `with-postgres.sh --restart`, or as after a crash with `--restart immediate`.
 set -euo pipefail
 
 fail() {
@@ -14,8 +15,6 @@ initdb=$(command -v initdb || printf '%s\n' /usr/lib/postgresql/*/bin/initdb | s
 [ -x "$initdb" ] || fail "PostgreSQL is not installed. Run: apt-get install postgresql, or: micromamba install -c conda-forge postgresql"
 bin=$(dirname "$(realpath "$initdb")")
 
-folder=$(mktemp -d)
-
 # PostgreSQL refuses to run as root.
 owner=()
 [ "$(id -u)" != 0 ] || owner=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups)
@@ -24,6 +23,14 @@ server() (
   ${owner[@]+"${owner[@]}"} "$bin/$1" --pgdata data "${@:2}"
 )
 
+if [ "$1" = --restart ]; then
+  folder=${TROUPE_POSTGRES_FOLDER:-}
+  [ -f "$folder/data/postmaster.opts" ] || fail "--restart works only inside a command that this script runs"
+  server pg_ctl restart --log log --mode "${2:-fast}" >/dev/null || fail "the server did not restart: $(tail "$folder/log")"
+  exit 0
+fi
+
+folder=$(mktemp -d)
 command=
 clean_up() {
   trap '' HUP INT TERM
@@ -46,7 +53,7 @@ settings="-h 127.0.0.1 -p $port -c unix_socket_directories= -c fsync=off"
 server pg_ctl start --log log --options "$settings" >/dev/null || fail "the server did not start: $(cat "$folder/log")"
 
 # In the background, since a trap would wait for a command in the foreground to end.
-TROUPE_POSTGRES_URL="postgres://troupe:$password@127.0.0.1:$port/postgres" "$@" <&0 &
+TROUPE_POSTGRES_URL="postgres://troupe:$password@127.0.0.1:$port/postgres" TROUPE_POSTGRES_FOLDER=$folder "$@" <&0 &
 command=$!
 status=0
 wait "$command" || status=$?

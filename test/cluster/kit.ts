@@ -1,10 +1,15 @@
+import { execFile, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { type AddressInfo, connect, createServer, type Socket } from "node:net"
+import { join } from "node:path"
+import { createInterface } from "node:readline"
+import { promisify } from "node:util"
 import { PgClient } from "@effect/sql-pg"
 import { Effect, Redacted } from "effect"
 import { SqlClient } from "effect/sql/SqlClient"
 import { expect, onTestFinished, vi } from "vitest"
+import { root } from "../bundle.ts"
 
 export { freePort } from "../../examples/shared/freePort.ts"
 
@@ -27,6 +32,35 @@ export const newDatabase = async () => {
   return new URL(name, server).href
 }
 
+/** Has the server end every other connection to this database, as an administrator or a failover would. */
+export const dropConnections = (url: string) =>
+  query(
+    url,
+    "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+  )
+
+/** A server for this test alone, since to restart the shared one would disturb the tests that run beside it. */
+export const ownServer = async () => {
+  const script = join(root, "scripts/with-postgres.sh")
+  // `cat` ends with its input, and the server with `cat`, even if this process is killed.
+  const command = 'echo "$TROUPE_POSTGRES_URL $TROUPE_POSTGRES_FOLDER"; cat'
+  const child = spawn(script, ["sh", "-c", command], { stdio: ["pipe", "pipe", "inherit"] })
+  const ended = once(child, "exit")
+  onTestFinished(async () => {
+    child.stdin.end()
+    await ended
+  })
+
+  for await (const line of createInterface(child.stdout)) {
+    const [, url = "", folder = ""] = /^(\S+) (.+)$/.exec(line) ?? []
+    const env = { ...process.env, TROUPE_POSTGRES_FOLDER: folder }
+    /** `"immediate"` is a crash, from which the server recovers. This returns once it takes connections again. */
+    const restart = (mode: "fast" | "immediate") => promisify(execFile)(script, ["--restart", mode], { env })
+    return { url, restart }
+  }
+  throw new Error("The PostgreSQL server did not start")
+}
+
 export const eventually = <A>(check: () => A | Promise<A>) => vi.waitFor(check, { timeout: 45_000, interval: 100 })
 
 /** Waits until so many runners share all 64 shards, after which a run stays where it begins. */
@@ -46,14 +80,14 @@ export const cable = async (database: string) => {
   const server = createServer({ noDelay: true }, (near) => {
     if (isCut) return void near.destroy()
     const far = connect(target)
-    const join = (from: Socket, to: Socket) => {
+    const forward = (from: Socket, to: Socket) => {
       sockets.add(from)
       from.on("error", () => to.destroy())
       from.on("close", () => (sockets.delete(from), to.destroy()))
       from.pipe(to)
     }
-    join(near, far)
-    join(far, near)
+    forward(near, far)
+    forward(far, near)
   }).listen(0, "127.0.0.1")
   await once(server, "listening")
   const cut = () => {
