@@ -99,11 +99,7 @@ export const layerCluster = <A extends AnyAgent>(
   }
 ): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> => {
   const address = runnerAddress(options.host, options.port)
-  return layerOn(
-    (drainTimeout) => Layer.merge(clustered(address, drainTimeout), Layer.effect(SqlClient, SqlClient)),
-    "250 millis",
-    options
-  )
+  return layerOn((drainTimeout) => clustered(address, drainTimeout), "250 millis", options)
 }
 
 const withRunner = <A, E>(

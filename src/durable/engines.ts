@@ -3,18 +3,22 @@
  */
 import * as NodeCrypto from "@effect/platform-node-shared/NodeCrypto"
 import * as ClusterWorkflowEngine from "effect/cluster/ClusterWorkflowEngine"
+import * as EntityId from "effect/cluster/EntityId"
 import type { MessageStorage } from "effect/cluster/MessageStorage"
 import * as RunnerAddress from "effect/cluster/RunnerAddress"
 import * as RunnerHealth from "effect/cluster/RunnerHealth"
 import * as Runners from "effect/cluster/Runners"
 import * as RunnerStorage from "effect/cluster/RunnerStorage"
+import * as ShardId from "effect/cluster/ShardId"
 import * as Sharding from "effect/cluster/Sharding"
 import * as ShardingConfig from "effect/cluster/ShardingConfig"
 import * as SocketRunner from "effect/cluster/SocketRunner"
 import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
 import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
+import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -23,7 +27,6 @@ import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
 import { type DurableError, fromSqlError, unavailable } from "./DurableError.ts"
-import { layerOwnership } from "./ownership.ts"
 import { openAlone } from "./sqlite.ts"
 import { prepareTables, tablePrefix } from "./tables.ts"
 
@@ -61,10 +64,94 @@ export const runnerAddress = (host: string, port: number): RunnerAddress.RunnerA
   return RunnerAddress.make(host, port)
 }
 
+/** Whether the database confirms that an execution is this runner's. A runner that is alone has them all. */
+export const Owns = Context.Reference<(executionId: string) => Effect.Effect<boolean>>("effect-troupe/Owns", {
+  defaultValue: () => () => Effect.succeed(true)
+})
+
+/**
+ * To read a message claims it for ten minutes, even if the reader has lost its shard and drops it. So the owner frees
+ * the old claims in its shards. The engine passes over a message that it is already at work on.
+ */
+const freeClaims = (sql: SqlClient, owned: ReadonlyArray<ShardId.ShardId>): Effect.Effect<void> =>
+  Effect.ignore(sql`
+    update ${sql(`${tablePrefix}_messages`)} set last_read = null where id in (
+      select id from ${sql(`${tablePrefix}_messages`)}
+      where ${sql.in("shard_id", owned.map(ShardId.toString))}
+        and processed = false and last_read < now() - interval '5 seconds'
+      for update skip locked
+    )`)
+
+/**
+ * A runner that has lost the database has lost its shards too, and for some seconds after its return does not know it.
+ * This keeps it from disturbing the runner that has them now.
+ */
+const layerOwnership = (
+  address: RunnerAddress.RunnerAddress
+): Layer.Layer<
+  never,
+  never,
+  RunnerStorage.RunnerStorage | Sharding.Sharding | ShardingConfig.ShardingConfig | SqlClient
+> =>
+  Layer.effect(
+    Owns,
+    Effect.gen(function* () {
+      const [sharding, locks, sql] = [yield* Sharding.Sharding, yield* RunnerStorage.RunnerStorage, yield* SqlClient]
+      const [{ shardsPerGroup }, scope] = [yield* ShardingConfig.ShardingConfig, yield* Effect.scope]
+      const shards = Array.from({ length: shardsPerGroup }, (_, at) => ShardId.make("default", at + 1))
+      const sweep = Effect.suspend(() => freeClaims(sql, shards.filter(sharding.hasShardId)))
+      yield* sweep.pipe(Effect.delay("2 seconds"), Effect.forever, Effect.forkScoped)
+
+      // A look that is interrupted or slow costs the runner all its locks, so callers share one and cannot stop it.
+      const look = Effect.catchCause(locks.refresh(address, shards), () => Effect.succeed([]))
+      const fork = Effect.runForkWith(yield* Effect.context<never>())
+      let looking: Fiber.Fiber<ReadonlyArray<ShardId.ShardId>> | undefined
+      return (executionId: string) =>
+        Effect.suspend(() => {
+          if (looking === undefined || looking.pollUnsafe()) looking = Fiber.runIn(fork(look), scope)
+          const { id } = sharding.getShardId(EntityId.make(executionId), "default")
+          return Effect.map(Fiber.join(looking), (held) => held.some((shard) => shard.id === id))
+        })
+    })
+  )
+
+/**
+ * Has PostgreSQL end this transaction, and its connection, once the runner has been silent for 5 seconds. That is half
+ * of `shardLockExpiration`, so a frozen runner's row locks are gone before another runner takes its shards.
+ *
+ * The first setting covers a runner that sends no next statement, and the second one that stops reading a large result.
+ * `true` makes each last for this transaction only.
+ */
+const limitSilence =
+  "select set_config('idle_in_transaction_session_timeout', '5s', true), set_config('tcp_user_timeout', '5s', true)"
+
+/**
+ * The application's client, as the engine and the store use it. A runner can freeze, or lose its network, in the middle
+ * of a transaction. PostgreSQL would keep that transaction's locks, and the runs' next owner would wait for them for
+ * ever. So each transaction starts with `limitSilence`. It is a statement of its own because the driver cannot send two
+ * in one text, and `begin` takes no such option.
+ */
+export const withSilenceLimit = (application: SqlClient): SqlClient => {
+  const sql = application.withoutTransforms()
+  const limit = sql.onDialectOrElse({ pg: () => Effect.asVoid(sql.unsafe(limitSilence)), orElse: () => Effect.void })
+  const withTransaction: SqlClient["withTransaction"] = (body) =>
+    Effect.flatMap(Effect.serviceOption(sql.transactionService), (outer) =>
+      // An outer transaction either has the limit already, or is the application's and must not get it.
+      sql.withTransaction(Option.isSome(outer) ? body : Effect.andThen(limit, body))
+    )
+  // A client is a function with fields. `bind` copies the function, so the application's own client stays as it is.
+  const client: SqlClient = Object.assign(sql.bind(undefined), sql, {
+    withTransaction,
+    withoutTransforms: () => client
+  })
+  return client
+}
+
+/** One of many runners on PostgreSQL. It also gives the `SqlClient` that the store must use. */
 export const clustered = (
   address: RunnerAddress.RunnerAddress,
   drainTimeout: Duration.Input
-): Layer.Layer<Engine, DurableError, SqlClient> =>
+): Layer.Layer<Engine | SqlClient, DurableError, SqlClient> =>
   Layer.unwrap(
     Effect.map(
       Effect.promise(() => import("@effect/platform-node-shared/NodeClusterSocket")),
@@ -98,6 +185,7 @@ export const clustered = (
               unavailable(`the runner cannot listen on ${address.host}:${address.port}`, reason.cause)
             )
           ),
+          Layer.provideMerge(Layer.effect(SqlClient, SqlClient.useSync(withSilenceLimit))),
           Layer.fresh
         )
     )
