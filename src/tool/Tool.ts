@@ -2,13 +2,27 @@
  * Anything a model can call: an id, a description, an input schema and an Effect.
  */
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Call from "../call/Call.ts"
+import { callerFrame } from "../call/frame.ts"
 import { toCount, toMillis } from "../call/options.ts"
+import { describeThrown, Failed, InvalidJson, ToolError } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
-import { compile, type Infer, type SchemaSource, type Untyped } from "../schema/compile.ts"
+import {
+  compile,
+  type Compiled,
+  describeMismatches,
+  type Infer,
+  type InferInput,
+  type SchemaSource,
+  type Untyped
+} from "../schema/compile.ts"
+import { toJson } from "../schema/json.ts"
 import type { ToolAssociation } from "../support/associations.ts"
 import type { Policy, Tool } from "./definition.ts"
+import { invoke, reject } from "./pipeline.ts"
 import { type Bridge, promiseWork } from "./promiseWork.ts"
 import { Content } from "./result.ts"
 
@@ -25,13 +39,16 @@ export interface Options<S extends SchemaSource, A, R = never> extends Omit<Poli
   readonly description: string
   /** An Effect Schema, a Standard Schema such as zod's, JSON Schema or a `SchemaAdapter`. Default: no arguments. */
   readonly inputSchema?: S | undefined
-  /** Published on an agent's card. Results are not checked against it. */
+  /** Describes the JSON that `execute` returns. An agent's card publishes it, and only `Tool.call` checks results by it. */
   readonly outputSchema?: SchemaSource | undefined
   /** Replaces what a model sees of this tool: views of it (`Tool.view`), and ids of other tools. Default: itself. */
   readonly modelTools?: ReadonlyArray<string | View<NoInfer<A>>> | undefined
   /** Maps the decoded input, synchronously, before the gates see it. */
   readonly resolve?: ((input: Infer<S>, stage: { readonly stageId: string }) => A) | undefined
 }
+
+/** What `Tool.call` gives. `O` is all of `SchemaSource` when there is no schema to infer it from. */
+type Output<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : Infer<O>
 
 const noArguments = { type: "object", properties: {} }
 
@@ -71,10 +88,19 @@ const define = <S extends SchemaSource, A, R>(
  * Makes a tool. A string result is its text, `Tool.content` gives parts, and anything else must be JSON.
  * Each call has its own `Scope`.
  */
-export const make = <S extends SchemaSource, A = Infer<S>, R = never, G = never>(
+export const make = <
+  S extends SchemaSource,
+  A = Infer<S>,
+  R = never,
+  G = never,
+  O extends SchemaSource | undefined = SchemaSource
+>(
   id: string,
-  options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>) => Effect.Effect<unknown, unknown, R> }
-): Tool<Exclude<R, Scope.Scope> | G> =>
+  options: Options<S, A, G> & {
+    readonly outputSchema?: O | undefined
+    readonly execute: (input: NoInfer<A>) => Effect.Effect<unknown, unknown, R>
+  }
+): Tool<Exclude<R, Scope.Scope> | G, InferInput<S>, Output<O>> =>
   define<S, A, Exclude<R, Scope.Scope> | G>(id, options, (input) => {
     const work = options.execute(input)
     if (Effect.isEffect(work)) return Effect.scoped(work)
@@ -127,10 +153,18 @@ class Handle implements PromiseContext {
 }
 
 /** Makes a tool from an ordinary function, synchronous or not. */
-export const fromPromise = <S extends SchemaSource, A = Infer<S>, G = never>(
+export const fromPromise = <
+  S extends SchemaSource,
+  A = Infer<S>,
+  G = never,
+  O extends SchemaSource | undefined = SchemaSource
+>(
   id: string,
-  options: Options<S, A, G> & { readonly execute: (input: NoInfer<A>, call: PromiseContext) => unknown }
-): Tool<G> =>
+  options: Options<S, A, G> & {
+    readonly outputSchema?: O | undefined
+    readonly execute: (input: NoInfer<A>, call: PromiseContext) => unknown
+  }
+): Tool<G, InferInput<S>, Output<O>> =>
   define<S, A, G>(id, options, (input) => promiseWork((bridge) => options.execute(input, new Handle(bridge))))
 
 /** Any value. As a constraint it keeps literals narrow, and unlike `const` it leaves arrays mutable. */
@@ -154,3 +188,55 @@ export const view: {
 
 /** A result made of parts, for a tool that returns images or other files. */
 export const content = (parts: ReadonlyArray<Part>): { readonly parts: ReadonlyArray<Part> } => new Content(parts)
+
+/** The reverse of how a tool's result becomes parts. Content with a file or with several parts stays a list of parts. */
+const toValue = (parts: ReadonlyArray<Part>): Schema.Json => {
+  const [first] = parts
+  if (first === undefined) return null
+  if (parts.length > 1 || first.type === "file") return parts
+  return first.type === "text" ? first.text : first.data
+}
+
+const decodeOutput = (
+  tool: string,
+  schema: Compiled,
+  parts: ReadonlyArray<Part>
+): Effect.Effect<unknown, ToolError> => {
+  // A remote agent may put prose or files beside its data, or send its JSON as text.
+  const data = parts.filter(({ type }) => type === "data")
+  const value = toValue(data.length === 1 ? data : parts)
+  const decoded = Effect.catch(schema.decode(value), (issues) => {
+    if (data.length > 0 || typeof value !== "string") return Effect.fail(issues)
+    const parsed = Effect.try({ try: (): unknown => JSON.parse(value), catch: () => issues })
+    return Effect.flatMap(parsed, (json) => schema.decode(json))
+  })
+  // Not `SchemaMismatch`, which promises that the tool did not run.
+  return Effect.mapError(decoded, (issues) => {
+    const detail = `it ran, but its result does not match its outputSchema: ${describeMismatches(issues)}`
+    return new ToolError({ tool, reason: new Failed({ detail, code: "InvalidOutput" }) })
+  })
+}
+
+/**
+ * Calls a tool through the same checks as a model's call. The input is sent as JSON, and the result is decoded by the
+ * tool's `outputSchema`. Without one it is the text or the JSON that the tool returned, and `null` for nothing.
+ *
+ * A resumed run has only the stored JSON of a finished call, so no run gets the tool's own objects, and a failure is
+ * always a `ToolError`. Branch on its `reason`: its `cause` is not stored.
+ */
+export const call = <R, I = Untyped, O = unknown>(
+  tool: Tool<R, I, O>,
+  input: NoInfer<I>
+): Effect.Effect<O, ToolError, R> =>
+  Effect.flatMap(callerFrame, (caller) => {
+    const { id: name, outputSchema } = tool
+    const json = Result.try({ try: () => toJson(input, "the input"), catch: describeThrown })
+    const outcome = Result.isSuccess(json)
+      ? invoke(caller, tool, { name, input: json.success })
+      : reject(caller, { name, input: null }, new InvalidJson({ detail: json.failure }))
+    const output = Effect.flatMap(outcome, (parts) =>
+      outputSchema === undefined ? Effect.succeed(toValue(parts)) : decodeOutput(name, outputSchema, parts)
+    )
+    // `make` and `fromPromise` infer `O` from this schema, and leave it `unknown` if there is none.
+    return output as Effect.Effect<O, ToolError, R>
+  })

@@ -58,14 +58,20 @@ export interface SkillOf {
   readonly resumable?: boolean | undefined
 }
 
-/** Anything a model can call. `R` is what its Effects require. */
-export interface Tool<R = never> extends Policy<Untyped, R> {
+/**
+ * Anything a model can call. `R` is what its Effects require. `Tool.call` takes an `I` and gives an `O`.
+ *
+ * `I` and `O` play no part in assignability, so `const tools = [search]; tools.push(send)` compiles. The compiler then
+ * takes each element for a `search`: declare such a list as `Array<Tool>` before you pass its elements to `Tool.call`.
+ */
+// oxlint-disable-next-line no-unused-vars
+export interface Tool<R = never, I = Untyped, O = unknown> extends Policy<Untyped, R> {
   readonly id: string
   readonly description: string
   readonly inputSchema: Compiled
   readonly outputSchema?: Compiled | undefined
   readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => unknown) | undefined
-  /** The bare work, with none of the checks: call a tool through a `Toolbox` or an `Agent`. */
+  /** The bare work, with none of the checks: use `Tool.call`, a `Toolbox` or an `Agent` instead. */
   readonly execute: (input: Untyped) => Effect.Effect<unknown, unknown, R>
   /** @internal */
   readonly skill?: SkillOf | undefined

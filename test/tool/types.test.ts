@@ -1,6 +1,6 @@
 // `npm run check` is what judges this file: its assertions are about types.
 import { Context, Effect, Layer, Schema, type Scope } from "effect"
-import { Agent, Catalog, type CatalogError, Support, Tool, Toolbox } from "effect-troupe"
+import { Agent, Catalog, type CatalogError, Support, Tool, Toolbox, type ToolError } from "effect-troupe"
 import { describe, expect, expectTypeOf, it } from "vitest"
 import { z } from "zod"
 import { module, tool } from "./catalogs.ts"
@@ -78,6 +78,72 @@ describe("Tool.view", () => {
       ],
       execute: ({ mode }) => expectTypeOf(mode).toEqualTypeOf<"soft" | "hard">()
     })
+  })
+})
+
+describe("Tool.call", () => {
+  const double = Tool.make("double", {
+    description,
+    inputSchema: Schema.Struct({ n: Schema.FiniteFromString }),
+    outputSchema: Schema.Struct({ at: Schema.Date }),
+    execute: () => Effect.andThen(Db, Effect.fail("refused" as const))
+  })
+  const measure = Tool.fromPromise("measure", {
+    description,
+    inputSchema: z.object({ text: z.string(), unit: z.enum(["m", "s"]).default("m") }),
+    outputSchema: z.string().transform(Number),
+    resolve: ({ text }) => text.length,
+    execute: (length) => String(length)
+  })
+
+  it("takes the schema's input, and gives the decoded output, a ToolError and the tool's requirements", () => {
+    expectTypeOf(Tool.call(double, { n: "1" })).toEqualTypeOf<Effect.Effect<{ readonly at: Date }, ToolError, Db>>()
+    expectTypeOf(Tool.call(measure, { text: "a" })).toEqualTypeOf<Effect.Effect<number, ToolError>>()
+    // @ts-expect-error the input is still to be decoded
+    Tool.call(double, { n: 1 })
+    // @ts-expect-error the input is still to be resolved
+    Tool.call(measure, 1)
+    // @ts-expect-error the schema has no such unit
+    Tool.call(measure, { text: "a", unit: "kg" })
+  })
+
+  it("gives unknown without an outputSchema, whatever execute returns", () => {
+    const held: Tool.Tool = measure
+    const options: Tool.Options<typeof Schema.String, string> = { description }
+    const shared = Tool.fromPromise("t", { ...options, execute: () => 1 })
+    expectTypeOf(Tool.call(query, {})).toEqualTypeOf<Effect.Effect<unknown, ToolError, Db>>()
+    expectTypeOf(Tool.call(held, "anything")).toEqualTypeOf<Effect.Effect<unknown, ToolError>>()
+    expectTypeOf(Tool.call({ ...measure, timeout: 5 }, "anything")).toEqualTypeOf<Effect.Effect<unknown, ToolError>>()
+    expectTypeOf(Tool.call(shared, "a")).toEqualTypeOf<Effect.Effect<unknown, ToolError>>()
+  })
+
+  it("follows a declared type", () => {
+    const declared: Tool.Tool<never, { text: string }, number> = measure
+    expectTypeOf(Tool.call(declared, { text: "a" })).toEqualTypeOf<Effect.Effect<number, ToolError>>()
+  })
+
+  it("leaves tools with different schemas free to share a list, a map or a variable", () => {
+    const other = Tool.fromPromise("other", {
+      description,
+      inputSchema: Schema.Finite,
+      outputSchema: Schema.Boolean,
+      execute: () => true
+    })
+    const list = [measure]
+    list.push(other)
+    const byName = new Map([
+      ["measure", measure],
+      ["other", other]
+    ])
+    const chosen: typeof measure = other
+    expect([list[1], byName.get("other")]).toEqual([chosen, chosen])
+  })
+
+  it("leaves explicit type arguments free to go with an outputSchema", () => {
+    const inputSchema = Schema.String
+    const options = { description, inputSchema, outputSchema: Schema.Finite, execute: () => Effect.succeed(1) }
+    const explicit = Tool.make<typeof inputSchema, string, never, never>("t", options)
+    expectTypeOf(Tool.call(explicit, "a")).toEqualTypeOf<Effect.Effect<unknown, ToolError>>()
   })
 })
 
