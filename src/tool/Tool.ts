@@ -2,6 +2,7 @@
  * Anything a model can call: an id, a description, an input schema and an Effect.
  */
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -152,20 +153,49 @@ class Handle implements PromiseContext {
   }
 }
 
-/** Makes a tool from an ordinary function, synchronous or not. */
+/**
+ * Asks for a field that nobody has if `X`, what `execute` returns, is an Effect or a promise of one. Errors, and the
+ * `Exit` that a promise gives, are Effects too, but they are finished results and pass.
+ *
+ * A test on `X` alone could not be decided for a generic `X`, and would refuse `<T>(execute: () => T) => …`. So the
+ * last branch infers `Found`, which stays `never` unless the compiler can see an Effect.
+ */
+type RefuseEffect<X, Found> = [Found] extends [never]
+  ? unknown
+  : [Extract<Exclude<X | Exclude<Awaited<X>, Exit.Exit<unknown, unknown>>, Error>, EffectLike<unknown>>] extends [never]
+    ? unknown
+    : { readonly "execute returns an Effect; use Tool.make": never } & {
+        readonly execute: (...args: never) => EffectLike<Found> | PromiseLike<EffectLike<Found>>
+      }
+
+type EffectLike<Brand> = { readonly [Effect.TypeId]: Brand }
+
+/** The run-time side of `RefuseEffect`. `returned` is what `execute` gave, and `result` is that value once awaited. */
+const refuseEffect = (returned: unknown, result: unknown): Effect.Effect<unknown> =>
+  !Effect.isEffect(result) || result instanceof Error || (result !== returned && Exit.isExit(result))
+    ? Effect.succeed(result)
+    : Effect.die(new TypeError("its execute returned an Effect, which was not run; use Tool.make for Effects"))
+
+/** Makes a tool from an ordinary function, synchronous or not. One that returns an Effect is refused: use `make`. */
 export const fromPromise = <
   S extends SchemaSource,
   A = Infer<S>,
   G = never,
-  O extends SchemaSource | undefined = SchemaSource
+  O extends SchemaSource | undefined = SchemaSource,
+  X = unknown,
+  Found = never
 >(
   id: string,
   options: Options<S, A, G> & {
     readonly outputSchema?: O | undefined
-    readonly execute: (input: NoInfer<A>, call: PromiseContext) => unknown
-  }
+    readonly execute: (input: NoInfer<A>, call: PromiseContext) => X
+  } & RefuseEffect<X, Found>
 ): Tool<G, InferInput<S>, Output<O>> =>
-  define<S, A, G>(id, options, (input) => promiseWork((bridge) => options.execute(input, new Handle(bridge))))
+  define<S, A, G>(id, options, (input) => {
+    let returned: unknown
+    const work = promiseWork((bridge) => (returned = options.execute(input, new Handle(bridge))))
+    return Effect.flatMap(work, (result) => refuseEffect(returned, result))
+  })
 
 /** Any value. As a constraint it keeps literals narrow, and unlike `const` it leaves arrays mutable. */
 type Unwidened = "" | 0 | boolean | {} | null | undefined | { readonly [key: string]: Unwidened }

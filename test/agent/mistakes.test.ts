@@ -25,7 +25,7 @@ describe("a newcomer's mistake says what to do", () => {
   ])("with another library's %s on a tool", (foreign, ours) => {
     const options = { description: "Refunds", execute: () => Effect.void, [foreign]: true }
     expect(() => Tool.make("refund", options)).toThrow(`call it ${ours}`)
-    expect(() => Tool.fromPromise("refund", options)).toThrow(`call it ${ours}`)
+    expect(() => Tool.fromPromise("refund", { ...options, execute: () => undefined })).toThrow(`call it ${ours}`)
   })
 
   it.effect("with a callback that is not one", () =>
