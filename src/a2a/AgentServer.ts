@@ -14,14 +14,21 @@ import type { Tls } from "../http/listener.ts"
 import { toBound, toDialled } from "../http/port.ts"
 import type { AgentCard } from "../message/card.ts"
 import { parseAddress } from "./address.ts"
-import type { AcceptTeam, Authenticate, SecurityScheme } from "./server/caller.ts"
+import type * as Caller from "./server/caller.ts"
 import type { Settings } from "./server/handler.ts"
 import { Inbound } from "./server/inbound.ts"
 import { type Limits, resolveLimits } from "./server/limits.ts"
-import type { OnMessage } from "./server/work.ts"
+import type * as Work from "./server/work.ts"
 
 export type { Limits } from "./server/limits.ts"
+export type { RawTask } from "./server/work.ts"
 export type { Tls } from "../http/listener.ts"
+
+/** Gives the principal (the caller's identity) for a request's credentials, or nothing to refuse the request. */
+export type Authenticate = Caller.Authenticate
+
+/** Answers an A2A message with a reply, a rejection or a task to run. If it returns nothing, a skill answers. */
+export type OnMessage = Work.OnMessage
 
 /** How an agent is served, whoever owns the socket. */
 export interface RouteOptions {
@@ -33,14 +40,14 @@ export interface RouteOptions {
    * Decides which members of a caller's team the handler sees. They are addresses that it may dial.
    * Default: all of them from a caller that is authenticated or on this machine, and none from any other.
    */
-  readonly acceptTeam?: AcceptTeam | undefined
+  readonly acceptTeam?: Caller.AcceptTeam | undefined
   /**
    * Names the principal behind each call, or returns nothing to refuse it with HTTP 401. Tasks belong to their principal.
    * The card and `/readyz` stay public. Default: anyone who can connect may call.
    */
   readonly authenticate?: Authenticate | undefined
   /** What the card tells callers to send to `authenticate`. Its header never becomes metadata. Default: a bearer token. */
-  readonly securityScheme?: SecurityScheme | undefined
+  readonly securityScheme?: Caller.SecurityScheme | undefined
   /**
    * The names under which callers may reach the server, and from which web pages may call it, beside the host of
    * `publicUrl`. IP addresses and this machine's names always pass as a Host, and with `"*"` any name does.

@@ -16,6 +16,7 @@ import { type Agent, assemble, callSkill } from "./definition.ts"
 
 export type { Agent } from "./definition.ts"
 export { make, type ModelAgent } from "./make.ts"
+export type { Options } from "./make.ts"
 export type { RunOptions, RunResult } from "./run.ts"
 export { resumeStream, stream } from "./stream.ts"
 export { resume, type ResumeOptions, run } from "./suspension.ts"

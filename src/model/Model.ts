@@ -8,7 +8,7 @@ import { toCount, toMillis } from "../call/options.ts"
 import { captureServices } from "../tool/services.ts"
 import type * as Definition from "./definition.ts"
 
-export type { Reply, Request } from "./definition.ts"
+export type { Delta, Reply, Request, RetryOptions, StopReason } from "./definition.ts"
 
 /** One function: a request in, a reply out. `R` is what it requires. */
 export type Model<R = never> = Definition.Model<R>

@@ -27,7 +27,8 @@ import { invoke, reject } from "./pipeline.ts"
 import { type Bridge, promiseWork } from "./promiseWork.ts"
 import { Content } from "./result.ts"
 
-export type { Module, Tool } from "./definition.ts"
+export type { Infer, InferInput, SchemaSource } from "../schema/compile.ts"
+export type { Gate, GateContext, Module, Tool } from "./definition.ts"
 
 /** An inline association whose `resolve` gives an `A`. */
 export type View<A> = Omit<Exclude<ToolAssociation, string>, "resolve"> & {

@@ -16,6 +16,8 @@ import { offer, plan, select, type ToolItem } from "./plan.ts"
 import { BuiltWith, readRegistry } from "./registry.ts"
 import { captureServices } from "./services.ts"
 
+export type { ToolItem as Item } from "./plan.ts"
+
 /** A fixed list of tools. */
 export interface Toolbox {
   /** Ready for `toOpenAITools` and its kin. */

@@ -13,7 +13,7 @@ export interface ToolDefinition {
 }
 
 /** How tools are written for a provider. */
-interface FormatOptions {
+export interface FormatOptions {
   /** Has the provider hold the model to the schema. A tool that cannot be strict goes without, with a warning. Default: off. */
   readonly strict?: boolean | undefined
 }
