@@ -34,8 +34,16 @@ const descendants = (node: ts.Node): Array<ts.Node> => {
   return found
 }
 
+interface Listing {
+  readonly text: string
+  /** The exports that have no doc comment. */
+  readonly undocumented: ReadonlyArray<string>
+  /** The declared names of the types that exports mention and users cannot import. Two types may share a name. */
+  readonly unexported: ReadonlyArray<string>
+}
+
 /** Reads the declarations that the compiler wrote to `<folder>/dist`. */
-export const listingOf = (project: Project, folder: string): { text: string; undocumented: Array<string> } => {
+export const listingOf = (project: Project, folder: string): Listing => {
   const { checker, program } = project
   const dist = join(folder, "dist")
   const names = new Map<Symbol, string>()
@@ -158,6 +166,8 @@ export const listingOf = (project: Project, folder: string): { text: string; und
     undocumented: entries
       .flatMap(({ exports }) => exports)
       .filter(({ name, symbol }) => names.get(symbol) === name && !isDocumented(symbol))
-      .map(({ name }) => name)
+      .map(({ name }) => name),
+    // The compiler writes `X_base` for a class that extends an expression. Nobody could export it.
+    unexported: inner.map(({ name }) => name.replace(/^~|#\d+/g, "")).filter((name) => !name.endsWith("_base"))
   }
 }
