@@ -30,34 +30,34 @@ export type Authenticate = Caller.Authenticate
 /** Answers an A2A message with a reply, a rejection or a task to run. If it returns nothing, a skill answers. */
 export type OnMessage = Work.OnMessage
 
-/** How an agent is served, whoever owns the socket. */
+/** The options that `make`, `layer` and `routes` share. */
 export interface RouteOptions {
   /** Where calls are posted. The card is under it, at `/.well-known/agent-card.json`. Default: the root. */
   readonly path?: string | undefined
   /** The whole URL that the card gives to callers, for a server behind a proxy. Default: the one that each caller used. */
   readonly publicUrl?: string | undefined
   /**
-   * Decides which members of a caller's team the handler sees. They are addresses that it may dial.
+   * Filters the agent cards that a caller sends as its team. The handler may connect to those that pass.
    * Default: all of them from a caller that is authenticated or on this machine, and none from any other.
    */
   readonly acceptTeam?: Caller.AcceptTeam | undefined
   /**
-   * Names the principal behind each call, or returns nothing to refuse it with HTTP 401. Tasks belong to their principal.
+   * Gives the caller's identity (its principal), or nothing to refuse it with HTTP 401. Tasks belong to their principal.
    * The card and `/readyz` stay public. Default: anyone who can connect may call.
    */
   readonly authenticate?: Authenticate | undefined
   /** What the card tells callers to send to `authenticate`. Its header never becomes metadata. Default: a bearer token. */
   readonly securityScheme?: Caller.SecurityScheme | undefined
   /**
-   * The names under which callers may reach the server, and from which web pages may call it, beside the host of
-   * `publicUrl`. IP addresses and this machine's names always pass as a Host, and with `"*"` any name does.
+   * Host names to accept in the `Host` and `Origin` headers, besides the host of `publicUrl`.
+   * As a `Host`, IP addresses and this machine's names always pass, and with `"*"` any name does.
    */
   readonly allowedHosts?: ReadonlyArray<string> | undefined
   /** Also speaks A2A 0.3, and puts that version's fields on the card. Default: true. */
   readonly legacy?: boolean | undefined
   /**
    * Sees each message that would start a task, and may answer it in A2A's own terms. If it returns nothing, a skill does.
-   * A message that it answers is answered again if it is sent again.
+   * The messages that it answers are not deduplicated: it is called again for a repeated message id.
    */
   readonly onMessage?: OnMessage | undefined
   /** What the server may hold, and for how long. Each limit has a default. */
@@ -76,7 +76,7 @@ export interface Options extends RouteOptions {
 
 /** A server that is listening. */
 export interface AgentServer {
-  /** The one that it listens on, also when it picked a free one. */
+  /** The port that it listens on, also when it picked a free one. */
   readonly port: number
   /** Where this machine reaches it: `a2a://host:port[/path]`, or `a2as://` with `tls`. */
   readonly address: string
@@ -84,7 +84,7 @@ export interface AgentServer {
   readonly card: AgentCard
   /**
    * Refuses new tasks, gives running ones `timeout` (default: 10 seconds) to end, cancels the rest and frees the port.
-   * Until then they can still be read, answered and cancelled. Closing the scope does the same, and both may happen.
+   * Until then they can still be read, answered and cancelled. Closing the scope does the same; doing both is safe.
    */
   readonly shutdown: (options?: { readonly timeout?: Duration.Input | undefined }) => Effect.Effect<void>
 }

@@ -1,5 +1,5 @@
 /**
- * Language models, as one function. The adapters for the SDKs are in `effect-troupe/openai` and its kin.
+ * Language models, as one function. The adapters for the SDKs are in `effect-troupe/openai`, `/anthropic` and so on.
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -10,7 +10,7 @@ import type * as Definition from "./definition.ts"
 
 export type { Delta, Reply, Request, RetryOptions, StopReason } from "./definition.ts"
 
-/** One function: a request in, a reply out. `R` is what it requires. */
+/** A language model: one function from a request to a reply. `R` is what it requires. */
 export type Model<R = never> = Definition.Model<R>
 
 /** The model of agents that have none of their own. */

@@ -14,7 +14,7 @@ export interface Request {
   readonly agentId: string
   readonly instructions: string
   readonly messages: ReadonlyArray<Message>
-  /** The same array at every step of a run, with the original schemas. */
+  /** The same array at every step of a run, with schemas not yet rewritten for any provider. */
   readonly tools: ReadonlyArray<ToolDefinition>
   readonly toolChoice: "auto" | "none"
   /** The schema that the final text must fit, as JSON. */
@@ -23,7 +23,7 @@ export interface Request {
   readonly emit: (delta: Delta) => Effect.Effect<void>
 }
 
-/** Why a model stopped. Calls run only after `"toolCalls"` or `"done"`. It is open to additions. */
+/** Why a model stopped. Calls run only after `"toolCalls"` or `"done"`. Later releases may add reasons. */
 export type StopReason = "done" | "toolCalls" | "length" | "refusal"
 
 /** What a model answers. */
@@ -38,7 +38,7 @@ export interface Reply {
   readonly providerData?: Schema.Json | undefined
 }
 
-/** A reply as the loop keeps it. */
+/** A reply with its defaults filled in, as the loop uses it and a journal stores it. */
 export const StoredReply = Schema.Struct({
   model: Schema.String,
   text: Schema.String,
@@ -49,9 +49,9 @@ export const StoredReply = Schema.Struct({
 })
 export type StoredReply = typeof StoredReply.Type
 
-/** How hard a model is tried. */
+/** When a model call is retried, and when it counts as stalled. */
 export interface RetryOptions {
-  /** How often a failure that can pass is retried, with a backoff from 0.5 s or as `retry-after` asks. Default: 3. */
+  /** How often a transient failure is retried, with a backoff from 0.5 s or as `retry-after` asks. Default: 3. */
   readonly maxRetries?: number | undefined
   /** How long a reply may be silent before it counts as stalled. Default: 5 minutes. */
   readonly idleTimeout?: Duration.Input | undefined
@@ -65,6 +65,6 @@ export interface Model<R = never> extends RetryOptions {
   readonly provider?: string | undefined
   /** One attempt. It should fail with a `ModelError`: anything else is never retried. */
   readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
-  /** The models to try when this one has failed for good. @internal */
+  /** The models to try when this one has failed and has no retries left. @internal */
   readonly fallbacks?: ReadonlyArray<Model<R>> | undefined
 }

@@ -103,7 +103,7 @@ class AgentSpan implements Operation<Parts> {
 
 /**
  * Puts a call in its `execute_tool` or `invoke_agent` span. A span opens with at most four attributes and gets the
- * rest at its end, because a fifth doubles the map that a waiting call holds.
+ * rest at its end, because a fifth makes V8 double the span's `Map`, which a waiting call keeps in memory.
  */
 export const inCallSpan = <E>(
   tool: ToolAttributes,

@@ -41,7 +41,7 @@ const providerOf = (model: ModelAttributes): string => model.provider ?? "unknow
 
 /** The `chat` span and the metrics of one attempt at a model call. */
 export class ChatSpan implements Operation<ReplyAttributes> {
-  /** Set as soon as it has come, so that its tokens count even if the attempt is then interrupted. */
+  /** Set as soon as the reply arrives, so that its tokens count even if the attempt is then interrupted. */
   reply: ReplyAttributes | undefined = undefined
   readonly #model: ModelAttributes
   readonly #request: RequestAttributes

@@ -5,7 +5,7 @@ import * as Formatter from "effect/Formatter"
 import * as Result from "effect/Result"
 import { type Message, type Part, type ToolCall, toText } from "../message/Message.ts"
 
-/** A tool's input can be any value, and to record it must not fail the call. */
+/** Never throws: a tool's input can be any value, and recording it must not fail the call. */
 export const jsonText = (value: unknown): string =>
   Result.getOrUndefined(Result.try(() => JSON.stringify(value))) ?? Formatter.format(value)
 

@@ -26,7 +26,7 @@ const duration = (labels: Labels, errorType: string | undefined): Metric.Histogr
     attributes: { ...labels, ...(errorType !== undefined && { "error.type": errorType }), unit: "s" }
   })
 
-/** One model's histograms. They are kept, since a new one must serialize its attributes to find its series. */
+/** One model's histograms. They are cached, since a new histogram must serialize its attributes to find its series. */
 export class ModelMetrics {
   readonly #labels: Labels
   readonly #input: Metric.Histogram<number>
@@ -51,7 +51,7 @@ export class ModelMetrics {
   }
 }
 
-/** A registry never forgets a series, so models past this many share one. */
+/** Caps label cardinality, since a metric registry never drops a series. Further models are counted as `_OTHER`. */
 const maxModels = 256
 const others = new ModelMetrics("_OTHER", "_OTHER")
 const byProvider = new Map<string, Map<string, ModelMetrics>>()

@@ -1,5 +1,5 @@
 /**
- * The life of a span. Names and attributes follow OpenTelemetry's semantic conventions for GenAI, v1.41.0.
+ * Opens and closes spans. Names and attributes follow OpenTelemetry's semantic conventions for GenAI, v1.41.0.
  */
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
@@ -12,7 +12,7 @@ import { ModelError } from "../errors/ModelError.ts"
 import { RunError } from "../errors/RunError.ts"
 import { ToolError } from "../errors/ToolError.ts"
 
-/** Whether spans may hold what people, models and tools said. No message carries it to another process. */
+/** Whether spans may record prompts, replies, arguments and results. The setting is never sent to another process. */
 export const RecordContent = Context.Reference<boolean>("effect-troupe/RecordContent", { defaultValue: () => false })
 
 /** How an operation ended. */
@@ -23,7 +23,7 @@ export interface SpanEnd {
   readonly errorType: string | undefined
 }
 
-/** What one span says of its work. It lives as long as the work, so it should hold little. */
+/** Writes the attributes of one span. It stays in memory until the work ends, so it should hold few references. */
 export interface Operation<A> {
   /** Sets the closing attributes and updates the metrics. */
   end(ended: SpanEnd): void
@@ -38,13 +38,13 @@ const errorTypeOf = (cause: Cause.Cause<unknown>): string => {
   return error instanceof ModelError ? error.reason._tag : "_OTHER"
 }
 
-/** Exporters write out a failure's message and causes, which may quote a prompt or an argument. */
+/** Reduces a failure to its type. Exporters write out its message and causes, which may quote a prompt or an argument. */
 const withoutContent = (exit: Exit.Exit<unknown, unknown>, type: string | undefined): Exit.Exit<unknown, unknown> => {
   if (Exit.isSuccess(exit)) return Exit.void
   return Cause.hasInterruptsOnly(exit.cause) ? exit : Exit.fail({ name: type, message: type })
 }
 
-/** `Effect.withSpan` without its stack frame, which would cost as much as the rest of a step. */
+/** Like `Effect.withSpan`, but it captures no stack trace, which would cost as much as the rest of a step. */
 export const spanned = <A, E, R>(
   name: string,
   options: Tracer.SpanOptionsNoTrace,
@@ -56,7 +56,7 @@ export const spanned = <A, E, R>(
       const started = fiber.getRef(Clock.Clock).currentTimeMillisUnsafe()
       const outer = fiber.context
       if (span.sampled && fiber.getRef(RecordContent)) operation.recordInput(span)
-      // Not `provideService`, for the reason that `setFrame` gives.
+      // Sets the fiber's context directly: `provideService` would keep more in memory for as long as the call waits.
       const inSpan = Effect.suspend(() => (fiber.setContext(Context.add(outer, Tracer.ParentSpan, span)), effect))
       return Effect.onExitPrimitive(inSpan, (exit) => {
         fiber.setContext(outer)

@@ -18,14 +18,14 @@ import type * as Toolbox from "./Toolbox.ts"
 
 /** The modules in scope. */
 export interface Catalog {
-  /** Reads them where it runs, and checks them all. */
+  /** Reads the modules from the context that this Effect runs in, and checks them all. */
   readonly modules: Effect.Effect<CapabilityCatalog<Module>, CatalogError>
 }
 
 /** Whatever names a tool or a module by its id requires this service. */
 export const Catalog: Context.Service<Catalog, Catalog> = Context.Service("effect-troupe/Catalog")
 
-// It holds no modules, so a tool may keep it and still read its caller's.
+// The service holds no modules. A tool that captured it when it was built therefore still reads its caller's catalog.
 const service: Catalog = {
   modules: Effect.withFiber((fiber) => {
     const registry = readRegistry(fiber.context)
@@ -54,7 +54,8 @@ const shelve = <E, R>(
     const faults: Array<Fault> = []
     capabilityCatalog(faults, declared)
     if (faults.length > 0) {
-      // Only a toolbox knows every layer. But this one has failed already, so say all that can be seen from here.
+      // Checks across layers normally wait for a toolbox, which sees them all. This layer fails anyway, so run them now
+      // on the layers in scope, and report every fault at once.
       const everything = plan(declared, readRegistry(yield* Effect.context()))
       return yield* catalogError([
         ...faults,
@@ -90,7 +91,7 @@ export interface Installer<E = never, R = never> {
   has(moduleId: string): boolean
 }
 
-/** Adds the modules that the steps install. What one step adds is acquired before the next one's `when` is asked. */
+/** Adds the modules that the steps install. Each step's modules are acquired before the next step's `when` runs. */
 export const layerRegistration = <E = never, R = never>(
   registration: RegistrationCatalog<Installer<E, R>>
 ): Layer.Layer<Catalog, E | CatalogError, Requirements<R>> =>

@@ -30,7 +30,7 @@ import { Content } from "./result.ts"
 export type { Infer, InferInput, SchemaSource } from "../schema/compile.ts"
 export type { Gate, GateContext, Module, Tool } from "./definition.ts"
 
-/** An inline association whose `resolve` gives an `A`. */
+/** An entry of `modelTools`, as `Tool.view` makes it. Its `resolve` gives an `A`. */
 export type View<A> = Omit<Exclude<ToolAssociation, string>, "resolve"> & {
   readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => A) | undefined
 }
@@ -54,7 +54,7 @@ type Output<O> = SchemaSource extends O ? unknown : O extends undefined ? unknow
 
 const noArguments = { type: "object", properties: {} }
 
-/** What other libraries call our options. To pass over one would leave a tool with no gate or no schema. */
+/** What other libraries call our options. Ignoring one would silently leave a tool with no gate or no schema. */
 const foreignNames = new Map([
   ["requireApproval", "needsApproval"],
   ["requiresApproval", "needsApproval"],
@@ -109,7 +109,7 @@ export const make = <
     return Effect.die(new TypeError("its execute did not return an Effect; use Tool.fromPromise for other code"))
   })
 
-/** What a Promise tool has of its call. Its fields are getters: destructure it or pass it whole, but do not spread it. */
+/** The second argument of a Promise tool. Its fields are getters: destructure it or pass it whole, but do not spread it. */
 export interface PromiseContext {
   /** Aborted on a cancel or a timeout. The tool then has 500 ms to settle. */
   readonly signal: AbortSignal
@@ -122,7 +122,7 @@ export interface PromiseContext {
   readonly ask: (question: string) => Promise<string>
 }
 
-/** Makes each part when it is asked for, since most tools use one or none. */
+/** Creates each field on demand, since most tools use one or none. */
 class Handle implements PromiseContext {
   readonly #bridge: Bridge
 
@@ -206,8 +206,8 @@ type ViewOptions<S extends SchemaSource, A> = { readonly id?: string | undefined
 >
 
 /**
- * Another model interface to a tool, for its `modelTools`. Fields left out are the tool's own. `resolve` takes the
- * place of the tool's, and maps this view's input to what the tool's gates and `execute` take.
+ * Shows a tool to a model under another name, description or schema, as an entry of its `modelTools`. Fields left out
+ * are the tool's own. `resolve` replaces the tool's, and maps this view's input to what its gates and `execute` take.
  */
 export const view: {
   <S extends SchemaSource, A extends Unwidened>(options: ViewOptions<S, A> & { readonly resolve: object }): View<A>

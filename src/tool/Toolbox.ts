@@ -20,7 +20,7 @@ export type { ToolItem as Item } from "./plan.ts"
 
 /** A fixed list of tools. */
 export interface Toolbox {
-  /** Ready for `toOpenAITools` and its kin. */
+  /** Ready for `toOpenAITools`, `toAnthropicTools` and the other converters. */
   readonly tools: ReadonlyArray<AgentTool>
   /** The optional agents that are down. */
   readonly skipped: ReadonlyArray<{ readonly agentId: string; readonly reason: string }>
@@ -35,7 +35,7 @@ export const Toolbox: Context.Service<Toolbox, Toolbox> = Context.Service("effec
 
 /** What a toolbox is built for. `context` and `stageId` default to those of the tree that builds or calls it. */
 export interface Options extends Pick<CallOptions, "context" | "stageId"> {
-  /** Offers only the intents, with `find_tools` and `call_tool` for the rest. Default: past 128 tools. */
+  /** Lists only the tools that have `asIntent`, with `find_tools` and `call_tool` for the rest. Default: past 128 tools. */
   readonly toolSearch?: boolean | undefined
 }
 

@@ -46,7 +46,7 @@ export const runCall = <A, E>(
 ): Promise<A> =>
   new Promise((resolve, reject) => {
     const live = signals.filter(Predicate.isNotNullish)
-    // Checked before the call starts, or it would run on with nobody to stop it or hear of it.
+    // Check first: a throw after the fork would leave the call running, with no way to abort it or get its result.
     if (!live.every((signal) => Predicate.hasProperty(signal, "addEventListener"))) {
       throw new TypeError("signal must be an AbortSignal, such as controller.signal")
     }

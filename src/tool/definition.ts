@@ -9,21 +9,21 @@ import type { ToolAssociation } from "../support/associations.ts"
 import type { ToolReference } from "../support/capabilities.ts"
 import type { AsIntent, ToolCondition } from "../support/modelTools.ts"
 
-/** What a gate may look at besides the input. */
+/** What `authorize` and `needsApproval` get besides the input. */
 export interface GateContext {
   /** The run's `context`. */
   readonly context: Untyped
   readonly metadata: Readonly<Record<string, string>>
-  /** The agent ids from the root. */
+  /** The ids of the agents that led to this call, outermost first. */
   readonly path: ReadonlyArray<string>
 }
 
-/** A check on a call's input, as a boolean, a promise or an Effect. */
+/** An `authorize` or `needsApproval` function. It gives a boolean, directly or as a promise or an Effect. */
 export type Gate<A, R = never> = (input: A, call: GateContext) => Returned<boolean, R>
 
 /** When a tool may run, for how long, and how often. */
 export interface Policy<A, R = never> {
-  /** Whether the tool is on offer, given the run's `context`. It is not authorization. Default: true. */
+  /** Whether the tool is offered to the model, given the run's `context`. It is not authorization. Default: true. */
   readonly active?: ToolCondition | undefined
   /** Keeps the tool in the model's list when the rest are behind tool search. Default: no. */
   readonly asIntent?: AsIntent | undefined
@@ -33,7 +33,7 @@ export interface Policy<A, R = never> {
   readonly authorize?: Gate<A, R> | undefined
   /** Whether a person must approve the call first. Default: false. */
   readonly needsApproval?: boolean | Gate<A, R> | undefined
-  /** For each attempt, not counting waits for people, permits and slow readers. Default: 120 seconds. */
+  /** For each attempt, not counting waits for a person, a concurrency slot or a slow event reader. Default: 120 seconds. */
   readonly timeout?: Duration.Input | undefined
   /** How long an attempt may go without progress. Default: no limit. */
   readonly idleTimeout?: Duration.Input | undefined
@@ -46,15 +46,15 @@ export interface Policy<A, R = never> {
   readonly idempotent?: boolean | undefined
 }
 
-/** Marks a tool as a skill of an agent, so that calling it extends the path. */
+/** Marks a tool as a skill of an agent, so that a call to it adds the agent's id to the call's `path`. */
 export interface SkillOf {
   readonly card: AgentCard
   readonly name: string
-  /** Whether its work is wholly made of steps. */
+  /** Whether it only makes further steps, as a model-driven agent does. A journal records those, and not this call. */
   readonly composite?: boolean | undefined
-  /** Whether its work goes on in another process, where it can be found again. */
+  /** Whether it runs as a remote task, so that a replay reconnects to that task and does not start another. */
   readonly reattaches?: boolean | undefined
-  /** Whether a restart goes on from where it failed, and so repeats nothing. */
+  /** Whether a supervisor's restart continues from the point of failure, and so repeats no finished work. */
   readonly resumable?: boolean | undefined
 }
 
@@ -75,7 +75,7 @@ export interface Tool<R = never, I = Untyped, O = unknown> extends Policy<Untype
   readonly execute: (input: Untyped) => Effect.Effect<unknown, unknown, R>
   /** @internal */
   readonly skill?: SkillOf | undefined
-  /** The id of the tool whose executor this one shares. @internal */
+  /** For a view (`Tool.view`): the id of the tool whose `execute` it runs. @internal */
   readonly viewOf?: string | undefined
 }
 

@@ -14,11 +14,12 @@ export interface ToolDefinition {
 
 /** How tools are written for a provider. */
 export interface FormatOptions {
-  /** Has the provider hold the model to the schema. A tool that cannot be strict goes without, with a warning. Default: off. */
+  /** Makes the provider enforce the schema. A tool that cannot be strict is sent as usual, with a warning. Default: off. */
   readonly strict?: boolean | undefined
 }
 
-// Results are aliases that are not exported, which TypeScript can spell out in a user's own declaration files.
+// The result types are unexported aliases on purpose. TypeScript can inline those in a user's declaration files,
+// whereas an interface or an export of this file would need an import that the package does not offer.
 
 type ObjectSchema = { [Keyword in keyof WireSchema]: WireSchema[Keyword] }
 
@@ -74,7 +75,7 @@ const schemaFor = (
   return { schema: portable(tool.inputSchema, { costlyPatterns: true }), strict: false }
 }
 
-/** A description that is too long is given whole in the schema's own, which has no limit. */
+/** A description past OpenAI's limit is cut, and its full text goes in the schema's `description`, which has no limit. */
 const forOpenAi = (tool: ToolDefinition, options: FormatOptions | undefined): Omit<OpenAIResponsesTool, "type"> => {
   const { schema, strict } = schemaFor(tool, "OpenAI", options?.strict ? openAiStrict : undefined)
   const text = tool.description.toWellFormed()
@@ -107,7 +108,7 @@ export const toOpenAIResponsesTools = (
   return tools.map((tool) => ({ type: "function", ...forOpenAi(tool, options) }))
 }
 
-/** Writes tools for Anthropic's Messages API. Its budget for strict tools goes to the first ones that fit. */
+/** Writes tools for Anthropic's Messages API. It limits how many tools can be strict, so the first that fit are. */
 export const toAnthropicTools = (
   tools: ReadonlyArray<ToolDefinition>,
   options?: FormatOptions

@@ -41,7 +41,7 @@ export const legalNames = (ids: ReadonlyArray<{ readonly name: string; readonly 
 export type ToolItem<R = never> = Tool<R> | Module<R> | string
 
 export interface Planned<R = never> {
-  /** Legal for every provider. */
+  /** The tool's id, rewritten if need be so that every provider accepts it. */
   readonly name: string
   readonly tool: Tool<R>
   readonly module: Module<R> | undefined
@@ -51,7 +51,7 @@ export interface Plan<R = never> {
   /** By name, in the order of the list. */
   readonly tools: ReadonlyMap<string, Planned<R>>
   readonly names: ReadonlyArray<string>
-  /** Those that have an `active` to ask. */
+  /** The tools that have an `active` condition, which each run must evaluate. */
   readonly conditional: ReadonlyArray<Planned<R>>
   /** Tools that a module's reference requires, which must be active in every run. */
   readonly required: ReadonlyArray<{ readonly by: string; readonly tool: Tool<R> }>
@@ -60,11 +60,11 @@ export interface Plan<R = never> {
 
 interface Chosen<R> {
   readonly modules: Set<Module<R>>
-  /** Each tool with its module. One that is listed alone and within its module counts once. */
+  /** Each tool, with its module if it has one. A tool that is listed both alone and in its module appears once. */
   readonly tools: Map<Tool<R>, Module<R> | undefined>
 }
 
-/** The agent that is down, and to which this tool id would belong. */
+/** The unavailable agent that would own this tool id: `billing` for `billing_refund`. Its tools are not known. */
 const absentOwner = <R>(modules: Iterable<Module<R>>, toolId: string): Module<R> | undefined =>
   [...modules].find(({ id, unavailable }) => unavailable !== undefined && toolId.startsWith(`${id}_`))
 
@@ -90,7 +90,7 @@ const choose = <R>(faults: Array<Fault>, items: ReadonlyArray<ToolItem<R>>, regi
   return chosen
 }
 
-/** Another model interface to the owner's executor and gates. It is active only while its owner is. */
+/** A view as a tool: its owner's `execute` and gates under another name or schema. Active only if the owner is. */
 const toView = <R>(owner: Tool<R>, view: ModelToolRegistration): Tool<R> => ({
   ...owner,
   ...view,
@@ -103,7 +103,10 @@ const toView = <R>(owner: Tool<R>, view: ModelToolRegistration): Tool<R> => ({
   viewOf: owner.id
 })
 
-/** Each owner's model interfaces: itself, unless its `modelTools` say otherwise. */
+/**
+ * Replaces each listed tool (an owner) by the views and other tools in its `modelTools`, if it has any. The result maps
+ * each tool that a model will see to the tool that it came from.
+ */
 const associate = <R>(
   faults: Array<Fault>,
   owners: ReadonlyArray<Tool<R>>,
@@ -137,7 +140,7 @@ const associate = <R>(
   return interfaces
 }
 
-/** The tools that are sound enough to be associated, once per id. */
+/** Reports malformed tools and duplicate ids, and gives the tools that `associate` can still process. */
 const checkOwners = <R>(faults: Array<Fault>, tools: Iterable<Tool<R>>): ReadonlyArray<Tool<R>> => {
   const made = [...tools].flatMap((tool) => {
     if (typeof tool?.inputSchema?.decode !== "function") {
@@ -198,15 +201,15 @@ export const plan = <R>(
   return Result.succeed({ tools: new Map(tools), names, conditional, required, skipped })
 }
 
-/** All that a run's context decides about its tools. It is JSON, so that a replay offers the same list. */
+/** What a run's `context` decided about its tools. It is stored as JSON, so that a replay offers the same list. */
 export const Selection = Schema.Struct({
   inactive: Schema.Array(Schema.String),
-  /** With tool search: the name and description of each intent. */
+  /** Present only with tool search: the name and description of each tool that `asIntent` keeps in the list. */
   intents: Schema.optionalKey(Schema.Array(Schema.Tuple([Schema.String, Schema.String])))
 })
 export type Selection = typeof Selection.Type
 
-/** The most that Chat Completions takes. */
+/** The most tools that OpenAI's Chat Completions API accepts. A longer list turns tool search on. */
 const maxListed = 128
 
 export const select = <R>(
@@ -234,7 +237,7 @@ export const select = <R>(
 }
 
 export interface OfferedTools<R = never> {
-  /** It never changes, since prompt caches and signed thinking depend on it. */
+  /** The same list for the whole run, since prompt caches and signed thinking depend on it. */
   readonly definitions: ReadonlyArray<ToolDefinition>
   readonly call: (caller: Frame, request: Request) => Effect.Effect<ReadonlyArray<Part>, ToolError, R>
 }

@@ -9,13 +9,13 @@ import * as Scope from "effect/Scope"
 import { type Frame, frameOf } from "../call/frame.ts"
 import { Cancelled, ToolError } from "../errors/ToolError.ts"
 
-// Promises settle in real time, whatever clock the Effects around them run on.
+// How long an interrupted promise gets to settle. It uses the real clock, since a `TestClock` does not drive promises.
 const grace = Effect.suspend(() => Clock.Clock.defaultValue().sleep(Duration.millis(500)))
 
 /** Code that reports synchronously cannot be slowed, so past this many unread reports its call fails instead. */
 const maxBacklog = 100_000
 
-/** What Promise code has of the call that it runs in. */
+/** Lets Promise code use the call that it runs in: its abort signal, its Effect context and its progress queue. */
 export class Bridge {
   readonly frame: Frame
   private readonly context: Context.Context<never>
@@ -86,7 +86,7 @@ export class Bridge {
     ;(this.controller ??= new AbortController()).abort()
   }
 
-  /** Gives what is left to close, if anything is. */
+  /** Refuses further work. If any fiber was forked, gives the Effect that interrupts those still running. */
   end(): Effect.Effect<void> | undefined {
     this.ended = true
     return this.scope && Scope.close(this.scope, Exit.void)

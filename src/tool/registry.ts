@@ -1,3 +1,6 @@
+/**
+ * Combines the `Catalog.layer`s in a context into one index of modules and tools.
+ */
 import * as Context from "effect/Context"
 import { makeStack } from "../call/step.ts"
 import { type CapabilityCatalog, capabilityCatalog } from "../support/capabilities.ts"
@@ -9,13 +12,13 @@ export interface Shelf {
   readonly modules: ReadonlyArray<Module>
   /** The layers that were in scope where this one was built, whose modules it may shadow. */
   readonly outer: ReadonlySet<Shelf>
-  /** Whether its modules count only where no other layer has a working module, or a tool, of their id. */
+  /** Marks a layer of mocks. Each is used only if no other layer has a working module, or a tool, with its id. */
   readonly isStandby?: boolean
-  /** The last registry in which this was the innermost layer. It is never used for another list of layers. */
+  /** The last registry built with this layer innermost. It is reused only for exactly the same list of layers. */
   cached?: Registry
 }
 
-/** The modules that one caller sees. */
+/** The modules that one caller sees, after inner layers have shadowed outer ones. */
 export interface Registry {
   readonly shelves: ReadonlyArray<Shelf>
   readonly modules: CapabilityCatalog<Module>

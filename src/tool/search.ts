@@ -1,5 +1,5 @@
 /**
- * The two tools that stand in for a list too long to show to a model.
+ * Tool search: `find_tools` and `call_tool`, which a model gets in place of a list that is too long to send.
  */
 import * as Effect from "effect/Effect"
 import MiniSearch from "minisearch"
@@ -25,7 +25,10 @@ const words = (run: string): Array<string> => {
 
 const humps = /(?<=[\p{Ll}\d])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u
 
-/** Each word counts whole and by its parts: "GitHub" by its humps, and Han by character, as segmenters disagree. */
+/**
+ * Indexes each word both whole and in parts: "GitHub" also as "Git" and "Hub". Chinese words are also split into
+ * characters, because a query and a description may be segmented into words differently.
+ */
 const tokenize = (text: string): Array<string> =>
   (text.match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap(words).flatMap((word) => {
     const parts = /^\p{sc=Han}+$/u.test(word) ? Array.from(word) : word.split(humps)
@@ -112,7 +115,7 @@ export const callTool: ToolDefinition = {
   inputSchema: callInput.jsonSchema
 }
 
-/** Opens a `call_tool` request. The one inside it keeps its position, so it is one call and not two. */
+/** Unwraps a `call_tool` request. The inner call takes the same key, so events and the journal show a single call. */
 export const readCallTool = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Request, ToolError> {
   const { fromModel, input, name } = request
   const given = fromModel ? yield* Effect.fromResult(read(name, callInput.jsonSchema, input)) : input

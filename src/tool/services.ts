@@ -24,7 +24,10 @@ const callersKeys = new Set(
     .map(({ key }) => key)
 )
 
-/** The services that a tool keeps from where it is built: all but the call, executor, catalog, span, clock and scope. */
+/**
+ * Captures the current services, for a tool or a model to use when it is called later. Those that must come from each
+ * caller are left out: the call tree, executor layers, catalog, tracing, logging, clock and scope.
+ */
 export const captureServices = <R>(): Effect.Effect<Context.Context<R>, never, R> =>
   Effect.map(Effect.context<R>(), (context) =>
     Context.makeUnsafe<R>(
@@ -32,6 +35,7 @@ export const captureServices = <R>(): Effect.Effect<Context.Context<R>, never, R
     )
   )
 
+/** A copy of the tool whose gates and `execute` run with `services`. */
 export const withServices = <R>(tool: Tool<R>, services: Context.Context<R>): Tool => {
   const { authorize, needsApproval } = tool
   const bind =
@@ -41,7 +45,7 @@ export const withServices = <R>(tool: Tool<R>, services: Context.Context<R>): To
         attempt(() => gate(input, call)),
         services
       )
-  // Not a spread, for the reason that `Tool.make` gives.
+  // Not a spread: adding keys after one gives each tool its own hidden class in V8, which slows large catalogs.
   return Object.assign({}, tool, {
     authorize: authorize && bind(authorize),
     needsApproval: typeof needsApproval === "function" ? bind(needsApproval) : needsApproval,
