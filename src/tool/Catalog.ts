@@ -45,7 +45,7 @@ const acquire = <E, R>(entries: ReadonlyArray<Entry<E, R>>): Effect.Effect<Array
     concurrency: "unbounded"
   })
 
-const shelve = <E, R>(
+const toLayer = <E, R>(
   acquired: Effect.Effect<ReadonlyArray<Module<R>>, E, R | Scope.Scope>
 ): Layer.Layer<Catalog, E | CatalogError, Requirements<R>> => {
   const key = shelves.newKey()
@@ -82,7 +82,7 @@ export const layer = <T extends Module<unknown> | Effect.Effect<Module<unknown>,
   entries: ReadonlyArray<T>
 ): Layer.Layer<Catalog, ErrorOf<T> | CatalogError, Requirements<ServicesOf<T>>> =>
   // The compiler cannot see that a union of entries is an entry of the unions of their errors and services.
-  shelve(acquire(entries as ReadonlyArray<Entry<ErrorOf<T>, ServicesOf<T>>>))
+  toLayer(acquire(entries as ReadonlyArray<Entry<ErrorOf<T>, ServicesOf<T>>>))
 
 /** What the steps of a registration catalog install into. */
 export interface Installer<E = never, R = never> {
@@ -95,7 +95,7 @@ export interface Installer<E = never, R = never> {
 export const layerRegistration = <E = never, R = never>(
   registration: RegistrationCatalog<Installer<E, R>>
 ): Layer.Layer<Catalog, E | CatalogError, Requirements<R>> =>
-  shelve(
+  toLayer(
     Effect.gen(function* () {
       const modules: Array<Module<R>> = []
       const has = (id: string): boolean => modules.some((module) => module.id === id && !module.unavailable)

@@ -113,11 +113,11 @@ export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Ef
       )
       return Effect.suspend(() => {
         bridge.abort()
-        const patience = Effect.raceFirst(
+        const settledOrLate = Effect.raceFirst(
           Effect.promise(() => settled),
           grace
         )
-        return Effect.andThen(bridge.end() ?? Effect.void, patience)
+        return Effect.andThen(bridge.end() ?? Effect.void, settledOrLate)
       })
     })
     return Effect.onExitPrimitive(outcome, () => bridge.end())
