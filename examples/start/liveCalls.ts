@@ -1,6 +1,6 @@
 /** Draws tool calls from their events: one row for each call, redrawn in place as it goes on. */
 import { type AgentEvent, type BuildAgentToolsOptions, Message } from "effect-troupe"
-import { inert, progress } from "../shared/terminal.ts"
+import { escapeControls, progress } from "../shared/terminal.ts"
 
 interface Row {
   readonly name: string
@@ -14,7 +14,7 @@ interface Row {
 const { stderr } = process
 
 const format = ({ detail, millis, name, sign }: Row): string =>
-  inert(`${sign} ${name} ${(millis / 1000).toFixed(1)}s  ${detail}`.replace(/[\r\n\t]+/g, " ").trimEnd())
+  escapeControls(`${sign} ${name} ${(millis / 1000).toFixed(1)}s  ${detail}`.replace(/[\r\n\t]+/g, " ").trimEnd())
 
 const liveRows = (): ((event: AgentEvent) => void) => {
   const rows = new Map<string, Row>()

@@ -8,7 +8,7 @@ import type { Agent } from "../agent/definition.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
 import * as Toolbox from "../tool/Toolbox.ts"
-import { fileFault, Mistake } from "./failure.ts"
+import { describeFileError, CommandError } from "./failure.ts"
 
 const millisPer = new Map([
   ["ms", 1],
@@ -19,13 +19,15 @@ const millisPer = new Map([
 ])
 
 /** In milliseconds. */
-export const readTimeout = (text: string | undefined): Effect.Effect<number | undefined, Mistake> => {
+export const readTimeout = (text: string | undefined): Effect.Effect<number | undefined, CommandError> => {
   if (text === undefined) return Effect.undefined
   const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
   const millis = Number(amount) * (millisPer.get(unit) ?? NaN)
   return millis > 0
     ? Effect.succeed(millis)
-    : Effect.fail(new Mistake({ message: `--timeout takes a time above zero, such as 30, 30s or 5m, not "${text}"` }))
+    : Effect.fail(
+        new CommandError({ message: `--timeout takes a time above zero, such as 30, 30s or 5m, not "${text}"` })
+      )
 }
 
 /**
@@ -33,7 +35,7 @@ export const readTimeout = (text: string | undefined): Effect.Effect<number | un
  */
 
 /** A faulty header is named by its place, since any part of it may be a secret. */
-const readHeader = (line: string, index: number): Effect.Effect<readonly [string, string], Mistake> =>
+const readHeader = (line: string, index: number): Effect.Effect<readonly [string, string], CommandError> =>
   Effect.try({
     try: () => {
       const [, name = "", value = ""] = /^([^:]*):(.*)$/s.exec(line)?.map((part) => part.trim()) ?? []
@@ -42,7 +44,7 @@ const readHeader = (line: string, index: number): Effect.Effect<readonly [string
       return [name.toLowerCase(), value] as const
     },
     catch: () =>
-      new Mistake({
+      new CommandError({
         message: `--header number ${index + 1} is not an HTTP header; write it as "Name: value", in ASCII and on one line`
       })
   })
@@ -51,22 +53,22 @@ const readHeaders = Effect.fnUntraced(function* (lines: ReadonlyArray<string>) {
   const headers = yield* Effect.forEach(lines, readHeader)
   const repeat = headers.findIndex(([name], index) => headers.findIndex(([first]) => first === name) < index)
   if (repeat < 0) return Object.fromEntries(headers)
-  return yield* new Mistake({
+  return yield* new CommandError({
     message: `--header number ${repeat + 1} repeats the name of an earlier one; give it once, with commas between its values`
   })
 })
 
-const unreadable = (error: ConnectError): ConnectError | Mistake => {
+const unreadable = (error: ConnectError): ConnectError | CommandError => {
   const { address, reason } = error
   const cause =
     reason._tag === "InvalidCard" ? /^the file cannot be read \((.*)\)$/s.exec(reason.detail)?.[1] : undefined
   if (cause === undefined) return error
-  const mend = "give a card file that you can read, or an agent's address, as a2a://host:port"
-  return new Mistake({ message: `Cannot read "${address}": ${fileFault(cause)}; ${mend}` })
+  const advice = "give a card file that you can read, or an agent's address, as a2a://host:port"
+  return new CommandError({ message: `Cannot read "${address}": ${describeFileError(cause)}; ${advice}` })
 }
 
 /** Times are in milliseconds. */
-interface Reach extends Pick<ConnectionOptions, "freeForm"> {
+interface ConnectOptions extends Pick<ConnectionOptions, "freeForm"> {
   /** As `Name: value`. */
   readonly headers: ReadonlyArray<string>
   readonly cardTimeout?: number | undefined
@@ -76,8 +78,8 @@ interface Reach extends Pick<ConnectionOptions, "freeForm"> {
 /** Reaches the agent at an address or in a card file. */
 export const connect = Effect.fnUntraced(function* (
   source: string,
-  { callTimeout, cardTimeout, freeForm, headers: lines }: Reach
-): Effect.fn.Return<Agent, ConnectError | Mistake> {
+  { callTimeout, cardTimeout, freeForm, headers: lines }: ConnectOptions
+): Effect.fn.Return<Agent, ConnectError | CommandError> {
   const headers = yield* readHeaders(lines)
   const card = yield* Effect.mapError(AgentClient.readCard(source, { headers, timeout: cardTimeout }), unreadable)
   return remoteAgent(card, { freeForm, headers, timeout: callTimeout })
@@ -86,11 +88,11 @@ export const connect = Effect.fnUntraced(function* (
 /** Reaches all the agents at once. One that is named twice counts once, and two that share an id are refused. */
 export const connectAll = Effect.fnUntraced(function* (
   sources: ReadonlyArray<string>,
-  reach: Reach
-): Effect.fn.Return<Array<Agent>, ConnectError | Mistake> {
+  options: ConnectOptions
+): Effect.fn.Return<Array<Agent>, ConnectError | CommandError> {
   const reached = yield* Effect.forEach(
     sources,
-    (source) => Effect.map(connect(source, reach), (agent) => ({ agent, source })),
+    (source) => Effect.map(connect(source, options), (agent) => ({ agent, source })),
     { concurrency: 16 }
   )
   const distinct = Arr.dedupeWith(reached, (a, b) => JSON.stringify(a.agent.card) === JSON.stringify(b.agent.card))
@@ -98,7 +100,7 @@ export const connectAll = Effect.fnUntraced(function* (
     const first = distinct.find(({ agent }) => agent.id === later.agent.id) ?? later
     if (first === later) continue
     const clash = `${first.source} and ${later.source} are both the agent "${later.agent.id}"`
-    return yield* new Mistake({ message: `${clash}; leave one out, or give it another id` })
+    return yield* new CommandError({ message: `${clash}; leave one out, or give it another id` })
   }
   return distinct.map(({ agent }) => agent)
 })
@@ -106,6 +108,6 @@ export const connectAll = Effect.fnUntraced(function* (
 /** Every skill of the agents as a tool, however many there are. */
 export const toolboxOf = (
   sources: ReadonlyArray<string>,
-  reach: Reach
-): Effect.Effect<Toolbox.Toolbox, CatalogError | ConnectError | Mistake> =>
-  Effect.flatMap(connectAll(sources, reach), (agents) => Toolbox.make(agents, { toolSearch: false }))
+  options: ConnectOptions
+): Effect.Effect<Toolbox.Toolbox, CatalogError | ConnectError | CommandError> =>
+  Effect.flatMap(connectAll(sources, options), (agents) => Toolbox.make(agents, { toolSearch: false }))

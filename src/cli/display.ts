@@ -9,7 +9,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import { CallTree, type Node } from "./callTree.ts"
-import { inert, oneLine } from "./output.ts"
+import { escapeControls, oneLine } from "./output.ts"
 import { cost, toRows } from "./treeRows.ts"
 
 interface View {
@@ -99,7 +99,7 @@ const openLines = () => {
 const wording = (request: InputRequest): string => {
   const asker = oneLine(request.path.at(-1) ?? "")
   // Further lines are indented, so that none can pass for a prompt of its own.
-  const question = inert(request.question).replaceAll("\n", "\n  ")
+  const question = escapeControls(request.question).replaceAll("\n", "\n  ")
   return `${asker && `[${asker}] `}${question} ${request.kind === "approval" ? "[y/N]" : ">"} `
 }
 

@@ -9,15 +9,15 @@ import { describeThrown } from "../errors/ToolError.ts"
 import { oneLine } from "./output.ts"
 
 /** Something that the user can mend. Its message names the cause, and then the mend. */
-export class Mistake extends Data.TaggedError("Mistake")<{ readonly message: string }> {}
+export class CommandError extends Data.TaggedError("CommandError")<{ readonly message: string }> {}
 
 /** What each reason of the library's errors asks of someone who has only flags to turn. */
-const mends = new Map([
+const adviceByReason = new Map([
   ["Unauthorized", 'give its credentials with --header "Authorization: Bearer <token>"'],
   ["InvalidCard", "give an agent's address, as a2a://host:port, or a file that holds its card as JSON"]
 ])
 
-const fileFaults = new Map([
+const fileErrors = new Map([
   ["ENOENT", "no such file or folder"],
   ["ENOTDIR", "a part of its path is not a folder"],
   ["EISDIR", "it is a folder"],
@@ -27,12 +27,12 @@ const fileFaults = new Map([
 ])
 
 /** Why a file cannot be read or written, from Node's error or its message. */
-export const fileFault = (error: unknown): string => {
+export const describeFileError = (error: unknown): string => {
   const message = describeThrown(error)
-  return fileFaults.get(/^E[A-Z]+(?=:)/.exec(message)?.[0] ?? "") ?? message
+  return fileErrors.get(/^E[A-Z]+(?=:)/.exec(message)?.[0] ?? "") ?? message
 }
 
-const misuse = (error: CliError.NonShowHelpErrors, commandPath: ReadonlyArray<string>): string => {
+const describeMisuse = (error: CliError.NonShowHelpErrors, commandPath: ReadonlyArray<string>): string => {
   if (!("suggestions" in error)) return error.message
   if (error._tag === "UnrecognizedOption" && error.command !== undefined && error.command.length < commandPath.length) {
     return `Flags such as ${error.option} go after the command`
@@ -47,25 +47,25 @@ export const explain = (error: unknown): string => {
   if (CliError.isCliError(error) && error._tag === "ShowHelp") {
     // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
     return [
-      ...error.errors.slice(0, 1).map((first) => misuse(first, error.commandPath)),
+      ...error.errors.slice(0, 1).map((first) => describeMisuse(first, error.commandPath)),
       `see ${error.commandPath.join(" ")} --help`
     ].join("; ")
   }
   const message = describeThrown(error)
   const isRemote = Predicate.isTagged(error, "ConnectError") || Predicate.isTagged(error, "ToolError")
   const reason: unknown = isRemote && "reason" in error ? error.reason : undefined
-  const mend = Predicate.hasProperty(reason, "_tag") ? mends.get(String(reason._tag)) : undefined
-  return mend === undefined ? message : `${message}; ${mend}`
+  const advice = Predicate.hasProperty(reason, "_tag") ? adviceByReason.get(String(reason._tag)) : undefined
+  return advice === undefined ? message : `${message}; ${advice}`
 }
 
 /** Writes one line on stderr, in which nothing can command the terminal. */
-export const complain = (text: string): void => void process.stderr.write(`troupe: ${oneLine(text)}\n`)
+export const printError = (text: string): void => void process.stderr.write(`troupe: ${oneLine(text)}\n`)
 
 /** Reports why the command ended, if that needs saying, and gives its exit code. */
 export const report = (cause: Cause.Cause<unknown>): number => {
   if (Cause.hasInterruptsOnly(cause)) return 130
   const error = Cause.squash(cause)
   if (CliError.isCliError(error) && error._tag === "ShowHelp" && error.errors.length === 0) return 0
-  complain(explain(error))
+  printError(explain(error))
   return 1
 }

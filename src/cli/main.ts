@@ -14,7 +14,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
-import { complain, explain, report } from "./failure.ts"
+import { printError, explain, report } from "./failure.ts"
 import { troupe } from "./troupe.ts"
 
 const { stderr, stdout } = process
@@ -48,7 +48,7 @@ const stop = (code: number): void => {
 }
 
 const crash = (error: unknown): void => {
-  if (failure === undefined) complain(explain(error))
+  if (failure === undefined) printError(explain(error))
   stop(1)
 }
 
@@ -56,7 +56,7 @@ process.on("SIGHUP", () => stop(129))
 process.on("SIGINT", () => stop(130))
 process.on("SIGTERM", () => stop(143))
 process.on("uncaughtException", crash)
-process.removeAllListeners("warning").on("warning", ({ message }) => complain(`warning: ${message}`))
+process.removeAllListeners("warning").on("warning", ({ message }) => printError(`warning: ${message}`))
 // A reader such as `head` may leave when it has seen enough.
 stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") crash(`The output cannot be written (${error.message}); send it somewhere else`)

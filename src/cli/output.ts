@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 
 /** Agents and models write most of what the command shows, and a terminal must not take any of it for an order. */
 
-const orders = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu
+const controlCharacters = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu
 
 const spell = (character: string): string => {
   const code = character.charCodeAt(0).toString(16)
@@ -13,15 +13,15 @@ const spell = (character: string): string => {
 }
 
 /** Spells out control characters and overrides of the writing direction. Line breaks and tabs stay. */
-export const inert = (text: string): string => text.replaceAll("\r\n", "\n").replace(orders, spell)
+export const escapeControls = (text: string): string => text.replaceAll("\r\n", "\n").replace(controlCharacters, spell)
 
-/** As `inert`, with each run of white space made one space. */
-export const oneLine = (text: string): string => inert(text.replace(/\s+/g, " ").trim())
+/** As `escapeControls`, with each run of white space made one space. */
+export const oneLine = (text: string): string => escapeControls(text.replace(/\s+/g, " ").trim())
 
 /** JSON that reads back as `value`, with the same characters escaped. With no `indent` it is one line. */
-export const inertJson = (value: unknown, indent?: number): string =>
+export const escapedJson = (value: unknown, indent?: number): string =>
   JSON.stringify(value, null, indent).replace(
-    orders,
+    controlCharacters,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`
   )
 
@@ -30,7 +30,8 @@ export const print = (text: string): Effect.Effect<void> =>
   Effect.sync(() => void process.stdout.write(text.endsWith("\n") ? text : `${text}\n`))
 
 /** Prints what an agent wrote: as it is into a pipe, and harmless on a terminal. */
-export const printAnswer = (text: string): Effect.Effect<void> => print(process.stdout.isTTY ? inert(text) : text)
+export const printAnswer = (text: string): Effect.Effect<void> =>
+  print(process.stdout.isTTY ? escapeControls(text) : text)
 
 /** Prints JSON that is safe on a terminal and parses back to the same value. */
-export const printJson = (value: unknown, indent?: number): Effect.Effect<void> => print(inertJson(value, indent))
+export const printJson = (value: unknown, indent?: number): Effect.Effect<void> => print(escapedJson(value, indent))

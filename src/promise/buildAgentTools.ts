@@ -19,8 +19,8 @@ import { invoke, type Request } from "../tool/pipeline.ts"
 import { legalNames } from "../tool/plan.ts"
 import {
   checkTree,
-  findHandling,
-  type Handling,
+  findHandlerCall,
+  type HandlerCall,
   inTree,
   type MessageStream,
   passUp,
@@ -95,16 +95,16 @@ const readCards = (raws: ReadonlyArray<unknown>): { cards: Array<AgentCard>; ski
 }
 
 /** Progress takes one road, `parentStream`, so it arrives once even when that wraps the handler's own stream. */
-const sinkFor = (parentStream: MessageStream | undefined, handling: Handling | undefined): Sink | undefined => {
-  if (parentStream === undefined && handling === undefined) return undefined
+const sinkFor = (parentStream: MessageStream | undefined, handlerCall: HandlerCall | undefined): Sink | undefined => {
+  if (parentStream === undefined && handlerCall === undefined) return undefined
   return (event, sender) => {
-    if (event._tag === "Progress" && parentStream !== handling?.stream) {
+    if (event._tag === "Progress" && parentStream !== handlerCall?.stream) {
       return attempt(() => parentStream?.send(progressMessage(event, sender))).pipe(
         Effect.catchCause((cause) => Effect.logWarning("parentStream.send failed", cause)),
-        Effect.andThen(handling?.bridge.flush() ?? Effect.void)
+        Effect.andThen(handlerCall?.bridge.flush() ?? Effect.void)
       )
     }
-    return passUp(handling, event, sender)
+    return passUp(handlerCall, event, sender)
   }
 }
 
@@ -114,11 +114,11 @@ const execute = (
   shared: BuildAgentToolsOptions,
   own: CallOptions = {}
 ): Promise<string> => {
-  const handling = findHandling([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
+  const handlerCall = findHandlerCall([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
   const metadata = { ...shared.metadata, ...own.metadata }
-  const root = { ...shared, name, metadata, sink: sinkFor(shared.parentStream, handling) }
-  const call = inTree(root, (caller) => invoke(caller, tool, { name, input, key: handling ? undefined : key }))
-  const fork = handling && handling.bridge.fork.bind(handling.bridge)
+  const root = { ...shared, name, metadata, sink: sinkFor(shared.parentStream, handlerCall) }
+  const call = inTree(root, (caller) => invoke(caller, tool, { name, input, key: handlerCall ? undefined : key }))
+  const fork = handlerCall && handlerCall.bridge.fork.bind(handlerCall.bridge)
   return runCall(name, Effect.map(call, toText), [shared.signal, own.signal], fork)
 }
 

@@ -74,16 +74,16 @@ export interface Context {
 }
 
 /** A handler at work, which tools built from its context join. */
-export interface Handling {
+export interface HandlerCall {
   readonly bridge: Bridge
   readonly stream: MessageStream
 }
 
 // The Promise API passes a context on piece by piece, so each piece leads back to its call.
-const handlings = new WeakMap<object, Handling>()
+const handlerCalls = new WeakMap<object, HandlerCall>()
 
-export const findHandling = (pieces: ReadonlyArray<object | undefined>): Handling | undefined =>
-  pieces.map((piece) => piece && handlings.get(piece)).find(Predicate.isNotNullish)
+export const findHandlerCall = (pieces: ReadonlyArray<object | undefined>): HandlerCall | undefined =>
+  pieces.map((piece) => piece && handlerCalls.get(piece)).find(Predicate.isNotNullish)
 
 const withoutCredentials = (metadata: Readonly<Record<string, string>>): Record<string, string> =>
   Object.fromEntries(Object.entries(metadata).filter(([key]) => !isCredential(key)))
@@ -140,8 +140,8 @@ export const handle = (
       }
       answered = true
     }
-    const handling: Handling = { bridge, stream: { send } }
-    const piece = <A extends object>(value: A): A => (handlings.set(value, handling), value)
+    const handlerCall: HandlerCall = { bridge, stream: { send } }
+    const piece = <A extends object>(value: A): A => (handlerCalls.set(value, handlerCall), value)
 
     const ctx: Context = {
       agentId: frame.path.at(-1) ?? "",
@@ -155,7 +155,7 @@ export const handle = (
       get signal() {
         return piece(bridge.signal)
       },
-      stream: piece(handling.stream),
+      stream: piece(handlerCall.stream),
       ask: (text) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(text))),
       message,
       principal
@@ -189,12 +189,12 @@ export const checkTree = ({ deadline, maxDepth = 1, tokenBudget = 0 }: TreeOptio
 
 /** Passes an event on to the caller of a handler, in order with what the handler has sent. */
 export const passUp = (
-  handling: Handling | undefined,
+  handlerCall: HandlerCall | undefined,
   event: AgentEvent,
   sender: AgentCard | undefined
 ): Effect.Effect<void> => {
-  handling?.bridge.post(forward(handling.bridge.frame, event, sender))
-  return handling?.bridge.flush() ?? Effect.void
+  handlerCall?.bridge.post(forward(handlerCall.bridge.frame, event, sender))
+  return handlerCall?.bridge.flush() ?? Effect.void
 }
 
 interface Root extends TreeOptions {

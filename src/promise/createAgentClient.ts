@@ -15,8 +15,8 @@ import { type Part, toText } from "../message/Message.ts"
 import { type CallOptions, runCall } from "../tool/agentTool.ts"
 import {
   checkTree,
-  findHandling,
-  type Handling,
+  findHandlerCall,
+  type HandlerCall,
   inTree,
   passUp,
   progressMessage,
@@ -57,22 +57,22 @@ const doneMessage = (parts: ReadonlyArray<Part>, from: AgentCard): StreamMessage
   return { type: "done", text: toText(rest.length > 0 ? rest : parts), ...(data && { data: data.data }), from }
 }
 
-interface Joining {
+interface Inherited {
   readonly metadata: Readonly<Record<string, string>>
-  readonly handling: Handling | undefined
+  readonly handlerCall: HandlerCall | undefined
 }
 
 /** Calls a skill, and puts all that it says in `messages`. */
 const relay = Effect.fnUntraced(function* (
   agent: Agent,
   { params, skill }: { readonly skill: string; readonly params: unknown },
-  { handling, ...options }: TreeOptions & Joining,
+  { handlerCall, ...options }: TreeOptions & Inherited,
   messages: Queue.Queue<StreamMessage, unknown>
 ) {
   const from = agent.card
   const sink: Sink = (event, sender) => {
     if (event._tag === "Progress") return Queue.offer(messages, progressMessage(event, sender))
-    const passed = passUp(handling, event, sender)
+    const passed = passUp(handlerCall, event, sender)
     if (event._tag !== "InputRequested") return passed
     return Effect.andThen(passed, Queue.offer(messages, { type: "question", text: event.request.question, from }))
   }
@@ -115,14 +115,14 @@ export const createAgentClient = (config: AgentClientConfig): AgentClientHandle 
   checkConnectionOptions(config)
   const running = new Set<Promise<unknown>>()
   let closing = new AbortController()
-  let link = { ...config, pool: makePool(), freeForm: true }
+  let connection = { ...config, pool: makePool(), freeForm: true }
   let agent: Agent | undefined
 
   const connect = Effect.map(
-    Effect.suspend(() => fetchCard(config.address, link)),
+    Effect.suspend(() => fetchCard(config.address, connection)),
     (card) => {
       const agentId = card.protocol?.extension ? card.agentId : (config.agentId ?? card.agentId)
-      return (agent = remoteAgent({ ...card, agentId }, link))
+      return (agent = remoteAgent({ ...card, agentId }, connection))
     }
   )
 
@@ -134,15 +134,15 @@ export const createAgentClient = (config: AgentClientConfig): AgentClientHandle 
       const signals = [signal, closing.signal]
       const target = agent ?? (await runCall(skill, connect, signals))
       const messages = Effect.runSync(Queue.bounded<StreamMessage, unknown>(256))
-      const handling = findHandling([signal, metadata])
-      const options = { ...tree, metadata: { ...config.metadata, ...metadata }, handling }
+      const handlerCall = findHandlerCall([signal, metadata])
+      const options = { ...tree, metadata: { ...config.metadata, ...metadata }, handlerCall }
       const leave = new AbortController()
       const call = relay(target, { skill, params }, options, messages)
       const ended: Promise<unknown> = runCall(
         `${target.id}_${skill}`,
         call,
         [...signals, leave.signal],
-        handling?.bridge.fork.bind(handling.bridge)
+        handlerCall?.bridge.fork.bind(handlerCall.bridge)
       )
         .then(
           () => Queue.failCauseUnsafe(messages, Cause.fail(Cause.Done())),
@@ -153,10 +153,10 @@ export const createAgentClient = (config: AgentClientConfig): AgentClientHandle 
       return readable(messages, () => (leave.abort(), ended))
     },
     close: async () => {
-      const { pool } = link
+      const { pool } = connection
       const closed = closing
       closing = new AbortController()
-      link = { ...link, pool: makePool() }
+      connection = { ...connection, pool: makePool() }
       agent = undefined
       closed.abort()
       await Promise.all(running)

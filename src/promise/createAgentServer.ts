@@ -41,7 +41,7 @@ export const createAgentServer = (config: AgentServerConfig): AgentServerHandle 
     if (tool === undefined) throw new TypeError(`The skill "${name}" was not made by defineSkill`)
     return tool
   })
-  const turn = Semaphore.makeUnsafe(1)
+  const lock = Semaphore.makeUnsafe(1)
   let running: { readonly server: AgentServer.AgentServer; readonly scope: Scope.Closeable } | undefined
 
   const start = Effect.gen(function* () {
@@ -76,7 +76,7 @@ export const createAgentServer = (config: AgentServerConfig): AgentServerHandle 
   })
 
   return {
-    start: () => Effect.runPromise(Effect.provideService(turn.withPermit(start), References.LogToStderr, true)),
-    shutdown: (options) => Effect.runPromise(turn.withPermit(shutdown(options)))
+    start: () => Effect.runPromise(Effect.provideService(lock.withPermit(start), References.LogToStderr, true)),
+    shutdown: (options) => Effect.runPromise(lock.withPermit(shutdown(options)))
   }
 }

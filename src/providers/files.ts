@@ -49,7 +49,7 @@ export const nameOf = (part: FilePart): string => {
 }
 
 /** A part that is not sent as a file. A file is named, and given as its text if it is text. */
-export const inWords = (part: Part): string => {
+export const asText = (part: Part): string => {
   if (part.type !== "file") return toText([part]).toWellFormed()
   const text = textIn(toFile(part))
   return nameOf(part) + (text === undefined ? " (its content cannot be sent to this model)" : `\n${text}`)

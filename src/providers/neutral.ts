@@ -7,7 +7,7 @@ import { type Message, type Part, type ToolCall, toText } from "../message/Messa
 import type { Request } from "../model/definition.ts"
 import { memoize, parseJson, toJson } from "../schema/json.ts"
 import { toOpenAITools } from "../tool/formats.ts"
-import { inWords, isImage, isPdf, nameOf, pdfName, toFile } from "./files.ts"
+import { asText, isImage, isPdf, nameOf, pdfName, toFile } from "./files.ts"
 import { dataFor, digestOf, withLegalCalls } from "./history.ts"
 
 /** The instructions, followed by the schema of the answer if there is one. */
@@ -48,15 +48,15 @@ const neutralHistory = (messages: ReadonlyArray<Message>): Array<Message> => {
   const files: Array<Part> = []
   return withLegalCalls(messages).flatMap((message, index): Array<Message> => {
     if (message.role === "user") {
-      const parts = message.parts.map((part) => attachment(part) ?? text(inWords(part)))
+      const parts = message.parts.map((part) => attachment(part) ?? text(asText(part)))
       return [{ ...message, parts: orEmpty(withoutBlanks(parts)) }]
     }
     if (message.role === "assistant") {
-      const parts = withoutBlanks([text(message.parts.map(inWords).join("\n"))])
+      const parts = withoutBlanks([text(message.parts.map(asText).join("\n"))])
       return parts.length + message.toolCalls.length > 0 ? [{ ...message, parts }] : []
     }
     const words = message.parts
-      .map((part) => (part.type === "file" && attachment(part) ? nameOf(part) : inWords(part)))
+      .map((part) => (part.type === "file" && attachment(part) ? nameOf(part) : asText(part)))
       .join("\n")
     const result = { ...message, parts: orEmpty(withoutBlanks([text(message.isError ? `Error: ${words}` : words)])) }
     const attached = message.parts.flatMap((part) => attachment(part) ?? [])
@@ -76,7 +76,7 @@ export interface Replay {
   /** The request's history in neutral form, each message with what was kept on it, if that still holds. */
   readonly history: ReadonlyArray<{ readonly message: Message; readonly kept: unknown }>
   /** The `providerData` of this request's reply. */
-  readonly keep: (text: string, calls: ReadonlyArray<ToolCall>, fields: object) => Schema.Json
+  readonly toProviderData: (text: string, calls: ReadonlyArray<ToolCall>, fields: object) => Schema.Json
 }
 
 /** `said` is a digest of the reply itself, and `prefix` one of all that it followed. */
@@ -84,13 +84,13 @@ const isStamped = Schema.is(
   Schema.Struct({ model: Schema.String, said: Schema.String, prefix: Schema.optionalKey(Schema.String) })
 )
 
-const saidDigest = (text: string, calls: ReadonlyArray<ToolCall>): string =>
+const replyDigest = (text: string, calls: ReadonlyArray<ToolCall>): string =>
   digestOf([text.toWellFormed().trim(), calls.map((call) => call.arguments)])
 
 const toolsDigest = memoize((tools: Request["tools"]) => digestOf(toOpenAITools(tools)))
 
 /** Lists, since a database may not keep the order of keys. */
-const essenceOf = (message: Message): unknown => [
+const digestFields = (message: Message): unknown => [
   message.role,
   message.parts.map((part) => (part.type === "file" ? [part.filename, part.base64, part.url] : toText([part]))),
   message.role === "assistant" ? message.toolCalls.map((call) => [call.id, call.name, call.arguments]) : []
@@ -105,7 +105,7 @@ export const makeReplay = (adapter: string, model: string, request: Request): Re
   let hashed = 0
   const prefixAt = (position: number): string => {
     prefix ??= digestOf([instructions, toolsDigest(request.tools)])
-    for (const message of messages.slice(hashed, position)) prefix = digestOf([prefix, essenceOf(message)])
+    for (const message of messages.slice(hashed, position)) prefix = digestOf([prefix, digestFields(message)])
     hashed = position
     return prefix
   }
@@ -113,16 +113,16 @@ export const makeReplay = (adapter: string, model: string, request: Request): Re
   const keptOn = (message: Message, position: number): unknown => {
     const data = dataFor(adapter, message)
     if (message.role !== "assistant" || !isStamped(data) || data.model !== model) return undefined
-    if (data.said !== saidDigest(toText(message.parts), message.toolCalls)) return undefined
+    if (data.said !== replyDigest(toText(message.parts), message.toolCalls)) return undefined
     return data.prefix === undefined || data.prefix === prefixAt(position) ? data : undefined
   }
 
   return {
     instructions,
     history: messages.map((message, position) => ({ message, kept: keptOn(message, position) })),
-    keep: (text, calls, fields) => {
+    toProviderData: (text, calls, fields) => {
       const isSigned = /"signature":|"redacted_thinking"/.test(JSON.stringify(fields))
-      const stamp = { model, said: saidDigest(text, calls), ...(isSigned && { prefix: prefixAt(messages.length) }) }
+      const stamp = { model, said: replyDigest(text, calls), ...(isSigned && { prefix: prefixAt(messages.length) }) }
       return toJson({ [adapter]: { ...stamp, ...fields } })
     }
   }

@@ -12,7 +12,7 @@ import {
   warn
 } from "./json.ts"
 import { isLinearPattern, unicodePattern } from "./patterns.ts"
-import { cutRunaways, resolver } from "./references.ts"
+import { cutRefCycles, resolver } from "./references.ts"
 
 const maxNodes = 100_000
 const types = new Set(["null", "boolean", "integer", "number", "string", "array", "object"])
@@ -178,6 +178,6 @@ export const normalize: (schema: JsonSchema) => Document = memoize((schema) => {
   const root = read(schema, 0)
   const definitions = new Map<string, Node>()
   for (const [target, reference] of references) definitions.set(reference, target === schema ? root : read(target, 0))
-  if (cutRunaways(definitions)) fault = "its $refs go round in a circle, or multiply, without describing a value"
+  if (cutRefCycles(definitions)) fault = "its $refs go round in a circle, or multiply, without describing a value"
   return { root, definitions, keys, slow, fault }
 })

@@ -35,7 +35,7 @@ const withHint = (wire: Wire, hint: string): Wire => ({
 })
 
 /** JSON for a hint. A small budget stops it early on a schema whose parts are shared many times over. */
-const sketch = (value: unknown): string => {
+const briefJson = (value: unknown): string => {
   let budget = 200
   const text = JSON.stringify(value, (_, part: unknown) => (--budget < 0 ? undefined : part === nothing ? false : part))
   return clip(text, 400)
@@ -51,7 +51,7 @@ const keywordsOf = (layout: Layout, node: Node, keeps: (keyword: string, value: 
     if (structural.has(keyword)) continue
     if (keeps(keyword, value) && (keyword !== "pattern" || isPortablePattern(String(value)))) wire[keyword] = value
     else if (keyword !== "title" && !(keyword === "default" && value === null))
-      hints.push(`${keyword}: ${sketch(value)}`)
+      hints.push(`${keyword}: ${briefJson(value)}`)
   }
   if (node.prefixItems) {
     const name = (item: Node): string =>
@@ -178,7 +178,7 @@ interface Dialect {
   readonly keeps: (keyword: string, value: unknown) => boolean
 }
 
-class Refusal extends Error {}
+class NoStrictForm extends Error {}
 
 const maxLevels = 10
 const formats = new Set<unknown>("date-time time date duration email hostname ipv4 ipv6 uuid".split(" "))
@@ -201,7 +201,7 @@ const anthropic: Dialect = {
 }
 
 const refuse = (path: string, reason: string): never => {
-  throw new Refusal(`${path === "" ? "its input" : path} ${reason}`)
+  throw new NoStrictForm(`${path === "" ? "its input" : path} ${reason}`)
 }
 
 const rewrite = (schema: JsonSchema, dialect: Dialect): WireSchema => {
@@ -327,7 +327,7 @@ const attempt = (make: () => StrictSchema): Result.Result<StrictSchema, string> 
   try {
     return Result.succeed(make())
   } catch (error) {
-    if (error instanceof Refusal) return Result.fail(error.message)
+    if (error instanceof NoStrictForm) return Result.fail(error.message)
     throw error
   }
 }

@@ -71,7 +71,7 @@ interface Cost {
 const endless: Cost = { height: Infinity, checks: Infinity }
 
 /** Cuts references that lead on, or multiply, without entering the value. Says whether there were any. */
-export const cutRunaways = (definitions: ReadonlyMap<string, Node>): boolean => {
+export const cutRefCycles = (definitions: ReadonlyMap<string, Node>): boolean => {
   const costs = new Map<Node, Cost>()
   let cut = false
   const costOf = (node: Node, depth: number): Cost => {

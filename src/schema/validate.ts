@@ -20,10 +20,10 @@ import { allows, shapesOf, typesOf } from "./shapes.ts"
 /** Whether a value is valid against one node of a document. */
 export type Accepts = (node: Node, value: unknown) => boolean
 
-const unwatchedSteps = 2000
+const maxStepsWithoutTimeout = 2000
 const maxMismatches = 10
 
-class Overrun extends Error {}
+class TooManySteps extends Error {}
 
 let watchdog: { readonly script: Script; readonly context: { task?: () => void } } | undefined
 
@@ -36,7 +36,7 @@ const sizeOf = (value: unknown): number =>
 const timeLimit = (value: unknown): number => Math.min(5000, 500 + Math.floor(sizeOf(value) / 20))
 
 /** Only a script's timeout can stop a regular expression that is backtracking. The script isolates nothing. */
-const watched = <A>(timeout: number, task: () => A): A => {
+const withTimeout = <A>(timeout: number, task: () => A): A => {
   const { script, context } = (watchdog ??= { script: new Script("task()"), context: createContext({}) })
   try {
     Object.assign(context, { task })
@@ -51,7 +51,7 @@ const checkerOf = memoize((document: Document) => {
   const lookup: Record<string, Schema> = {}
   for (const [reference, node] of document.definitions) {
     const get = (): Node => {
-      if (--budget.steps < 0) throw new Overrun()
+      if (--budget.steps < 0) throw new TooManySteps()
       return node
     }
     Object.defineProperty(lookup, reference, { get })
@@ -66,14 +66,14 @@ export const withinLimits = <A>(document: Document, value: unknown, task: (accep
   const { budget, accepts } = checkerOf(document)
   if (!document.slow) {
     try {
-      budget.steps = unwatchedSteps
+      budget.steps = maxStepsWithoutTimeout
       return task(accepts)
     } catch (error) {
-      if (!(error instanceof Overrun)) throw error
+      if (!(error instanceof TooManySteps)) throw error
     }
   }
   budget.steps = Infinity
-  return watched(timeLimit(value), () => task(accepts))
+  return withTimeout(timeLimit(value), () => task(accepts))
 }
 
 const show = (value: unknown): string => clip(JSON.stringify(value), 300)

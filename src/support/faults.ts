@@ -57,7 +57,7 @@ export const synchronous = <A>(what: string, returned: A): A => {
   throw new TypeError(`${what} returned a promise, but it must be synchronous`)
 }
 
-export const verdict = (what: string, returned: unknown): boolean => {
+export const toBoolean = (what: string, returned: unknown): boolean => {
   if (typeof synchronous(what, returned) === "boolean") return returned === true
   throw new TypeError(`${what} must return a boolean, not ${returned === null ? "null" : typeof returned}`)
 }

@@ -1,5 +1,5 @@
 import { type Catalog, index } from "./catalog.ts"
-import { checkCallback, orThrow, synchronous, verdict } from "./faults.ts"
+import { checkCallback, orThrow, synchronous, toBoolean } from "./faults.ts"
 
 /** One step of an application's set-up. */
 type RegistrationStep<App> = {
@@ -18,7 +18,7 @@ export interface RegistrationCatalog<App> extends Catalog<RegistrationStep<App>>
 }
 
 export const installStep = <App>(step: RegistrationStep<App>, app: App): void => {
-  if (step.when !== undefined && !verdict(`The when of "${step.id}"`, step.when(app))) return
+  if (step.when !== undefined && !toBoolean(`The when of "${step.id}"`, step.when(app))) return
   synchronous(`The register of "${step.id}"`, step.register(app))
 }
 

@@ -1,7 +1,7 @@
 import type { SchemaAdapter, Untyped } from "../schema/compile.ts"
 import { layoutOf } from "../schema/layout.ts"
 import { type Catalog, checkDescription, index, isBlank } from "./catalog.ts"
-import { checkCallback, type Fault, hint, orThrow, synchronous, verdict } from "./faults.ts"
+import { checkCallback, type Fault, hint, orThrow, synchronous, toBoolean } from "./faults.ts"
 
 /** Whether a tool is on offer, outright or given a context. It is not authorization. */
 export type ToolCondition<Context = Untyped> = boolean | ((context: Context) => boolean)
@@ -32,7 +32,7 @@ export interface ModelToolRegistration<Input = Untyped, Context = Untyped> {
 export type Overrides = { readonly [K in keyof ModelToolRegistration]?: ModelToolRegistration[K] | undefined }
 
 const holds = (what: string, holder: object, condition: ToolCondition | undefined, context: unknown): boolean =>
-  typeof condition === "function" ? verdict(what, condition.call(holder, context)) : condition !== false
+  typeof condition === "function" ? toBoolean(what, condition.call(holder, context)) : condition !== false
 
 export const isActive = (tool: Pick<ModelToolRegistration, "id" | "active">, context: unknown): boolean =>
   tool.active === undefined || holds(`The active of "${tool.id}"`, tool, tool.active, context)

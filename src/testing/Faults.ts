@@ -40,9 +40,9 @@ export const layer = (options: Options): Layer.Layer<never> => {
     const disturb = Effect.fnUntraced(function* (key: string, isModel: boolean, work: Effect.Effect<unknown, unknown>) {
       const attempt = attempts.get(key) ?? 0
       attempts.set(key, attempt + 1)
-      const [fate, wait] = yield* Random.withSeed(Effect.all([Random.next, Random.next]), `${seed}:${key}:${attempt}`)
+      const [draw, wait] = yield* Random.withSeed(Effect.all([Random.next, Random.next]), `${seed}:${key}:${attempt}`)
       if (delay > 0) yield* Effect.sleep(Math.round(wait * delay))
-      if (fate >= fail) return yield* fate < fail + hang ? Effect.never : work
+      if (draw >= fail) return yield* draw < fail + hang ? Effect.never : work
       const detail = `injected fault at ${key}, seed ${seed}`
       return yield* Effect.fail(isModel ? ModelError.of("Overloaded", { detail }) : new Error(detail))
     })

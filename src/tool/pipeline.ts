@@ -40,7 +40,7 @@ import {
 import { Part } from "../message/Message.ts"
 import { readArguments } from "../schema/arguments.ts"
 import type { Compiled, JsonSchema } from "../schema/compile.ts"
-import { verdict as toBoolean } from "../support/faults.ts"
+import { toBoolean } from "../support/faults.ts"
 import { isActive, resolveInput } from "../support/modelTools.ts"
 import type { Gate, Tool } from "./definition.ts"
 import { asToolError, execute, stepKey } from "./execution.ts"

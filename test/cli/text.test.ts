@@ -1,9 +1,9 @@
 import { expect, it } from "vitest"
-import { inert, inertJson, oneLine } from "../../src/cli/output.ts"
+import { escapeControls, escapedJson, oneLine } from "../../src/cli/output.ts"
 
 it("spells out escapes, controls and direction overrides, and keeps the rest", () => {
-  expect(inert("\x1b[2J\u009b\r\x00\x7f\u202e\u2066")).toBe("\\x1b[2J\\x9b\\x0d\\x00\\x7f\\u202e\\u2066")
-  expect(inert("中文\t👩‍💻\r\nשלום\n")).toBe("中文\t👩‍💻\nשלום\n")
+  expect(escapeControls("\x1b[2J\u009b\r\x00\x7f\u202e\u2066")).toBe("\\x1b[2J\\x9b\\x0d\\x00\\x7f\\u202e\\u2066")
+  expect(escapeControls("中文\t👩‍💻\r\nשלום\n")).toBe("中文\t👩‍💻\nשלום\n")
 })
 
 it("makes one line of many", () => {
@@ -13,6 +13,6 @@ it("makes one line of many", () => {
 it("writes JSON that holds no control character and reads back the same", () => {
   const text = `${String.fromCharCode(...Array(256).keys())}\u202e\u2028`
 
-  expect(inertJson({ text })).not.toMatch(/[\p{Cc}\u202e\u2028]/u)
-  expect(JSON.parse(inertJson({ text }))).toEqual({ text })
+  expect(escapedJson({ text })).not.toMatch(/[\p{Cc}\u202e\u2028]/u)
+  expect(JSON.parse(escapedJson({ text }))).toEqual({ text })
 })

@@ -315,7 +315,7 @@ export const makeOperations = (server: ServerContext): Operations => {
       Effect.flatten(
         receive<Effect.Effect<Wire.StreamEvent>>(request, Effect.succeed, (task, length, { configuration }) => {
           const wait = configuration?.returnImmediately
-            ? Effect.sync(() => task.subscribers.polled())
+            ? Effect.sync(() => task.subscribers.markPolled())
             : task.subscribers.whileBlocking(task.settled.await)
           return Effect.map(wait, () => ({ task: task.snapshot(length) }))
         })
@@ -327,7 +327,7 @@ export const makeOperations = (server: ServerContext): Operations => {
     getTask: Effect.fnUntraced(function* (request) {
       const query = yield* decodeTaskQuery(request.params)
       const record = yield* find(request, query.id)
-      liveTasks.get(record.taskId)?.subscribers.polled()
+      liveTasks.get(record.taskId)?.subscribers.markPolled()
       return snapshotOf(record, query.historyLength ?? undefined)
     }),
 

@@ -186,7 +186,7 @@ export class Subscribers {
   }
 
   /** A caller that polls has not vanished, but may do so before its next poll. */
-  polled(): void {
+  markPolled(): void {
     this.stopOrphanTimer()
     this.startOrphanTimer()
   }

@@ -15,28 +15,28 @@ import { isRecord, kindOf } from "../../schema/json.ts"
 import { defaultTimeout } from "../../tool/execution.ts"
 import { connect, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
-import { Mistake } from "../failure.ts"
+import { CommandError } from "../failure.ts"
 import { printAnswer, printJson } from "../output.ts"
 
-const readInput = Effect.fnUntraced(function* (written: string): Effect.fn.Return<unknown, Mistake> {
+const readInput = Effect.fnUntraced(function* (written: string): Effect.fn.Return<unknown, CommandError> {
   const isPiped = written === "-"
   const json = parseJson(isPiped ? yield* Effect.promise(() => buffer(process.stdin)) : written)
   if (Result.isSuccess(json) && isRecord(json.success)) return json.success
   const fault = Result.isFailure(json) ? json.failure : `it is ${kindOf(json.success)}`
-  const mend = isPiped ? "send one JSON object" : `write one JSON object in quotes, such as '{"message": "Hello"}'`
-  return yield* new Mistake({ message: `Cannot use ${isPiped ? "stdin" : "the input"}: ${fault}; ${mend}` })
+  const advice = isPiped ? "send one JSON object" : `write one JSON object in quotes, such as '{"message": "Hello"}'`
+  return yield* new CommandError({ message: `Cannot use ${isPiped ? "stdin" : "the input"}: ${fault}; ${advice}` })
 })
 
-const noSuchSkill = ({ card, id }: Agent, skill: string): Mistake => {
+const noSuchSkill = ({ card, id }: Agent, skill: string): CommandError => {
   const known = card.skills.map(({ name }) => name).join(", ")
-  const mend = known === "" ? "it has none, so call another agent" : `use one of: ${known}`
-  return new Mistake({ message: `The agent "${id}" has no skill "${skill}"; ${mend}` })
+  const advice = known === "" ? "it has none, so call another agent" : `use one of: ${known}`
+  return new CommandError({ message: `The agent "${id}" has no skill "${skill}"; ${advice}` })
 }
 
 /** An agent may have a time limit of its own, which no flag lifts. */
-const withMend = (error: ToolError, timeout = defaultTimeout): ToolError | Mistake =>
+const withAdvice = (error: ToolError, timeout = defaultTimeout): ToolError | CommandError =>
   error.reason._tag === "TimedOut" && error.reason.millis === timeout
-    ? new Mistake({ message: `${error.message}; to wait longer, raise --timeout` })
+    ? new CommandError({ message: `${error.message}; to wait longer, raise --timeout` })
     : error
 
 export const call = Effect.fnUntraced(function* (options: {
@@ -55,10 +55,10 @@ export const call = Effect.fnUntraced(function* (options: {
   // The call checks this too, but only once its progress is on the screen.
   yield* Effect.mapError(tool.inputSchema.decode(input), (issues) => {
     const fault = `The input does not fit the skill "${options.skill}" (${describeMismatches(issues)})`
-    return new Mistake({ message: `${fault}; troupe card shows what it takes` })
+    return new CommandError({ message: `${fault}; troupe card shows what it takes` })
   })
 
-  const called = Effect.mapError(callParts(agent, options.skill, input), (error) => withMend(error, timeout))
+  const called = Effect.mapError(callParts(agent, options.skill, input), (error) => withAdvice(error, timeout))
   const parts = yield* Effect.scoped(Effect.flatMap(display, (watcher) => Call.within(watcher)(called)))
   const text = toText(parts)
   return yield* options.json ? printJson({ text, parts }) : printAnswer(text)

@@ -13,8 +13,8 @@ import * as OpenAiModel from "../../providers/openai/OpenAiModel.ts"
 import { requirePeer } from "../../providers/peer.ts"
 import { connectAll, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
-import { explain, fileFault, Mistake } from "../failure.ts"
-import { inertJson, printAnswer, printJson } from "../output.ts"
+import { explain, describeFileError, CommandError } from "../failure.ts"
+import { escapedJson, printAnswer, printJson } from "../output.ts"
 
 interface Provider {
   /** The SDK reads its key from one of these variables. */
@@ -46,24 +46,26 @@ const providers = new Map([
 const chooseModel = Effect.fnUntraced(function* (
   choice: string,
   baseURL: string | undefined
-): Effect.fn.Return<Model, Mistake> {
+): Effect.fn.Return<Model, CommandError> {
   const [, name = "", id = ""] = /^([\w-]+):(\S+)$/.exec(choice) ?? []
   const provider = providers.get(name)
   if (provider === undefined) {
-    return yield* new Mistake({
+    return yield* new CommandError({
       message: `--model takes openai:<id>, openai-chat:<id> or anthropic:<id>, not "${choice}"`
     })
   }
   if (baseURL !== undefined && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
-    return yield* new Mistake({ message: "--base-url is not an HTTP address; write it as http://host:port/v1" })
+    return yield* new CommandError({ message: "--base-url is not an HTTP address; write it as http://host:port/v1" })
   }
   if (!provider.keys.some((key) => process.env[key]?.trim())) {
     const keyless = baseURL === undefined ? "" : " (to any text, if the server needs no key)"
-    return yield* new Mistake({ message: `There is no key for ${choice}; set ${provider.keys.join(" or ")}${keyless}` })
+    return yield* new CommandError({
+      message: `There is no key for ${choice}; set ${provider.keys.join(" or ")}${keyless}`
+    })
   }
   return yield* Effect.try({
     try: () => provider.make(id, baseURL === undefined ? {} : { baseURL }),
-    catch: (error) => new Mistake({ message: explain(error) })
+    catch: (error) => new CommandError({ message: explain(error) })
   })
 })
 
@@ -83,15 +85,17 @@ export interface Options {
 
 /** Each line is written before the run goes on, so a crash loses none. A write that fails does not stop the run. */
 const openLog = Effect.fnUntraced(function* (path: string) {
-  const unwritable = (error: unknown): Mistake =>
-    new Mistake({ message: `Cannot write the events to ${path}: ${fileFault(error)}; give --events another file` })
+  const unwritable = (error: unknown): CommandError =>
+    new CommandError({
+      message: `Cannot write the events to ${path}: ${describeFileError(error)}; give --events another file`
+    })
   const file = yield* Effect.acquireRelease(Effect.try({ try: () => openSync(path, "w"), catch: unwritable }), (file) =>
     Effect.sync(() => closeSync(file))
   )
-  let failure: Mistake | undefined
+  let failure: CommandError | undefined
   const write = (event: AgentEvent): void => {
     try {
-      if (failure === undefined) appendFileSync(file, `${inertJson(event)}\n`)
+      if (failure === undefined) appendFileSync(file, `${escapedJson(event)}\n`)
     } catch (error) {
       failure = unwritable(error)
     }
@@ -108,7 +112,7 @@ const limits = new Map([
 
 const reworded = (error: unknown): unknown => {
   const message = error instanceof RunError ? limits.get(error.reason._tag) : undefined
-  return message === undefined ? error : new Mistake({ message })
+  return message === undefined ? error : new CommandError({ message })
 }
 
 const instructions = "Carry out the user's task. Your tools are other agents: call those that help, then answer."
@@ -116,9 +120,9 @@ const instructions = "Carry out the user's task. Your tools are other agents: ca
 export const run = (options: Options): Effect.Effect<void, unknown> =>
   Effect.gen(function* () {
     const { events, json, task, tokenBudget } = options
-    if (task.trim() === "") return yield* new Mistake({ message: "The task is empty; say what to do, in quotes" })
+    if (task.trim() === "") return yield* new CommandError({ message: "The task is empty; say what to do, in quotes" })
     if (tokenBudget !== undefined && tokenBudget < 1) {
-      return yield* new Mistake({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
+      return yield* new CommandError({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
     }
     const timeout = yield* readTimeout(options.timeout)
     const model = yield* chooseModel(options.model, options.baseUrl)

@@ -12,7 +12,7 @@ import { type Agent, specs } from "../../agent/definition.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
 import { toBound, toDialled } from "../../http/port.ts"
 import { type AgentServerConfig, createAgentServer } from "../../promise/createAgentServer.ts"
-import { Mistake } from "../failure.ts"
+import { CommandError } from "../failure.ts"
 import { oneLine, print, printJson } from "../output.ts"
 
 interface Options {
@@ -37,11 +37,11 @@ const isConfig = (value: unknown): value is Config =>
 /** What an exported Effect requires cannot be known here. One that lacks a service dies, and names it. */
 const isRunnable = (value: unknown): value is Effect.Effect<unknown, unknown, Scope.Scope> => Effect.isEffect(value)
 
-const cannotLoad = (file: string, thrown: unknown): Mistake => {
+const cannotLoad = (file: string, thrown: unknown): CommandError => {
   const code = Predicate.hasProperty(thrown, "code") ? String(thrown.code) : ""
   const needsCompiler =
     /\.[cm]?tsx?$/.test(file) && /UNKNOWN_FILE_EXTENSION|TYPESCRIPT_SYNTAX|TYPE_STRIPPING/.test(code)
-  return new Mistake({
+  return new CommandError({
     message: needsCompiler
       ? `Node ${process.version} cannot load the TypeScript in ${file}; compile it, or install tsx and set NODE_OPTIONS="--import tsx"`
       : `Loading ${file} failed: ${describeThrown(thrown)}; run it with node to see where`
@@ -50,7 +50,8 @@ const cannotLoad = (file: string, thrown: unknown): Mistake => {
 
 const load = Effect.fnUntraced(function* (file: string): Effect.fn.Return<Agent | Config, unknown, Scope.Scope> {
   const found = yield* Effect.promise(() => stat(file).catch(() => undefined))
-  if (!found?.isFile()) return yield* new Mistake({ message: `There is no file ${file}; give the path of a module` })
+  if (!found?.isFile())
+    return yield* new CommandError({ message: `There is no file ${file}; give the path of a module` })
   const exports = yield* Effect.tryPromise({
     try: (): Promise<Readonly<Record<string, unknown>>> => import(pathToFileURL(file).href),
     catch: (thrown) => cannotLoad(file, thrown)
@@ -60,8 +61,8 @@ const load = Effect.fnUntraced(function* (file: string): Effect.fn.Return<Agent 
     if (isAgent(value) || isConfig(value)) return value
   }
   const names = Object.keys(exports).join(", ") || "nothing"
-  const mend = "export an Agent, an Effect of one or the config for createAgentServer, as default or as agent"
-  return yield* new Mistake({ message: `${file} has no agent to serve (it exports ${names}); ${mend}` })
+  const advice = "export an Agent, an Effect of one or the config for createAgentServer, as default or as agent"
+  return yield* new CommandError({ message: `${file} has no agent to serve (it exports ${names}); ${advice}` })
 })
 
 /** The ids of the model-driven agents, from this one down, that would fail at their first call. */
@@ -74,7 +75,7 @@ const withoutModel = (agent: Agent): ReadonlyArray<string> => {
 const serveAgent = Effect.fnUntraced(function* (agent: Agent, { host, port }: Options) {
   const [id] = withoutModel(agent)
   if (id !== undefined) {
-    return yield* new Mistake({
+    return yield* new CommandError({
       message: `The agent "${id}" has no model; give it one: Agent.make("${id}", { model })`
     })
   }
@@ -97,14 +98,14 @@ const serveConfig = Effect.fnUntraced(function* (config: Config, options: Option
 })
 
 const terminated = Effect.callback<void>((resume) => {
-  const heard = (): void => resume(Effect.void)
-  process.prependOnceListener("SIGTERM", heard)
-  return Effect.sync(() => process.off("SIGTERM", heard))
+  const onSignal = (): void => resume(Effect.void)
+  process.prependOnceListener("SIGTERM", onSignal)
+  return Effect.sync(() => process.off("SIGTERM", onSignal))
 })
 
 export const serve = Effect.fnUntraced(function* (options: Options): Effect.fn.Return<void, unknown, Scope.Scope> {
   if (options.port !== undefined && (options.port < 0 || options.port > 65_535)) {
-    return yield* new Mistake({ message: `There is no port ${options.port}; give --port from 0 to 65535` })
+    return yield* new CommandError({ message: `There is no port ${options.port}; give --port from 0 to 65535` })
   }
   const exported = yield* load(options.file)
   const { address, agentId, port, shutdown } = yield* isAgent(exported)

@@ -11,8 +11,8 @@ import { decode } from "../../a2a/card/readCard.ts"
 import { AgentEvent } from "../../call/AgentEvent.ts"
 import { isLaterEvent } from "../../call/laterEvent.ts"
 import { CallTree, isOpen, type Node } from "../callTree.ts"
-import { fileFault, Mistake } from "../failure.ts"
-import { inert, inertJson } from "../output.ts"
+import { describeFileError, CommandError } from "../failure.ts"
+import { escapeControls, escapedJson } from "../output.ts"
 import { page, type Row } from "../timelinePage.ts"
 
 interface Events {
@@ -137,10 +137,10 @@ export interface Options {
   readonly json: boolean
 }
 
-const onDisk = <A>(what: string, mend: string, act: () => Promise<A>): Effect.Effect<A, Mistake> =>
+const onDisk = <A>(what: string, advice: string, act: () => Promise<A>): Effect.Effect<A, CommandError> =>
   Effect.tryPromise({
     try: act,
-    catch: (error) => new Mistake({ message: `Cannot ${what}: ${fileFault(error)}; ${mend}` })
+    catch: (error) => new CommandError({ message: `Cannot ${what}: ${describeFileError(error)}; ${advice}` })
   })
 
 /** True also through a link, or another spelling of the path. */
@@ -151,21 +151,21 @@ const isSameFile = (first: string, second: string): Effect.Effect<boolean> =>
 
 const whereFrom = "give a file that troupe run --events wrote, with one JSON event a line"
 
-export const timeline: (options: Options) => Effect.Effect<void, Mistake> = Effect.fnUntraced(function* ({
+export const timeline: (options: Options) => Effect.Effect<void, CommandError> = Effect.fnUntraced(function* ({
   file,
   output = format({ ...parse(file), base: "", ext: ".html" }),
   json
 }: Options) {
   const { events, notices } = readEvents(yield* onDisk(`read ${file}`, whereFrom, () => readFile(file).then(decode)))
-  if (events.length === 0) return yield* new Mistake({ message: `${file} holds no events; ${whereFrom}` })
+  if (events.length === 0) return yield* new CommandError({ message: `${file} holds no events; ${whereFrom}` })
   if (yield* isSameFile(file, output))
-    return yield* new Mistake({ message: `The page would replace the events in ${file}; give -o another file` })
+    return yield* new CommandError({ message: `The page would replace the events in ${file}; give -o another file` })
 
   const rows = rowsOf(events)
   const html = page({ title: basename(file), notices, rows })
   yield* onDisk(`write ${output}`, "give -o a file in a folder that you can write to", () => writeFile(output, html))
 
-  if (json) return yield* Console.log(inertJson({ output, events: events.length, calls: rows.length, notices }))
+  if (json) return yield* Console.log(escapedJson({ output, events: events.length, calls: rows.length, notices }))
   for (const notice of notices) yield* Console.error(notice)
-  yield* Console.log(inert(output))
+  yield* Console.log(escapeControls(output))
 })

@@ -7,21 +7,21 @@ import type { ToolCall } from "../../message/Message.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 
 /** A block of a reply. A call only holds its place, since the message has the rest. */
-const Kept = Schema.Union([
+const StoredBlock = Schema.Union([
   Schema.Struct({ type: Schema.Literal("thinking"), thinking: Schema.String, signature: Schema.String }),
   Schema.Struct({ type: Schema.Literal("redacted_thinking"), data: Schema.String }),
   Schema.Struct({ type: Schema.Literal("text"), text: Schema.String }),
   Schema.Struct({ type: Schema.Literal("tool_use") })
 ])
-export type Kept = typeof Kept.Type
+export type StoredBlock = typeof StoredBlock.Type
 
 /** `prefix` is the digest of all that the reply followed. There is more than one turn only after a pause. */
-export const Stored = Schema.Struct({ prefix: Schema.String, turns: Schema.Array(Schema.Array(Kept)) })
+export const Stored = Schema.Struct({ prefix: Schema.String, turns: Schema.Array(Schema.Array(StoredBlock)) })
 export type Stored = typeof Stored.Type
 
 const isThinking = ({ type }: { readonly type: string }): boolean => type === "thinking" || type === "redacted_thinking"
 
-export const textOf = (blocks: ReadonlyArray<Kept>): string =>
+export const textOf = (blocks: ReadonlyArray<StoredBlock>): string =>
   blocks.map((block) => (block.type === "text" ? block.text : "")).join("")
 
 /**
@@ -38,8 +38,8 @@ export class Turn {
   private readonly blocks = new Map<number, { readonly block: Anthropic.ContentBlock; json: string }>()
 
   /** Thinking that was cut before its signature cannot be sent back. Nor can a paused turn's calls, which get no result. */
-  get content(): Array<Kept> {
-    return [...this.blocks.values()].flatMap(({ block }): Array<Kept> => {
+  get content(): Array<StoredBlock> {
+    return [...this.blocks.values()].flatMap(({ block }): Array<StoredBlock> => {
       if (block.type === "text") return [{ type: block.type, text: block.text }]
       if (block.type === "redacted_thinking") return [{ type: block.type, data: block.data }]
       if (block.type === "thinking" && block.signature)

@@ -11,9 +11,9 @@ import type { Request } from "../../model/definition.ts"
 import { isRecord, type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
 import { anthropicStrict, portable, type StrictSchema } from "../../schema/portable.ts"
 import { toAnthropicTools } from "../../tool/formats.ts"
-import { type File, imageTypes, inWords, isPdf, textIn, toFile } from "../files.ts"
+import { type File, imageTypes, asText, isPdf, textIn, toFile } from "../files.ts"
 import { type Assistant, dataFor, digestOf, withLegalCalls } from "../history.ts"
-import { type Kept, Stored, textOf } from "./reply.ts"
+import { type StoredBlock, Stored, textOf } from "./reply.ts"
 
 type PartBlock = Anthropic.TextBlockParam | Anthropic.ImageBlockParam | Anthropic.DocumentBlockParam
 
@@ -40,7 +40,7 @@ const fileBlock = (file: File): PartBlock | undefined => {
 
 /** A file that the API cannot carry becomes a note that names it. */
 const partBlocks = (parts: ReadonlyArray<Part>): Array<PartBlock> =>
-  parts.flatMap((part) => (part.type === "file" && fileBlock(toFile(part))) || textBlocks(inWords(part)))
+  parts.flatMap((part) => (part.type === "file" && fileBlock(toFile(part))) || textBlocks(asText(part)))
 
 const wellFormed = (_key: string, value: unknown): unknown => {
   if (typeof value === "string") return value.toWellFormed()
@@ -58,7 +58,7 @@ const callBlock = ({ arguments: json, id, name }: ToolCall): Anthropic.ToolUseBl
 const resultBlock = ({ isError, parts, toolCallId }: Message & { role: "tool" }): Anthropic.ToolResultBlockParam => {
   const head = { type: "tool_result", tool_use_id: toolCallId } as const
   if (isError)
-    return { ...head, is_error: true, content: textBlocks(parts.map(inWords).join("\n").trim() || "The call failed.") }
+    return { ...head, is_error: true, content: textBlocks(parts.map(asText).join("\n").trim() || "The call failed.") }
   const content = partBlocks(parts)
   return content.length > 0 ? { ...head, content } : head
 }
@@ -124,7 +124,7 @@ const decode = Schema.decodeUnknownOption(Stored)
 
 /** Each place for a call takes the next of `calls`, if there is one. */
 export const toContent = (
-  blocks: ReadonlyArray<Kept>,
+  blocks: ReadonlyArray<StoredBlock>,
   calls: Array<Anthropic.ToolUseBlockParam>
 ): Array<Anthropic.ContentBlockParam> =>
   blocks.flatMap((block): Array<Anthropic.ContentBlockParam> => {
@@ -179,7 +179,7 @@ export const toMessages = (
   }
 
   /** The model speaks only after the user has. */
-  const handOver = (): void => {
+  const ensureUserTurn = (): void => {
     if (messages.at(-1)?.role !== "user") addUser(textBlocks("Continue."))
   }
 
@@ -191,12 +191,12 @@ export const toMessages = (
     const plain = [...textBlocks(toText(message.parts)), ...message.toolCalls.map(callBlock)]
     // The API refuses a message that is empty, or thinking alone.
     if (plain.length === 0) continue
-    handOver()
+    ensureUserTurn()
     for (const content of replay(message, prefix) ?? [plain]) {
       if (content.length > 0) messages.push({ role: "assistant", content })
     }
   }
-  handOver()
+  ensureUserTurn()
   return { messages, prefix }
 }
 

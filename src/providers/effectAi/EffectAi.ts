@@ -40,7 +40,7 @@ export const model = (options: Options = {}): Model.Model<LanguageModel.Language
 
   const generate = Effect.fnUntraced(function* (request: Request) {
     const replay = makeReplay("effectAi", name, request)
-    const draft = makeDraft(replay.keep)
+    const draft = makeDraft(replay.toProviderData)
     const fail = (error: unknown): Effect.Effect<never, ModelError> =>
       Effect.flatMap(Clock.currentTimeMillis, (now) => fromAiError(name, error, now))
 
@@ -51,7 +51,7 @@ export const model = (options: Options = {}): Model.Model<LanguageModel.Language
       disableToolCallResolution: true,
       toolCallValidation: "deferred"
     }).pipe(
-      Stream.catch((error) => (draft.absorbs(error) ? Stream.empty : Stream.fromEffect(fail(error)))),
+      Stream.catch((error) => (draft.tolerates(error) ? Stream.empty : Stream.fromEffect(fail(error)))),
       Stream.runForEach((part) => (part.type === "error" ? fail(part.error) : request.emit(draft.add(part))))
     )
     return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))

@@ -12,7 +12,7 @@ import type { Replay } from "../neutral.ts"
 interface Draft {
   readonly add: (part: Response.AnyPart) => Delta
   /** Whether this error is only about a call that the model wrote. If so the reply stands, and the call gets an answer. */
-  readonly absorbs: (error: unknown) => boolean
+  readonly tolerates: (error: unknown) => boolean
   /** Nothing, if the stream ended early. */
   readonly reply: () => Reply | undefined
 }
@@ -32,7 +32,7 @@ const stopReasons: Partial<Record<Response.FinishReason, StopReason>> = {
   "content-filter": "refusal"
 }
 
-const mistakes = new Set(["ToolParameterValidationError", "ToolNotFoundError"])
+const badCallErrors = new Set(["ToolParameterValidationError", "ToolNotFoundError"])
 
 const usageOf = ({ inputTokens, outputTokens }: Response.Usage): Reply["usage"] =>
   (inputTokens.total ?? outputTokens.total) === undefined
@@ -51,14 +51,14 @@ const keptOf = (pieces: ReadonlyArray<Piece>): object | undefined =>
     ? { pieces: pieces.map(({ options, text, type }) => ({ type, options, text: type === "reasoning" ? text : "" })) }
     : undefined
 
-export const makeDraft = (keep: Replay["keep"]): Draft => {
+export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
   const pieces: Array<Piece> = []
   /** The latest piece of each type and id. */
   const open = new Map<string, Piece>()
   /** The calls that have been given whole. Some servers give two calls one id. */
   const closed = new Set<Piece>()
   let finish: Response.FinishPart | undefined
-  let isMistaken = false
+  let hasBadCall = false
 
   const start = (type: Piece["type"], id: string, name = ""): Piece => {
     const piece: Piece = { type, id, name, options: {}, text: "" }
@@ -104,10 +104,10 @@ export const makeDraft = (keep: Replay["keep"]): Draft => {
 
   return {
     add,
-    absorbs: (error) =>
-      (isMistaken = AiError.isAiError(error) && mistakes.has(error.reason._tag) && ofType("tool-call").length > 0),
+    tolerates: (error) =>
+      (hasBadCall = AiError.isAiError(error) && badCallErrors.has(error.reason._tag) && ofType("tool-call").length > 0),
     reply: () => {
-      if (finish === undefined ? !isMistaken : finish.reason === "error") return undefined
+      if (finish === undefined ? !hasBadCall : finish.reason === "error") return undefined
       const said = ofType("text").reduce((all, { text }) => all + text, "")
       const toolCalls = ofType("tool-call").map(({ id, name, text }) => ({ id, name, arguments: text }))
       const kept = keptOf(pieces)
@@ -116,7 +116,7 @@ export const makeDraft = (keep: Replay["keep"]): Draft => {
         toolCalls,
         stopReason: finish && stopReasons[finish.reason],
         usage: finish && usageOf(finish.usage),
-        providerData: kept && keep(said, toolCalls, kept)
+        providerData: kept && toProviderData(said, toolCalls, kept)
       }
     }
   }

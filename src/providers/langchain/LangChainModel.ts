@@ -58,7 +58,7 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
 
   const generate = Effect.fnUntraced(function* (request: Request) {
     const replay = makeReplay("langchain", `${type}/${id}`, request)
-    const draft = makeDraft(classes, replay.keep)
+    const draft = makeDraft(classes, replay.toProviderData)
     const open = (signal: AbortSignal): ReturnType<Streamer["stream"]> => {
       const isLast = request.toolChoice === "none"
       const tools = isLast && dropsToolChoice(model) ? [] : request.tools

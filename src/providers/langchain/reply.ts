@@ -76,7 +76,7 @@ const endKeys = [
 ]
 
 /** These always say why they stopped. Of the others, silence proves nothing. */
-const alwaysEnding = new Set<unknown>(["openai", "anthropic"])
+const alwaysGiveReason = new Set<unknown>(["openai", "anthropic"])
 
 const endingsOf = (metadata: Record<string, unknown>): Array<string> =>
   [...endKeys.map((key) => metadata[key]), metadata.status === "completed" ? "stop" : undefined].filter(
@@ -129,7 +129,7 @@ const usageOf = (usage: UsageMetadata | undefined): Reply["usage"] =>
     reasoningTokens: usage.output_token_details?.reasoning
   }
 
-export const makeDraft = (classes: Classes, keep: Replay["keep"]): Draft => {
+export const makeDraft = (classes: Classes, toProviderData: Replay["toProviderData"]): Draft => {
   const calls: Array<OpenCall> = []
   let whole: AIMessageChunk | undefined
   let isStreamed = false
@@ -151,7 +151,8 @@ export const makeDraft = (classes: Classes, keep: Replay["keep"]): Draft => {
       if (whole === undefined) return endedEarly()
       const { additional_kwargs, response_metadata, usage_metadata } = whole
       const endings = endingsOf(response_metadata)
-      if (endings.length === 0 && isStreamed && alwaysEnding.has(response_metadata.model_provider)) return endedEarly()
+      if (endings.length === 0 && isStreamed && alwaysGiveReason.has(response_metadata.model_provider))
+        return endedEarly()
       for (const ending of endings) {
         const failure = failedEndings.get(ending)
         if (failure) return ModelError.of(failure, { detail: `it finished with "${ending}"` })
@@ -165,7 +166,7 @@ export const makeDraft = (classes: Classes, keep: Replay["keep"]): Draft => {
         toolCalls,
         stopReason: refusal ? "refusal" : stopReasonOf(endings.join(" "), calls.length > 0),
         usage: usageOf(usage_metadata),
-        providerData: extras && keep(said, toolCalls, extras)
+        providerData: extras && toProviderData(said, toolCalls, extras)
       }
     }
   }

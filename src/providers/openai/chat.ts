@@ -17,7 +17,7 @@ import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
 import {
   acceptableArguments,
   argumentsText,
-  type Carry,
+  type EncodeFile,
   contentOf,
   type Endpoint,
   openStream,
@@ -31,7 +31,7 @@ type Wire = OpenAI.ChatCompletionMessageParam
 type WirePart = OpenAI.ChatCompletionContentPart
 
 /** Nothing, unless the server added fields of its own. */
-const keep = (model: string, draft: Draft): Schema.Json | undefined => {
+const toProviderData = (model: string, draft: Draft): Schema.Json | undefined => {
   const calls = draft.calls.map(({ extras }) => extras)
   if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined
   // The extras were parsed from JSON.
@@ -66,7 +66,7 @@ const audioFormats = new Map<string, "wav" | "mp3">([
   ["audio/mp3", "mp3"]
 ])
 
-const carry: Carry<WirePart> = (file) => {
+const encodeFile: EncodeFile<WirePart> = (file) => {
   const inline = dataUrl(file)
   const url = inline ?? file.url
   const format = audioFormats.get(file.mediaType)
@@ -86,10 +86,10 @@ const toMessages = (instructions: string, messages: ReadonlyArray<Message>, mode
   const attached: Array<string | WirePart> = []
   for (const [position, message] of withLegalCalls(messages).entries()) {
     if (message.role !== "tool") {
-      wire.push(message.role === "user" ? user(piecesOf(message, carry)) : assistant(message, model))
+      wire.push(message.role === "user" ? user(piecesOf(message, encodeFile)) : assistant(message, model))
       continue
     }
-    const pieces = piecesOf(message, carry)
+    const pieces = piecesOf(message, encodeFile)
     const files = pieces.filter((piece) => typeof piece !== "string")
     const lines = pieces.map((piece) => (typeof piece === "string" ? piece : "[file: attached after these results]"))
     wire.push({ role: "tool", tool_call_id: message.toolCallId, content: lines.join("\n") })
@@ -225,7 +225,7 @@ const toReply = (model: string, draft: Draft, maxTokens: number): Reply => {
       cacheWriteTokens: usage.prompt_tokens_details?.cache_write_tokens,
       reasoningTokens: usage.completion_tokens_details?.reasoning_tokens
     },
-    providerData: keep(model, draft)
+    providerData: toProviderData(model, draft)
   }
 }
 

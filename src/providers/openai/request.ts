@@ -6,7 +6,7 @@ import * as Result from "effect/Result"
 import type { Message, Part } from "../../message/Message.ts"
 import { type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
 import { openAiStrict, portable } from "../../schema/portable.ts"
-import { type File, inWords, toFile } from "../files.ts"
+import { type File, asText, toFile } from "../files.ts"
 
 export interface Settings<Params> {
   readonly model: string
@@ -52,14 +52,14 @@ export const argumentsText = (given: unknown): string =>
  */
 
 /** Writes a file in an API's own form, unless the API cannot carry it. */
-export type Carry<Wire> = (file: File) => Wire | undefined
+export type EncodeFile<Wire> = (file: File) => Wire | undefined
 
-const pieceOf = <Wire>(part: Part, carry: Carry<Wire>): string | Wire =>
-  (part.type === "file" ? carry(toFile(part)) : undefined) ?? inWords(part)
+const pieceOf = <Wire>(part: Part, encodeFile: EncodeFile<Wire>): string | Wire =>
+  (part.type === "file" ? encodeFile(toFile(part)) : undefined) ?? asText(part)
 
 /** A message's content, in order. Neither API has an error flag, so a failed call's result says so in words. */
-export const piecesOf = <Wire>(message: Message, carry: Carry<Wire>): Array<string | Wire> => {
-  const pieces = message.parts.map((part) => pieceOf(part, carry)).filter((piece) => piece !== "")
+export const piecesOf = <Wire>(message: Message, encodeFile: EncodeFile<Wire>): Array<string | Wire> => {
+  const pieces = message.parts.map((part) => pieceOf(part, encodeFile)).filter((piece) => piece !== "")
   if (message.role !== "tool" || !message.isError) return pieces
   const [first] = pieces
   if (typeof first !== "string") return ["Error: the call failed.", ...pieces]

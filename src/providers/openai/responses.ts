@@ -16,7 +16,7 @@ import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
 import {
   acceptableArguments,
   argumentsText,
-  type Carry,
+  type EncodeFile,
   contentOf,
   type Endpoint,
   openStream,
@@ -37,7 +37,7 @@ interface Target {
 const callsIn = (output: ReadonlyArray<Item>): Array<OpenAI.Responses.ResponseFunctionToolCall> =>
   output.filter((item) => item.type === "function_call")
 
-const saidIn = (output: ReadonlyArray<Item>): string =>
+const outputText = (output: ReadonlyArray<Item>): string =>
   output
     .flatMap((item) => (item.type === "message" ? item.content : []))
     .map((part) => (part.type === "refusal" ? part.refusal : part.text))
@@ -45,10 +45,10 @@ const saidIn = (output: ReadonlyArray<Item>): string =>
 
 /** The text without the commentary that led up to it. */
 const answerOf = (output: ReadonlyArray<Item>): string =>
-  saidIn(output.filter((item) => item.type === "message" && item.phase === "final_answer")) || saidIn(output)
+  outputText(output.filter((item) => item.type === "message" && item.phase === "final_answer")) || outputText(output)
 
 /** The items were parsed from JSON, which the SDK's interfaces do not say. */
-const keep = (model: string, output: ReadonlyArray<object>): Schema.Json => ({
+const toProviderData = (model: string, output: ReadonlyArray<object>): Schema.Json => ({
   openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
 })
 
@@ -61,7 +61,7 @@ const keptOn = (message: Assistant): { readonly model: unknown; readonly output:
     : { model: undefined, output: [] }
 }
 
-const carry: Carry<OpenAI.Responses.ResponseInputImage | OpenAI.Responses.ResponseInputFile> = (file) => {
+const encodeFile: EncodeFile<OpenAI.Responses.ResponseInputImage | OpenAI.Responses.ResponseInputFile> = (file) => {
   const inline = dataUrl(file)
   const source = inline ?? file.url
   if (source === undefined) return undefined
@@ -71,7 +71,7 @@ const carry: Carry<OpenAI.Responses.ResponseInputImage | OpenAI.Responses.Respon
 }
 
 const content = (message: Message) =>
-  contentOf(piecesOf(message, carry), (text) => ({ type: "input_text" as const, text }))
+  contentOf(piecesOf(message, encodeFile), (text) => ({ type: "input_text" as const, text }))
 
 /** With no item ids, which would make the API ask for the reasoning that came with them. */
 const rebuild = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> => {
@@ -87,11 +87,11 @@ const rebuild = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> 
 }
 
 /** False once a stored message has been edited: then the message is what counts. */
-const tellsTheSame = (message: Assistant, output: ReadonlyArray<Item>): boolean => {
+const matchesMessage = (message: Assistant, output: ReadonlyArray<Item>): boolean => {
   const calls = callsIn(output)
   const text = toText(message.parts)
   return (
-    (text === saidIn(output) || text === answerOf(output)) &&
+    (text === outputText(output) || text === answerOf(output)) &&
     calls.length === message.toolCalls.length &&
     calls.every((call, index) => call.arguments === message.toolCalls[index]?.arguments)
   )
@@ -118,7 +118,7 @@ const toInput = (messages: ReadonlyArray<Message>, target: Target): Array<Input>
     if (message.role === "tool")
       return [{ type: "function_call_output", call_id: message.toolCallId, output: content(message) }]
     const { model, output } = keptOn(message)
-    if (model !== target.model || !output.every(isAccepted) || !tellsTheSame(message, output))
+    if (model !== target.model || !output.every(isAccepted) || !matchesMessage(message, output))
       return rebuild(message, output)
     for (const { id } of output) if (id) sent.add(id)
     return replay(message, output)
@@ -195,7 +195,7 @@ const toReply = (model: string, request: Request, draft: Draft, response: Respon
   const output = response.output?.length ? response.output : [...draft.items.values()]
   const { usage } = response
   return {
-    text: (request.outputSchema ? answerOf(output) : saidIn(output)) || draft.text,
+    text: (request.outputSchema ? answerOf(output) : outputText(output)) || draft.text,
     toolCalls: callsIn(output).map((call) => ({
       id: call.call_id,
       name: call.name,
@@ -211,7 +211,7 @@ const toReply = (model: string, request: Request, draft: Draft, response: Respon
           reasoningTokens: usage.output_tokens_details?.reasoning_tokens
         }
       : undefined,
-    providerData: keep(model, output)
+    providerData: toProviderData(model, output)
   }
 }
 
