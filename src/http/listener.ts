@@ -10,6 +10,34 @@ import * as Latch from "effect/Latch"
 import type { EventBody, Handler } from "./exchange.ts"
 import { bind, type ListenError, portOf, unbind } from "./port.ts"
 
+type Pem = string | Buffer
+
+/** A server's identity, in PEM. */
+export interface Tls {
+  /** The private key of `cert`. */
+  readonly key: Pem
+  /** The server's certificate. */
+  readonly cert: Pem
+  /** The authorities that complete the certificate's chain. Clients are not asked for certificates. */
+  readonly ca?: Pem | Array<Pem> | undefined
+}
+
+/** In milliseconds. */
+interface Timeouts {
+  /** How long a client has for its TLS handshake, and then for its headers. */
+  readonly requestTimeout: number
+  /** How long a client may read nothing of a reply before its socket is closed. */
+  readonly stallTimeout: number
+}
+
+interface Listener {
+  readonly port: number
+  /** Requests wait until this has run. */
+  readonly serve: (handle: Handler) => Effect.Effect<void>
+  /** Gives unfinished replies a moment, then closes every socket and frees the port. */
+  readonly close: Effect.Effect<void>
+}
+
 // The rest of a body that is too large is read and dropped: closing on a client that is still writing hides the reply.
 const readText = (request: IncomingMessage, maxBytes: number): Effect.Effect<string | undefined> =>
   Effect.callback((resume) => {
@@ -79,34 +107,6 @@ export const exchange = (
 /**
  * The sockets of a server.
  */
-
-type Pem = string | Buffer
-
-/** A server's identity, in PEM. */
-export interface Tls {
-  /** The private key of `cert`. */
-  readonly key: Pem
-  /** The server's certificate. */
-  readonly cert: Pem
-  /** The authorities that complete the certificate's chain. Clients are not asked for certificates. */
-  readonly ca?: Pem | Array<Pem> | undefined
-}
-
-/** In milliseconds. */
-interface Timeouts {
-  /** How long a client has for its TLS handshake, and then for its headers. */
-  readonly requestTimeout: number
-  /** How long a client may read nothing of a reply before its socket is closed. */
-  readonly stallTimeout: number
-}
-
-interface Listener {
-  readonly port: number
-  /** Requests wait until this has run. */
-  readonly serve: (handle: Handler) => Effect.Effect<void>
-  /** Gives unfinished replies a moment, then closes every socket and frees the port. */
-  readonly close: Effect.Effect<void>
-}
 
 /** Longer than the minute for which proxies keep an idle connection, so it is they that close it. */
 const keepAliveTimeout = 65_000

@@ -7,6 +7,15 @@ interface Identifier {
   readonly identity: string
 }
 
+/** Keeps both ends: in `<agent>_<skill>` the end says the most. */
+const shorten = (stem: string): string => (stem.length <= 55 ? stem : `${stem.slice(0, 24)}_${stem.slice(-30)}`)
+
+const tally = (names: ReadonlyArray<string>): Map<string, number> => {
+  const counts = new Map<string, number>()
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1)
+  return counts
+}
+
 /**
  * Gives each entry a unique name of at most 64 characters, whatever the order of the entries. `clean` makes a name
  * legal and leaves a legal one alone. A name that is too long, not ASCII or wanted by several gets a hash of its identity.
@@ -43,15 +52,6 @@ export const uniqueNames = (
     names[index] = name
   }
   return names.map((name) => name ?? fallback)
-}
-
-/** Keeps both ends: in `<agent>_<skill>` the end says the most. */
-const shorten = (stem: string): string => (stem.length <= 55 ? stem : `${stem.slice(0, 24)}_${stem.slice(-30)}`)
-
-const tally = (names: ReadonlyArray<string>): Map<string, number> => {
-  const counts = new Map<string, number>()
-  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1)
-  return counts
 }
 
 /** Drops accents, so that `résumé` stays readable in ASCII. */

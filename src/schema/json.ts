@@ -47,6 +47,34 @@ export const memoize = <K extends object, V extends {}>(f: (key: K) => V): ((key
   }
 }
 
+/** Reports something that was worked around, through Node's warning channel. */
+export const warn = (message: string): void => process.emitWarning(message, "TroupeWarning")
+
+/** The value of some JSON text, or nothing if it is not JSON. */
+export const parseJson = (text: string, reviver?: (key: string, value: unknown) => unknown): unknown =>
+  Result.getOrUndefined(Result.try((): unknown => JSON.parse(text, reviver)))
+
+/** `JSON.stringify` writes each of these as `{}`, which would lose its content without a word. */
+const refuseOpaque = (_: string, value: unknown): unknown => {
+  const kind = [Map, Set, Promise].find((each) => value instanceof each)
+  if (kind !== undefined) throw new TypeError(`it holds a ${kind.name}`)
+  return value
+}
+
+/** A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form. */
+export const toJson = (value: unknown, what = "the data"): Schema.Json => {
+  let text: string | undefined
+  try {
+    text = JSON.stringify(value)
+    // A replacer is slow, so it runs only where there may be something to find.
+    if (text?.includes("{}")) JSON.stringify(value, refuseOpaque)
+  } catch (cause) {
+    throw new TypeError(`${what} is not JSON (${cause instanceof Error ? cause.message : String(cause)})`, { cause })
+  }
+  if (text === undefined) throw new TypeError(`${what} is not JSON (it is a ${typeof value})`)
+  return JSON.parse(text)
+}
+
 /** A schema in one dialect: well-formed draft 2020-12, with every `$ref` a key of its document's `definitions`. */
 export interface Node {
   $ref?: string
@@ -126,31 +154,3 @@ const combine =
 
 export const allOf: (nodes: ReadonlyArray<Node>) => Node = combine("allOf")
 export const anyOf: (nodes: ReadonlyArray<Node>) => Node = combine("anyOf")
-
-/** Reports something that was worked around, through Node's warning channel. */
-export const warn = (message: string): void => process.emitWarning(message, "TroupeWarning")
-
-/** The value of some JSON text, or nothing if it is not JSON. */
-export const parseJson = (text: string, reviver?: (key: string, value: unknown) => unknown): unknown =>
-  Result.getOrUndefined(Result.try((): unknown => JSON.parse(text, reviver)))
-
-/** `JSON.stringify` writes each of these as `{}`, which would lose its content without a word. */
-const refuseOpaque = (_: string, value: unknown): unknown => {
-  const kind = [Map, Set, Promise].find((each) => value instanceof each)
-  if (kind !== undefined) throw new TypeError(`it holds a ${kind.name}`)
-  return value
-}
-
-/** A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form. */
-export const toJson = (value: unknown, what = "the data"): Schema.Json => {
-  let text: string | undefined
-  try {
-    text = JSON.stringify(value)
-    // A replacer is slow, so it runs only where there may be something to find.
-    if (text?.includes("{}")) JSON.stringify(value, refuseOpaque)
-  } catch (cause) {
-    throw new TypeError(`${what} is not JSON (${cause instanceof Error ? cause.message : String(cause)})`, { cause })
-  }
-  if (text === undefined) throw new TypeError(`${what} is not JSON (it is a ${typeof value})`)
-  return JSON.parse(text)
-}

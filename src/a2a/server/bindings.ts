@@ -15,6 +15,13 @@ import type { Operations, OperationRequest } from "./operations.ts"
 import { noPush, type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { Subscriber } from "./streams.ts"
 
+/** What a binding needs to answer a request. */
+export interface Backend {
+  readonly operations: Operations
+  readonly limits: ResolvedLimits
+  readonly legacy: boolean
+}
+
 const bodyRefusals: Readonly<Record<BodyError["reason"], Omit<Refusal, "message">>> = {
   TooLarge: { kind: "InvalidRequest", status: 413 },
   TooSlow: { kind: "InvalidRequest", status: 408, headers: { connection: "close" } },
@@ -75,13 +82,6 @@ export const dispatch = (
     case "DeleteTaskPushNotificationConfig":
       return noPush
   }
-}
-
-/** What a binding needs to answer a request. */
-export interface Backend {
-  readonly operations: Operations
-  readonly limits: ResolvedLimits
-  readonly legacy: boolean
 }
 
 /**

@@ -16,6 +16,18 @@ import { display } from "../display.ts"
 import { explain, describeFileError, CommandError } from "../failure.ts"
 import { escapedJson, printAnswer, printJson } from "../output.ts"
 
+export interface Options {
+  readonly task: string
+  readonly model: string
+  readonly agents: ReadonlyArray<string>
+  readonly headers: ReadonlyArray<string>
+  readonly timeout: string | undefined
+  readonly tokenBudget: number | undefined
+  readonly baseUrl: string | undefined
+  readonly events: string | undefined
+  readonly json: boolean
+}
+
 interface Provider {
   /** The SDK reads its key from one of these variables. */
   readonly keys: ReadonlyArray<string>
@@ -70,18 +82,6 @@ const chooseModel = Effect.fnUntraced(function* (
 })
 
 /** `troupe run`: a model works on a task with the given agents as its tools. */
-
-export interface Options {
-  readonly task: string
-  readonly model: string
-  readonly agents: ReadonlyArray<string>
-  readonly headers: ReadonlyArray<string>
-  readonly timeout: string | undefined
-  readonly tokenBudget: number | undefined
-  readonly baseUrl: string | undefined
-  readonly events: string | undefined
-  readonly json: boolean
-}
 
 /** Each line is written before the run goes on, so a crash loses none. A write that fails does not stop the run. */
 const openLog = Effect.fnUntraced(function* (path: string) {

@@ -15,6 +15,13 @@ import { describeFileError, CommandError } from "../failure.ts"
 import { escapeControls, escapedJson } from "../output.ts"
 import { page, type Row } from "../timelinePage.ts"
 
+export interface Options {
+  readonly file: string
+  /** By default `file`, with the extension `.html`. */
+  readonly output?: string | undefined
+  readonly json: boolean
+}
+
 interface Events {
   readonly events: ReadonlyArray<AgentEvent>
   /** What was left out, as sentences. They hold no text of the file's. */
@@ -129,13 +136,6 @@ const rowsOf = (events: ReadonlyArray<AgentEvent>): Array<Row> => {
 /**
  * `troupe timeline`: draws an events file as one HTML file.
  */
-
-export interface Options {
-  readonly file: string
-  /** By default `file`, with the extension `.html`. */
-  readonly output?: string | undefined
-  readonly json: boolean
-}
 
 const onDisk = <A>(what: string, advice: string, act: () => Promise<A>): Effect.Effect<A, CommandError> =>
   Effect.tryPromise({

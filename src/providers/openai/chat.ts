@@ -30,13 +30,8 @@ import {
 type Wire = OpenAI.ChatCompletionMessageParam
 type WirePart = OpenAI.ChatCompletionContentPart
 
-/** Nothing, unless the server added fields of its own. */
-const toProviderData = (model: string, draft: Draft): Schema.Json | undefined => {
-  const calls = draft.calls.map(({ extras }) => extras)
-  if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined
-  // The extras were parsed from JSON.
-  return { openaiChat: { model, message: draft.extras, calls } } as Schema.Json
-}
+/** Fields that OpenAI does not have, and that their server may want back. */
+type Extras = Readonly<Record<string, unknown>>
 
 /** The first word of a model's id, such as `gemini`. */
 const familyOf = (model: unknown): string | undefined =>
@@ -102,9 +97,6 @@ const toMessages = (instructions: string, messages: ReadonlyArray<Message>, mode
 /**
  * Puts a Chat Completions stream together. Compatible servers leave out, repeat and add fields, so none is relied on.
  */
-
-/** Fields that OpenAI does not have, and that their server may want back. */
-type Extras = Readonly<Record<string, unknown>>
 
 interface Call {
   readonly index: number | undefined
@@ -210,6 +202,14 @@ const stopReasonOf = ({ calls, finishReason = "", refuses, usage }: Draft, maxTo
   if (finishReason.endsWith("length")) return "length"
   if (calls.length === 0) return "done"
   return (usage?.completion_tokens ?? 0) >= maxTokens ? "length" : "toolCalls"
+}
+
+/** Nothing, unless the server added fields of its own. */
+const toProviderData = (model: string, draft: Draft): Schema.Json | undefined => {
+  const calls = draft.calls.map(({ extras }) => extras)
+  if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined
+  // The extras were parsed from JSON.
+  return { openaiChat: { model, message: draft.extras, calls } } as Schema.Json
 }
 
 const toReply = (model: string, draft: Draft, maxTokens: number): Reply => {

@@ -47,11 +47,6 @@ const outputText = (output: ReadonlyArray<Item>): string =>
 const answerOf = (output: ReadonlyArray<Item>): string =>
   outputText(output.filter((item) => item.type === "message" && item.phase === "final_answer")) || outputText(output)
 
-/** The items were parsed from JSON, which the SDK's interfaces do not say. */
-const toProviderData = (model: string, output: ReadonlyArray<object>): Schema.Json => ({
-  openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
-})
-
 const isItem = (value: unknown): value is Item => Predicate.isObject(value) && Predicate.isString(value.type)
 
 const keptOn = (message: Assistant): { readonly model: unknown; readonly output: ReadonlyArray<Item> } => {
@@ -189,6 +184,11 @@ const stopReasonOf = (response: Response, output: ReadonlyArray<Item>): StopReas
   if (response.status === "incomplete" || calls.some(({ status }) => status === "incomplete")) return "length"
   return calls.length > 0 ? "toolCalls" : "done"
 }
+
+/** The items were parsed from JSON, which the SDK's interfaces do not say. */
+const toProviderData = (model: string, output: ReadonlyArray<object>): Schema.Json => ({
+  openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
+})
 
 const toReply = (model: string, request: Request, draft: Draft, response: Response): Reply => {
   // Some servers list the output only in events, and some only at the end.
