@@ -25,7 +25,7 @@ const scripted = TestModel.layer({
   billing: [(request) => TestModel.call("refund", { order: lastText(request) }), lastText]
 })
 
-/** A real one would return a promise or an Effect that waits for a click. */
+/** Stands in for a person. A real `onInput` would return a promise or an Effect that waits for a click. */
 const person =
   (approves: boolean) =>
   (request: Call.InputRequest): boolean | undefined => {

@@ -17,7 +17,7 @@ const tenants = new Map([
 const readText = Schema.decodeUnknownEffect(Schema.Struct({ text: Schema.NonEmptyString }))
 const readDecision = Schema.decodeUnknownEffect(Schema.Struct({ id: Schema.String, approved: Schema.Boolean }))
 
-/** Each update is a server-sent event. To wait until it is written lets a slow browser slow the run. */
+/** Each update is a server-sent event. Waiting for each write lets a slow browser slow the run. */
 const sendTo =
   (response: express.Response): Turns.Send =>
   (update) =>

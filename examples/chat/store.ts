@@ -35,7 +35,7 @@ export const orders: Query<ReadonlyArray<typeof Order.Type>> = query(
   (sql, tenant) => sql`select * from orders where tenant = ${tenant}`
 )
 
-/** It counts refunds, so that a second one would show. */
+/** Counts the refunds of an order, so that a double refund would show. Gives false if there is no such order. */
 export const refund = (id: string): Query<boolean> =>
   query(
     Order,

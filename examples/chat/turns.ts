@@ -4,7 +4,7 @@ import { Agent, type AgentEvent, type CatalogError, Conversation, type RunError 
 import * as Store from "./store.ts"
 import { lead, type Services } from "./team.ts"
 
-/** All that a browser gets. The events themselves also hold arguments, results, whole conversations and errors' text. */
+/** All that a browser gets. Raw events are not sent: they hold arguments, results, conversations and error text. */
 export type Update =
   | { readonly type: "text"; readonly key: string; readonly agent: string; readonly text: string }
   | { readonly type: "retry"; readonly key: string }
@@ -74,7 +74,7 @@ export const decide = Effect.fn(function* (
   if (!waiting?.pending.some((request) => request.id === id)) {
     return yield* new Conflict({ message: "That request is not open." })
   }
-  // Before the refund can run, so that not even a crash lets this state be resumed twice.
+  // The state is deleted before the refund can run, so that not even a crash lets it be resumed twice.
   yield* Store.forgetWaiting(chat)
   const conversation = Conversation.make(messages)
   const options = { conversation, context: yield* Store.Tenant }

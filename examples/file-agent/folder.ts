@@ -23,7 +23,7 @@ const isInside = (root: string, path: string): boolean => {
   return way.split(sep)[0] !== ".." && !isAbsolute(way)
 }
 
-/** Follows a path one name at a time, so that every link on the way is checked, even if the end is yet to be made. */
+/** Follows a path one name at a time, so that every link is checked, even for a file that does not exist yet. */
 const locate = async (root: string, path: string): Promise<string> => {
   if (isAbsolute(path)) throw new Error("the path must be relative to the agent's folder")
   if (!isInside(root, resolve(root, path))) throw new Error("it is outside the agent's folder")

@@ -12,8 +12,7 @@ import type { HeaderSource, Limits, Tls } from "./client/connection.ts"
 import { fetchCard, givenCard, loadCard } from "./client/discover.ts"
 import { remoteAgent } from "./client/remoteAgent.ts"
 
-export type { Limits } from "./client/connection.ts"
-export type { Tls } from "./client/connection.ts"
+export type { Limits, Tls } from "./client/connection.ts"
 
 /** How to call a remote agent. */
 export interface Options {

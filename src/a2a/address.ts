@@ -1,3 +1,6 @@
+/**
+ * Converts between an agent's address, its HTTP URL and the endpoint on its card.
+ */
 import * as Result from "effect/Result"
 import { ConnectError, InvalidAddress } from "../errors/ConnectError.ts"
 import { type Endpoint, hostOf, portOf } from "../message/card.ts"

@@ -36,7 +36,7 @@ export const CallParams = Schema.Struct({
   maxDepth: Schema.optional(Schema.Natural),
   /** Until the run's deadline. It is relative, so the two clocks need not agree. */
   timeLeftMs: Schema.optional(Schema.Finite),
-  /** The timeout of this call, which stands still while it waits for a person. */
+  /** The timeout of this call. Time spent waiting for a person does not count. */
   timeoutMs: Schema.optional(Schema.Finite),
   tokensLeft: Schema.optional(Schema.Natural),
   metadata: Schema.optional(Schema.Record(Schema.String, Schema.String)),

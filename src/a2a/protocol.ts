@@ -1,5 +1,5 @@
 /**
- * A2A 1.0 as JSON. The client and the server speak only this form.
+ * The types of A2A 1.0 as JSON. The client and the server work only with these, and `dialect/` translates version 0.3.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"

@@ -1,4 +1,6 @@
-/** The time that `--timeout` names. */
+/**
+ * Connects to the agents that a command line names, with its `--header` and `--timeout` flags.
+ */
 import { validateHeaderName, validateHeaderValue } from "node:http"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -18,7 +20,7 @@ const millisPer = new Map([
   ["h", 3_600_000]
 ])
 
-/** In milliseconds. */
+/** Parses the text of `--timeout` into milliseconds. */
 export const readTimeout = (text: string | undefined): Effect.Effect<number | undefined, CommandError> => {
   if (text === undefined) return Effect.undefined
   const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
@@ -30,11 +32,7 @@ export const readTimeout = (text: string | undefined): Effect.Effect<number | un
       )
 }
 
-/**
- * The agents that a command line names.
- */
-
-/** A faulty header is named by its place, since any part of it may be a secret. */
+/** Parses one `--header`. An error gives its position and not its text, any part of which may be a secret. */
 const readHeader = (line: string, index: number): Effect.Effect<readonly [string, string], CommandError> =>
   Effect.try({
     try: () => {
@@ -75,7 +73,7 @@ interface ConnectOptions extends Pick<ConnectionOptions, "freeForm"> {
   readonly callTimeout?: number | undefined
 }
 
-/** Reaches the agent at an address or in a card file. */
+/** Connects to the agent at an address or in a card file. */
 export const connect = Effect.fnUntraced(function* (
   source: string,
   { callTimeout, cardTimeout, freeForm, headers: lines }: ConnectOptions
@@ -85,7 +83,7 @@ export const connect = Effect.fnUntraced(function* (
   return remoteAgent(card, { freeForm, headers, timeout: callTimeout })
 })
 
-/** Reaches all the agents at once. One that is named twice counts once, and two that share an id are refused. */
+/** Connects to all the agents at once. One that is named twice counts once, and two that share an id are refused. */
 export const connectAll = Effect.fnUntraced(function* (
   sources: ReadonlyArray<string>,
   options: ConnectOptions

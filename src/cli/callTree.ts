@@ -23,9 +23,9 @@ export interface Node {
   label: string
   state: "running" | "waiting" | "done" | "failed" | "cancelled"
   start: number
-  /** Until it ends, the time of the last event in or below it. */
+  /** When the call ended. While it is open, the time of the last event in or below it. */
   end: number
-  /** With those of all below it. */
+  /** Both counts include the tokens of every call below this one. */
   inputTokens: number
   outputTokens: number
   input: string
@@ -80,7 +80,7 @@ export class CallTree {
     return node
   }
 
-  /** Ends a call, and whatever below it never said that it had ended. */
+  /** Ends a call, and any call below it that is still open. */
   private close(node: Node, state: Node["state"], at: number): void {
     for (const child of node.children) if (isOpen(child)) this.close(child, state === "done" ? "cancelled" : state, at)
     abandonWaits(node, at)

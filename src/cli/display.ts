@@ -1,4 +1,7 @@
-/** The two ways to show a run on stderr: a tree that is redrawn in place, and a line for each thing that happens. */
+/**
+ * What a person sees of a run on stderr, and how they answer its requests on stdin. A terminal gets a tree that is
+ * redrawn in place, and anything else a line for each thing that happens.
+ */
 import { createInterface } from "node:readline"
 import { displayWidth } from "effect/cli/CliOutput"
 import * as Clock from "effect/Clock"
@@ -45,7 +48,10 @@ const plainLines: View = {
   clear: () => {}
 }
 
-/** It changes none of the terminal's modes and never hides the cursor, so even a killed process leaves nothing to mend. */
+/**
+ * The view for a terminal. It changes none of the terminal's modes and never hides the cursor, so even a killed process
+ * leaves the terminal usable.
+ */
 const liveTree = (tree: CallTree): View => {
   const { env, stderr } = process
   let shown: ReadonlyArray<string> = []
@@ -69,8 +75,6 @@ const liveTree = (tree: CallTree): View => {
     clear: () => replace([])
   }
 }
-
-/** Puts requests to the person at stdin. The terminal keeps its own line editing, so Ctrl-C stays a signal. */
 
 /** Reads stdin only while a line is awaited. A line is `undefined` at the end of input. */
 const openLines = () => {
@@ -103,7 +107,10 @@ const wording = (request: InputRequest): string => {
   return `${asker && `[${asker}] `}${question} ${request.kind === "approval" ? "[y/N]" : ">"} `
 }
 
-/** One request at a time. With no answer, an approval is denied and a question stays open. */
+/**
+ * Puts one request at a time to the person at stdin. With no answer, an approval is denied and a question is left
+ * unanswered. The terminal keeps its own line editing, so Ctrl-C stays a signal.
+ */
 const prompter: Effect.Effect<(request: InputRequest) => Effect.Effect<Answer>, never, Scope.Scope> = Effect.gen(
   function* () {
     let lines: ReturnType<typeof openLines> | undefined
@@ -124,16 +131,14 @@ const prompter: Effect.Effect<(request: InputRequest) => Effect.Effect<Answer>, 
   }
 )
 
-/** What a person sees of a run, on stderr, and how they answer it. */
-
-/** Options for a call tree. */
+/** The listeners to give to a run, or to `Call.within`. */
 interface Display {
   readonly onEvent: (event: AgentEvent) => void
   readonly onInput: (request: InputRequest) => Effect.Effect<Answer>
 }
 
 /** Whether stderr can be drawn on. */
-export const isLive = (): boolean => process.stderr.isTTY && process.env.TERM !== "dumb"
+const isLive = (): boolean => process.stderr.isTTY && process.env.TERM !== "dumb"
 
 /** The tree is drawn for the last time when the scope closes, so print the result after that. */
 export const display: Effect.Effect<Display, never, Scope.Scope> = Effect.gen(function* () {

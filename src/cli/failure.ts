@@ -8,10 +8,10 @@ import * as Predicate from "effect/Predicate"
 import { describeThrown } from "../errors/ToolError.ts"
 import { oneLine } from "./output.ts"
 
-/** Something that the user can mend. Its message names the cause, and then the mend. */
+/** An error that the user can fix. Its message gives the cause, and then what to do. */
 export class CommandError extends Data.TaggedError("CommandError")<{ readonly message: string }> {}
 
-/** What each reason of the library's errors asks of someone who has only flags to turn. */
+/** What to do about an error of the library, in terms of the command's flags, by the tag of its reason. */
 const adviceByReason = new Map([
   ["Unauthorized", 'give its credentials with --header "Authorization: Bearer <token>"'],
   ["InvalidCard", "give an agent's address, as a2a://host:port, or a file that holds its card as JSON"]
@@ -42,7 +42,7 @@ const describeMisuse = (error: CliError.NonShowHelpErrors, commandPath: Readonly
   return `There is no ${what}${likeliest === undefined ? "" : ` (did you mean ${likeliest}?)`}`
 }
 
-/** The words for anything that can be thrown or failed with. */
+/** The message for any thrown value or failure. */
 export const explain = (error: unknown): string => {
   if (CliError.isCliError(error) && error._tag === "ShowHelp") {
     // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
@@ -58,7 +58,7 @@ export const explain = (error: unknown): string => {
   return advice === undefined ? message : `${message}; ${advice}`
 }
 
-/** Writes one line on stderr, in which nothing can command the terminal. */
+/** Writes one line on stderr, with control characters escaped. */
 export const printError = (text: string): void => void process.stderr.write(`troupe: ${oneLine(text)}\n`)
 
 /** Reports why the command ended, if that needs saying, and gives its exit code. */

@@ -35,13 +35,19 @@ const services = Layer.mergeAll(
 
 let failure: number | undefined
 
-/** Pipes take their output in turns, and `process.exit` would drop the rest. A served module may never let go. */
+/**
+ * Exits once stdout and stderr are flushed, since `process.exit` drops what a pipe has not taken yet. The exit is
+ * explicit because a served module may keep the event loop alive.
+ */
 const exit = (code: number): void =>
   void stdout.write("", () => stderr.write("", () => setImmediate(() => process.exit(failure ?? code))))
 
 const fiber = Effect.runFork(Effect.provide(troupe(process.argv.slice(2)), services))
 
-/** Interrupts the command, whose finalizers cancel remote tasks. Launchers repeat a signal, so a repeat does no more. */
+/**
+ * Interrupts the command, whose finalizers cancel remote tasks. A second signal does not force an exit, since launchers
+ * such as npm repeat the first.
+ */
 const stop = (code: number): void => {
   failure ??= code
   fiber.interruptUnsafe()

@@ -1,10 +1,10 @@
 /**
- * A command's result, on stdout.
+ * Prints a command's result on stdout. Agents and models write most of what the command shows, so text for a terminal
+ * has its control characters escaped.
  */
 import * as Effect from "effect/Effect"
 
-/** Agents and models write most of what the command shows, and a terminal must not take any of it for an order. */
-
+/** Control characters other than line breaks and tabs, and overrides of the writing direction. */
 const controlCharacters = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu
 
 const spell = (character: string): string => {

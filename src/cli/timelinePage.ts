@@ -14,7 +14,7 @@ export interface Row extends Pick<
   readonly marks: ReadonlyArray<Mark>
   /** The index of the caller's row, or -1. */
   readonly parent: number
-  /** These two count from 1. */
+  /** `level` and `position` count from 1, as ARIA's do. */
   readonly level: number
   readonly position: number
   readonly siblings: number

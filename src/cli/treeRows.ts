@@ -54,6 +54,7 @@ export const cost = (node: Node, now: number): string => {
   return tokens === 0 ? time : `${time} ${tokens.toLocaleString("en")} tokens`
 }
 
+/** The text at the end of a row: the error, or what the call is doing now. */
 const latest = (node: Node): string => {
   if (node.state === "failed" && node.output !== "") return node.output
   if (node.state === "cancelled") return "cancelled"
@@ -74,7 +75,10 @@ const flatten = (node: Node, branch: string, indent: string, rows: Array<Row>): 
     )
 }
 
-/** Keeps the calls at work, then those that failed, then the latest, each with all the calls above it. */
+/**
+ * Picks the rows for a tree that is too tall: running calls first, then failed ones, then the latest, each with its
+ * ancestors.
+ */
 const choose = (rows: ReadonlyArray<Row>, room: number): ReadonlyArray<Row> => {
   const nodes = rows.map(({ node }) => node)
   const kept = new Set<Node>()

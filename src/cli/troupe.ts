@@ -1,5 +1,6 @@
 /**
- * The flags and arguments that several commands share.
+ * The commands of `troupe` and their flags. Each command's handler is loaded when it runs, so that `--help` loads none
+ * of the library.
  */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
@@ -16,7 +17,7 @@ const toggle = (name: string, description: string): Flag.Flag<boolean> =>
 const optional = <A>(flag: Flag.Flag<A>, description: string): Flag.Flag<A | undefined> =>
   flag.pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
 
-/** `what` completes "The time for". The command reads the text with `readTimeout`. */
+/** The `--timeout` flag, whose help reads "The time for `what`". The command parses its text with `readTimeout`. */
 const timeout = (what: string, byDefault: string): Flag.Flag<string | undefined> =>
   optional(Flag.String("timeout"), `The time for ${what}, such as 90s or 5m; the default is ${byDefault}`)
 
@@ -33,10 +34,6 @@ const source: Argument.Argument<string> = Argument.String("agent").pipe(
 )
 
 const sources: Argument.Argument<ReadonlyArray<string>> = Argument.atLeast(source, 1)
-
-/**
- * The commands and their flags. Each handler is loaded when it runs, so that `--help` loads none of the library.
- */
 
 const lazily =
   <Input>(load: () => Promise<(input: Input) => Effect.Effect<void, unknown>>) =>

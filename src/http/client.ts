@@ -1,5 +1,6 @@
 /**
- * The one place where the client touches Node's sockets and timers.
+ * An HTTP client on `node:http`, whose reads are Effects. It is the only place where the A2A client touches Node's
+ * sockets and timers.
  */
 import * as Http from "node:http"
 import * as Https from "node:https"
@@ -35,7 +36,7 @@ let sharedPool: Pool | undefined
 
 const longestTimer = 2 ** 31 - 1
 
-/** Waits in real time: a peer's pace owes nothing to the `Clock` in scope. */
+/** Sleeps in real time, not on the `Clock` in scope: a `TestClock` does not speed up a peer. */
 export const pause = (millis: number): Effect.Effect<void> =>
   Effect.callback((resume) => {
     const timer = setTimeout(() => resume(Effect.void), Math.min(millis, longestTimer))
@@ -56,7 +57,7 @@ export interface Request {
   readonly tls: Certificates | undefined
   /** How long a read may wait, in milliseconds. */
   readonly idleTimeout: number
-  /** Whether the peer may get it twice, so that it can be sent again when a kept socket turns out to be closed. */
+  /** Whether the request is safe to send twice. If so, it is sent again when a pooled socket turns out to be closed. */
   readonly repeatable: boolean
 }
 
@@ -74,8 +75,9 @@ const describe = (error: Error): string => {
 const lingerMillis = 50
 
 /**
- * A request, sent when it is made, and its response. It has one reader, whose pace the socket follows. Interrupting a
- * read leaves it open, so that a finalizer can read on: its owner must `release` or `destroy` it.
+ * One request, which the constructor sends, and its response. It has one reader, and the socket is read only as fast as
+ * that reader goes. Interrupting a read leaves the exchange open, so that a finalizer can read on. Its owner must call
+ * `release` or `destroy`.
  */
 export class Exchange {
   /** Whether the peer may have seen the request. */
@@ -117,7 +119,8 @@ export class Exchange {
         this.sent = true
         outgoing.end(body)
       }
-      // A whole turn of the event loop shows whether the peer has closed a kept socket, while nothing is sent yet.
+      // Waits one turn of the event loop before writing to a pooled socket. If the peer has closed the socket, that
+      // shows while nothing is sent yet, and a retry is safe.
       if (outgoing.reusedSocket) setImmediate(() => setImmediate(write))
       else socket.once(secure ? "secureConnect" : "connect", write)
     })
@@ -158,7 +161,10 @@ export class Exchange {
     this.notify()
   }
 
-  /** Runs `check` now and after each event, until it gives an outcome. Only this wait counts as the peer's silence. */
+  /**
+   * Runs `check` now and after each socket event, until it gives an outcome. The idle timeout runs only during this
+   * wait.
+   */
   private until<A, E>(check: () => Effect.Effect<A, E> | undefined): Effect.Effect<A, E> {
     return Effect.callback((resume) => {
       const { idleTimeout } = this.request
@@ -229,8 +235,9 @@ export class Exchange {
 const loopbackNames = new Set(["localhost", "127.0.0.1", "[::1]"])
 
 /**
- * Where to go when a card or a redirect from `home` names `named`. Another spelling of loopback, with the same scheme
- * and port, becomes the spelling of `home`: the credentials then apply, and still reach only their own origin.
+ * The URL to call when a card or a redirect from `home` names `named`. If the two differ only in how they spell
+ * loopback (`localhost` and `127.0.0.1`, say), the spelling of `home` is used, so that the credentials for that origin
+ * still apply.
  */
 export const seenFrom = (home: URL, named: URL): URL => {
   if (!loopbackNames.has(home.hostname) || !loopbackNames.has(named.hostname)) return named

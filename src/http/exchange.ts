@@ -1,5 +1,5 @@
 /**
- * HTTP as the server sees it, whatever carries it.
+ * A server's requests and replies as plain types, so that one handler runs on `node:http` and on `effect/http`.
  */
 import type * as Effect from "effect/Effect"
 
@@ -8,7 +8,7 @@ export interface Caller {
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
   readonly remoteAddress: string | undefined
-  /** Set once `authenticate` has named it. */
+  /** The caller's name, once `authenticate` has accepted it. */
   readonly principal?: string | undefined
 }
 
@@ -21,6 +21,7 @@ export interface HttpRequest extends Caller {
   readonly text: (maxBytes: number) => Effect.Effect<string | undefined>
 }
 
+/** The events that go into one write. A batch with none is a keep-alive. */
 export interface Batch {
   readonly events: ReadonlyArray<string>
   readonly isLast: boolean
@@ -38,7 +39,7 @@ export interface HttpReply {
   readonly body: string | EventBody
 }
 
-/** The transport interrupts it when the caller goes away. */
+/** Answers a request. The transport interrupts the Effect when the caller disconnects. */
 export type Handler = (request: HttpRequest) => Effect.Effect<HttpReply>
 
 export const header = ({ headers }: Caller, name: string): string | undefined => {

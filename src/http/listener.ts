@@ -1,5 +1,6 @@
 /**
- * One request and its reply over `node:http`.
+ * Serves a `Handler` on `node:http` or `node:https`: it listens, writes each reply or stream, and closes every socket
+ * at the end.
  */
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from "node:http"
 import { createServer as createSecureServer } from "node:https"
@@ -53,12 +54,13 @@ const readText = (request: IncomingMessage, maxBytes: number): Effect.Effect<str
     request.on("end", () => resume(Effect.succeed(Buffer.concat(chunks.splice(0)).toString())))
   })
 
-/** A reader that takes none of what is left for `stallTimeout` loses its socket. */
+/** Ends a response. The socket is closed if the client reads none of the rest for `stallTimeout`. */
 const finish = (response: ServerResponse, text: string, stallTimeout: number): void => {
   response.end(text)
   if (response.writableLength > 0 && stallTimeout < 2 ** 31) response.setTimeout(stallTimeout)
 }
 
+/** Writes a streamed body, and waits whenever the socket is full. A client that stalls interrupts it. */
 const pump = Effect.fnUntraced(function* (response: ServerResponse, body: EventBody, stallTimeout: number) {
   for (;;) {
     const { events, isLast } = yield* body.source.take
@@ -74,8 +76,11 @@ const pump = Effect.fnUntraced(function* (response: ServerResponse, body: EventB
   }
 })
 
-/** Interrupt it when the response closes. If it fails, the socket is destroyed. */
-export const exchange = (
+/**
+ * Answers one request. The caller must interrupt this Effect when the response closes. If the Effect fails, the socket
+ * is destroyed.
+ */
+const exchange = (
   handle: Handler,
   request: IncomingMessage,
   response: ServerResponse,
@@ -104,11 +109,7 @@ export const exchange = (
     Effect.onError(() => Effect.sync(() => response.destroy()))
   )
 
-/**
- * The sockets of a server.
- */
-
-/** Longer than the minute for which proxies keep an idle connection, so it is they that close it. */
+/** Longer than the minute for which proxies keep an idle connection, so that the proxy closes it first. */
 const keepAliveTimeout = 65_000
 const flushTimeout = 1000
 
@@ -122,7 +123,7 @@ const create = (tls: Tls | undefined, { requestTimeout }: Timeouts, onRequest: R
     keepAlive: true,
     keepAliveInitialDelay: 30_000,
     headersTimeout: timeout,
-    // The handler answers a late body itself. This ends one that goes on after it was refused.
+    // The handler refuses a slow body itself, with HTTP 408. This is for a client that goes on sending after that.
     requestTimeout: toNodeTimeout(3 * timeout),
     connectionsCheckingInterval: Math.min(timeout, 1000)
   }

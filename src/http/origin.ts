@@ -26,7 +26,7 @@ export const guardOrigin = (
   const own = new Set(["localhost", nameIn(hostname()), localUrl?.hostname])
   const isKnown = (name: string): boolean =>
     isIP(name) !== 0 || own.has(name) || name.endsWith(".localhost") || allowed.has(name) || allowed.has("*")
-  // Nearly every request has the Host of the one before, and reading it takes a URL parser.
+  // Caches the last Host that passed. Nearly every request repeats it, and checking one takes a URL parser.
   let lastKnown: string | undefined
   const isKnownHost = (host: string): boolean => {
     if (host !== lastKnown && isKnown(nameIn(host))) lastKnown = host

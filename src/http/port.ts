@@ -31,7 +31,7 @@ export const bind = (host: string, port: number, make: () => Server): Effect.Eff
   Effect.callback((resume) => {
     try {
       const server = make()
-      // It stays attached, so that a later failure to accept one connection does not end the process.
+      // This listener stays attached, so that a later failure to accept one connection does not end the process.
       server.on("error", (error) => resume(Effect.fail(toListenError(error))))
       server.listen({ host, port }, () => resume(Effect.succeed(server)))
     } catch (thrown) {

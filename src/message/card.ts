@@ -1,3 +1,6 @@
+/**
+ * The card that describes an agent, in our own shape. `a2a/card/` reads A2A's cards into it.
+ */
 import type { JsonSchema } from "../schema/compile.ts"
 
 /** One thing that an agent can be asked to do. Without an `inputSchema` it takes `{ message }`. */

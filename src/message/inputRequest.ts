@@ -1,3 +1,6 @@
+/**
+ * A run's request for a person's input, and the answer to it.
+ */
 import * as Schema from "effect/Schema"
 
 const origin = {
@@ -9,7 +12,7 @@ const origin = {
   question: Schema.String
 }
 
-/** Something that only a person can settle: a question, or leave to call `tool` with `input`. */
+/** A request to a person: a question, or an approval to call `tool` with `input`. */
 export const InputRequest = Schema.Union([
   Schema.Struct({ kind: Schema.Literal("question"), ...origin }),
   Schema.Struct({ kind: Schema.Literal("approval"), ...origin, tool: Schema.String, input: Schema.Unknown })

@@ -1,3 +1,6 @@
+/**
+ * Token counts, and the arithmetic on them.
+ */
 import * as Schema from "effect/Schema"
 
 export const Tokens = Schema.Struct({
@@ -15,7 +18,7 @@ export type Tokens = typeof Tokens.Type
 export const Usage = Schema.Struct({
   ...Tokens.fields,
   byModel: Schema.Record(Schema.String, Tokens),
-  /** The ids of agents that reported nothing, so whose tokens the sums lack. */
+  /** The ids of agents that reported no usage. Their tokens are missing from the sums. */
   unreported: Schema.Array(Schema.String)
 })
 export type Usage = typeof Usage.Type

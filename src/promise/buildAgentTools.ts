@@ -1,3 +1,6 @@
+/**
+ * `buildAgentTools`: the skills of remote agents as tools for the user's own model loop.
+ */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -77,7 +80,10 @@ const labelOf = (raw: unknown, index: number): string =>
 const placeOf = (card: AgentCard): string =>
   JSON.stringify([card.agentId, addressOf(card.endpoint), card.protocol?.tenant])
 
-/** Tells cards apart by id and address, so that names outlast a change of wording, or else by all that they say. */
+/**
+ * What identifies a card in the hash of a tool's name: its id and address, so that the name survives a change of
+ * wording. Cards that share both are told apart by their whole JSON.
+ */
 const identityAmong = (cards: ReadonlyArray<AgentCard>): ((card: AgentCard) => string) => {
   const byPlace = Arr.groupBy(cards, placeOf)
   return (card) => (byPlace[placeOf(card)]?.length === 1 ? placeOf(card) : JSON.stringify(card))
@@ -94,7 +100,10 @@ const readCards = (raws: ReadonlyArray<unknown>): { cards: Array<AgentCard>; ski
   return { cards: [...cards.values()], skipped }
 }
 
-/** Progress takes one road, `parentStream`, so it arrives once even when that wraps the handler's own stream. */
+/**
+ * Sends progress only to `parentStream`, and other events to the handler's caller. Progress that went to both would
+ * arrive twice when `parentStream` wraps the handler's own stream.
+ */
 const sinkFor = (parentStream: MessageStream | undefined, handlerCall: HandlerCall | undefined): Sink | undefined => {
   if (parentStream === undefined && handlerCall === undefined) return undefined
   return (event, sender) => {
@@ -154,7 +163,8 @@ export const buildAgentTools = (
   const identityOf = identityAmong(read.cards)
   const names = legalNames(skills.map(({ card, tool }) => ({ name: tool.id, identity: identityOf(card) + tool.id })))
 
-  // The calls share one `onEvent`, so even those that each start a tree need keys of their own. A handler numbers its own.
+  // The calls share one `onEvent`, so each needs a key of its own, even as the root of its own tree. Calls inside a
+  // handler get their keys from that handler's call instead.
   let calls = 0
   const toolInfoMap = new Map<string, ToolInfo>()
   const tools = skills.map(({ card, skillName, tool }, index): AgentTool => {

@@ -1,5 +1,6 @@
 /**
- * Where a call from Promise code starts a call tree, or joins the one that its handler is in.
+ * The Promise API's side of a call tree: the `ctx` that a skill's handler gets, and how a call from Promise code starts
+ * a tree or joins the tree of the handler that makes it.
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -73,15 +74,17 @@ export interface Context {
   readonly principal: string | undefined
 }
 
-/** A handler at work, which tools built from its context join. */
+/** The call that a handler is serving. Tools built from its `ctx` join that call's tree. */
 export interface HandlerCall {
   readonly bridge: Bridge
   readonly stream: MessageStream
 }
 
-// The Promise API passes a context on piece by piece, so each piece leads back to its call.
+// A handler passes on pieces of its `ctx`, not the whole: its signal, its stream or its metadata. This leads from any
+// of those objects back to the call.
 const handlerCalls = new WeakMap<object, HandlerCall>()
 
+/** The handler's call that one of these signals, streams or metadata records came from, if any did. */
 export const findHandlerCall = (pieces: ReadonlyArray<object | undefined>): HandlerCall | undefined =>
   pieces.map((piece) => piece && handlerCalls.get(piece)).find(Predicate.isNotNullish)
 
@@ -160,7 +163,8 @@ export const handle = (
       message,
       principal
     }
-    // A question sent as a message cannot be answered. If the handler stops at it, it goes to the calling model.
+    // A "question" message, unlike `ctx.ask`, gets no answer. If the handler sends one and returns nothing, the call
+    // fails as `Unanswered`, so that the calling model reads the question.
     const finish = (value: unknown): void => {
       if (value !== undefined) return resolve(value)
       if (question !== undefined) return reject(new ToolError({ tool, reason: new Unanswered({ question }) }))
@@ -204,6 +208,9 @@ interface Root extends TreeOptions {
   readonly sink: Sink | undefined
 }
 
+/**
+ * Runs `call` under the options' limits and listeners: in a new tree, or inside the one that the fiber is already in.
+ */
 export const inTree = Effect.fnUntraced(function* <A>(
   { deadline, maxDepth, metadata, name, onEvent, onInput, onUsage, sink, tokenBudget }: Root,
   call: (caller: Frame) => Effect.Effect<A, ToolError>

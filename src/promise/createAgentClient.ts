@@ -1,3 +1,6 @@
+/**
+ * `createAgentClient`: a Promise client for one remote agent, whose calls are read as streams of messages.
+ */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
@@ -57,6 +60,7 @@ const doneMessage = (parts: ReadonlyArray<Part>, from: AgentCard): StreamMessage
   return { type: "done", text: toText(rest.length > 0 ? rest : parts), ...(data && { data: data.data }), from }
 }
 
+/** What a call takes from its client and, inside a handler, from that handler's call. */
 interface Inherited {
   readonly metadata: Readonly<Record<string, string>>
   readonly handlerCall: HandlerCall | undefined
@@ -91,7 +95,7 @@ const relay = Effect.fnUntraced(function* (
   yield* Queue.offer(messages, last)
 })
 
-/** The queue's messages, for a reader who may `leave` at any time, even before the first one. */
+/** The queue as an async iterable. `leave` runs when the reader stops early, even before the first message. */
 const readable = (
   messages: Queue.Queue<StreamMessage, unknown>,
   leave: () => Promise<unknown>

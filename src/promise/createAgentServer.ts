@@ -1,3 +1,6 @@
+/**
+ * `createAgentServer`: `AgentServer` behind `start` and `shutdown` promises.
+ */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"

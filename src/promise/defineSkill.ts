@@ -1,3 +1,6 @@
+/**
+ * `defineSkill`: a skill whose handler is an ordinary or async function.
+ */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
@@ -39,7 +42,10 @@ const withTeam = (input: unknown, value: unknown): unknown => {
   return Object.defineProperty(owned, "teamContext", { value, enumerable: false, configurable: true })
 }
 
-/** A schema may declare `teamContext`, since the handler's parameters have it. Callers are not asked for it. */
+/**
+ * A schema may declare `teamContext`, since the handler's parameters have it. This removes it from the published
+ * schema, and fills it in before validation.
+ */
 const hideTeam = (schema: Compiled): Compiled => {
   const { properties, required } = schema.jsonSchema
   if (!Predicate.isObject(properties) || !Object.hasOwn(properties, "teamContext")) return schema

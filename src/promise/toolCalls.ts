@@ -196,8 +196,8 @@ export const toLangChainTools = (tools: ReadonlyArray<AgentTool>): Array<LangCha
         return new ToolMessage({ name, tool_call_id: id, content: text, status: isError ? "error" : "success" })
       }
     })
-    // LangChain validates before `func`, and would refuse arguments that we can read, with a vaguer error than ours.
-    // So a call runs on a view of the tool whose schema lets everything through.
+    // LangChain validates before `func`, and would refuse arguments that we can read, with a vaguer error than ours. So
+    // `call` is bound to a copy of the tool whose schema accepts everything.
     tool.call = tool.call.bind(Object.create(tool, { schema: { value: {} } }))
     return tool
   })

@@ -1,3 +1,6 @@
+/**
+ * What the adapters for SDKs share: making the default client, and reading a stream of chunks.
+ */
 import * as Effect from "effect/Effect"
 import type { ModelError } from "../errors/ModelError.ts"
 import type { Delta, Reply, Request } from "../model/definition.ts"
@@ -6,8 +9,8 @@ import { toModelError } from "./failure.ts"
 export type Ask<Client> = (client: Client, request: Request) => Effect.Effect<Reply, ModelError>
 
 /**
- * Asks through the client that was given, or else one made on first use. A made one is dropped when its key is missing
- * or refused, so a key that is set later is found.
+ * Calls `ask` with the user's client, or else with a default one that is made on first use. The default is dropped when
+ * its key is missing or refused, so that a key which is set later is picked up.
  */
 export const withClient = <Client>(
   options: { readonly model: string; readonly client?: NoInfer<Client> | undefined },
@@ -33,8 +36,9 @@ export const withClient = <Client>(
 }
 
 /**
- * Reads an SDK's stream to its end, emitting the deltas that `fold` finds in each chunk. Every chunk counts as a sign of
- * life. `fold` may throw a provider's error. However this ends, the request is aborted.
+ * Reads an SDK's stream to its end, emitting the deltas that `fold` finds in each chunk. A chunk with none emits an
+ * empty one, which resets the idle timeout. `fold` may throw a provider's error. However this ends, the request is
+ * aborted.
  */
 export const readChunks = <Chunk>(
   model: string,

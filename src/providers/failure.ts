@@ -29,12 +29,16 @@ const retryAfter = (thrown: unknown, now: number): number | undefined => {
 
 const codeKeys = ["code", "type", "name", "errorCode", "error_code"]
 
-/** What the status leaves open, and all of an error in a stream, which has none, is read from the codes and words. */
+/**
+ * Classifies an error by its HTTP status, and by the codes and messages in `words` where the status is not enough. An
+ * error inside a stream has no status.
+ */
 const reasonOf = (status: number | undefined, words: string): Reason => {
   const says = (pattern: RegExp): boolean => pattern.test(words)
   if (status === 402 || says(/insufficient_quota|billing_(error|hard_limit)|spend_limit_reached|credit balance/i))
     return "QuotaExhausted"
-  // A refused request may quote a tool's name or a user's text, which must not make it look like one that can pass.
+  // The message of a 4xx may quote a tool's name or a user's text, such as "overloaded". That must not make it look
+  // retryable.
   const isRefused = status !== undefined && status >= 400 && status < 500 && ![408, 409, 429].includes(status)
   if (status === 429 || (!isRefused && says(/rate_limit/))) return "RateLimited"
   if (status === 413 || says(/context[_ ](length|window|size)|prompt is too long|request_too_large/i))
@@ -54,7 +58,7 @@ const reasonOf = (status: number | undefined, words: string): Reason => {
   return says(/_image|image_|_policy|residency_mismatch/) ? "InvalidRequest" : "Failed"
 }
 
-/** The finish reasons with which a provider, or a server that imitates one, disowns a reply. */
+/** The finish reasons by which a provider, or a compatible server, says that a reply failed. */
 export const failedEndings: ReadonlyMap<string | undefined, Reason> = new Map([
   ["error", "Unavailable"],
   ["insufficient_system_resource", "Overloaded"],

@@ -1,5 +1,5 @@
 /**
- * A file part as the model APIs see it.
+ * Turns a file part into what the model APIs take: a clean media type, and base64, a URL or text.
  */
 import { type Part, toText } from "../message/Message.ts"
 
@@ -25,7 +25,7 @@ export const toFile = ({ base64, filename, mediaType, url = "" }: FilePart): Fil
   url: /^https?:\/\//i.test(url) && URL.canParse(url) ? url.toWellFormed() : undefined
 })
 
-/** Those that every provider takes. */
+/** The image types that every provider takes. */
 export const imageTypes = ["image/jpeg", "image/png", "image/gif", "image/webp"] as const
 
 export const isImage = ({ mediaType }: File): boolean => imageTypes.some((type) => type === mediaType)
@@ -42,13 +42,13 @@ export const dataUrl = ({ base64, mediaType }: File): string | undefined =>
 export const textIn = ({ base64, mediaType }: File): string | undefined =>
   base64 && /^text\/|[/+](json|xml|yaml)$/.test(mediaType) ? Buffer.from(base64, "base64").toString() : undefined
 
-/** A note that names a file. A data URL is the content itself, and no name. */
+/** A line of text that names a file. A data URL is left out, since that is the whole content. */
 export const nameOf = (part: FilePart): string => {
   const { url, ...rest } = { ...part, mediaType: toFile(part).mediaType }
   return toText([url === undefined || /^data:/i.test(url) ? rest : { ...rest, url }]).toWellFormed()
 }
 
-/** A part that is not sent as a file. A file is named, and given as its text if it is text. */
+/** A part as text. A file becomes its name, followed by its content if that is text. */
 export const asText = (part: Part): string => {
   if (part.type !== "file") return toText([part]).toWellFormed()
   const text = textIn(toFile(part))

@@ -1,3 +1,6 @@
+/**
+ * Prepares a stored conversation for a provider, whichever model wrote it.
+ */
 import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
@@ -18,8 +21,9 @@ export const digestOf = (value: unknown): string =>
 const legalName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed"
 
 /**
- * A history whose call ids and names every provider takes: at most 40 and 64 plain characters, and no id twice.
- * Those that are fine stay, and a message's form depends only on those before it, so prompt caches hold.
+ * A history whose call ids and tool names every provider takes: at most 40 and 64 plain characters, and no id twice.
+ * Valid ones are left as they are. How a message is rewritten depends only on the messages before it, so prompt caches
+ * still hit.
  */
 export const withLegalCalls = (messages: ReadonlyArray<Message>): Array<Message> => {
   const taken = new Set<string>()

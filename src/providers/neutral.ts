@@ -1,5 +1,9 @@
 /**
- * A request in the form that every provider takes, for adapters that cannot know which one is behind them.
+ * A request in the form that every provider takes, for the LangChain and `effect/ai` adapters, which cannot know which
+ * provider is behind them.
+ *
+ * It also decides when the `providerData` of an earlier reply is sent back. A message that was edited goes without it.
+ * So does signed thinking once anything before it has changed, since its provider would refuse it.
  */
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
@@ -66,20 +70,18 @@ const neutralHistory = (messages: ReadonlyArray<Message>): Array<Message> => {
   })
 }
 
-/**
- * When a bridged adapter may send back what it kept in `providerData`. A message that has been edited goes as it now
- * reads. Signed thinking is refused by its provider once anything before it has changed, so then it is left out.
- */
-
+/** A request's instructions and history, ready for an adapter to convert. */
 export interface Replay {
   readonly instructions: string
-  /** The request's history in neutral form, each message with what was kept on it, if that still holds. */
+  /** The history in neutral form. `kept` is this adapter's `providerData` on the message, if that is still valid. */
   readonly history: ReadonlyArray<{ readonly message: Message; readonly kept: unknown }>
-  /** The `providerData` of this request's reply. */
+  /**
+   * Makes the `providerData` for this request's reply: `fields`, with the digests by which a later request checks them.
+   */
   readonly toProviderData: (text: string, calls: ReadonlyArray<ToolCall>, fields: object) => Schema.Json
 }
 
-/** `said` is a digest of the reply itself, and `prefix` one of all that it followed. */
+/** `said` is a digest of the reply itself, and `prefix` a digest of the instructions, tools and messages before it. */
 const isStamped = Schema.is(
   Schema.Struct({ model: Schema.String, said: Schema.String, prefix: Schema.optionalKey(Schema.String) })
 )
@@ -89,7 +91,7 @@ const replyDigest = (text: string, calls: ReadonlyArray<ToolCall>): string =>
 
 const toolsDigest = memoize((tools: Request["tools"]) => digestOf(toOpenAITools(tools)))
 
-/** Lists, since a database may not keep the order of keys. */
+/** The fields of a message that go into a digest. They are arrays, since a database may reorder an object's keys. */
 const digestFields = (message: Message): unknown => [
   message.role,
   message.parts.map((part) => (part.type === "file" ? [part.filename, part.base64, part.url] : toText([part]))),
@@ -100,7 +102,7 @@ export const makeReplay = (adapter: string, model: string, request: Request): Re
   const instructions = instructionsOf(request)
   const messages = neutralHistory(request.messages)
 
-  // Only a conversation with signed thinking pays for these.
+  // The digests are computed lazily, so only a conversation with signed thinking pays for them.
   let prefix: string | undefined
   let hashed = 0
   const prefixAt = (position: number): string => {

@@ -1,10 +1,13 @@
+/**
+ * Loads an optional peer dependency when it is first needed.
+ */
 import { createRequire } from "node:module"
 import { fileURLToPath } from "node:url"
 import * as Predicate from "effect/Predicate"
 
 /**
- * Loads an optional peer's ES module build at once. A plain `require` would take its CommonJS build,
- * whose classes are not the ones that the user imported.
+ * Loads a peer's ES module build synchronously. A plain `require` would take its CommonJS build, whose classes are not
+ * the ones that the user imported.
  */
 export const requirePeer = <Module>(name: string, subpath = ""): Module => {
   let url: string

@@ -1,3 +1,7 @@
+/**
+ * Puts every kind of schema that a user may give behind one interface, `Compiled`: a JSON Schema to show a model, and a
+ * decoder for what the model sends.
+ */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -129,9 +133,9 @@ const fromCheck = (jsonSchema: JsonSchema, check: (input: unknown) => Outcome | 
 }
 
 /**
- * The encoded side, with what Effect's export would lose: the description of a transformed value, and the description
- * and bounds of a number that may be infinite. `recur` is not in Effect's public types: should it go, `tidy` still makes
- * such a number a plain one.
+ * The encoded side of a schema, with what Effect's JSON Schema export would lose: the description of a transformed
+ * value, and the description and bounds of a number that may be infinite. `recur` is not in Effect's public types. If
+ * it is removed, `tidy` still turns such a number into a plain one.
  */
 const inputSide: (ast: SchemaAST.AST) => SchemaAST.AST = memoize((ast) => {
   const encoded = ast.encoding?.at(-1)?.to
@@ -150,6 +154,10 @@ const inputSide: (ast: SchemaAST.AST) => SchemaAST.AST = memoize((ast) => {
 const isNonFinite = (member: unknown): boolean =>
   isRecord(member) && Array.isArray(member.enum) && member.enum.join() === "Infinity,-Infinity,NaN"
 
+/**
+ * Removes from Effect's export what would mislead a model: `additionalProperties: true`, and the choice of "Infinity"
+ * or "NaN" for a number.
+ */
 const tidy = (value: unknown): unknown => {
   if (Array.isArray(value)) return value.map(tidy)
   return isRecord(value) ? tidyRecord(value) : value
@@ -252,6 +260,7 @@ const build = (source: object): Compiled => {
   })
 }
 
+/** What `compile` has returned, so that compiling a `Compiled` gives it back. */
 const results = new WeakSet<object>()
 
 const compileOnce = memoize((source: object): Compiled => {

@@ -1,3 +1,6 @@
+/**
+ * Makes names that providers accept, for tools and for the keys of a schema.
+ */
 import { createHash } from "node:crypto"
 
 const maxLength = 64

@@ -1,3 +1,7 @@
+/**
+ * Small functions on JSON values and text, and the normalized form of a JSON Schema (`Node`, `Document`) that the rest
+ * of this folder works on.
+ */
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 
@@ -26,16 +30,18 @@ export const own = <A>(record: Readonly<Record<string, A>> | undefined, key: str
 export const mapValues = <A, B>(record: Readonly<Record<string, A>>, f: (value: A) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, f(value)]))
 
+/** Cuts text to at most `length` characters, and marks the cut with an ellipsis. */
 export const clip = (text: string, length: number): string =>
   (text.length > length ? `${text.slice(0, length - 1)}…` : text).toWellFormed()
 
+/** Extends a path such as `rows[0]` by one key or index. */
 export const childPath = (path: string, key: PropertyKey): string => {
   if (typeof key !== "string") return `${path}[${String(key)}]`
   if (!/^[\p{L}_$][\p{L}\p{N}_$-]*$/u.test(key)) return `${path}[${JSON.stringify(key)}]`
   return path === "" ? key : `${path}.${key}`
 }
 
-/** Remembers a function's result for as long as its argument lives. */
+/** Caches a function's result for as long as its argument lives. */
 export const memoize = <K extends object, V extends {}>(f: (key: K) => V): ((key: K) => V) => {
   const results = new WeakMap<K, V>()
   return (key) => {
@@ -122,6 +128,7 @@ export interface Node {
   else?: Node
 }
 
+/** A whole schema, as `normalize` gives it. */
 export interface Document {
   readonly root: Node
   readonly definitions: ReadonlyMap<string, Node>
@@ -142,6 +149,7 @@ const annotations = new Set(["title", "description", "default", "examples"])
 /** The keywords of a node that constrain a value. */
 export const rulesOf = (node: Node): Array<string> => Object.keys(node).filter((key) => !annotations.has(key))
 
+/** The node that a node's `$ref` points at, if it has one. */
 export const targetOf = (document: Document, node: Node): Node | undefined =>
   node.$ref === undefined ? undefined : document.definitions.get(node.$ref)
 

@@ -1,14 +1,19 @@
+/**
+ * Decides how a schema's values are sent to and from a model. Providers take only an object at the root, and only some
+ * characters in a key, so another root is wrapped and such keys get aliases.
+ */
 import { unaccent, uniqueNames } from "./identifiers.ts"
 import { type Document, type JsonSchema, memoize, type Node } from "./json.ts"
 import { normalize } from "./normalize.ts"
 import { allows, shapesOf, typesOf, unite } from "./shapes.ts"
 
-/** The key under which a root that is not an object travels. */
+/** The key of the wrapper object: for a schema of strings, the model sends `{ "input": "…" }`. */
 export const wrapperKey = "input"
 
 /** How a schema's values are laid out on the wire. Every format and the reader of arguments share it. */
 export interface Layout {
   readonly document: Document
+  /** Whether the value is sent under `wrapperKey`. */
   readonly wrapped: boolean
   /** The object that the model is asked for. */
   readonly root: Node
@@ -21,6 +26,7 @@ const isObjectShape = (shape: Node): boolean =>
   typesOf(shape)?.every((type) => type === "object" || type === "null") ??
   (shape.properties !== undefined || (shape.items ?? shape.prefixItems) === undefined)
 
+/** One object for a root that is a choice of objects, with a hint that lists each choice's required keys. */
 const flatten = (root: Node, shapes: ReadonlyArray<Node>): Node => {
   const choices = shapes.map(({ required = [] }) => required.join(" + "))
   const hint =

@@ -1,3 +1,7 @@
+/**
+ * Reads a JSON Schema of any draft, or of OpenAPI 3.0, into a `Document`: well-formed draft 2020-12, within limits on
+ * its size.
+ */
 import {
   anything,
   type Document,
@@ -83,7 +87,7 @@ const orNull = (node: Node): Node => {
   return node
 }
 
-/** Reads a schema of any dialect into a copy in one. The original is never written to. */
+/** The normalized copy of a schema, cached for each schema object. The original is never changed. */
 export const normalize: (schema: JsonSchema) => Document = memoize((schema) => {
   const references = new Map<unknown, string>()
   const taken = new Set<string>()
@@ -154,7 +158,8 @@ export const normalize: (schema: JsonSchema) => Document = memoize((schema) => {
     }
     const pattern = typeof raw.pattern === "string" ? readPattern(raw.pattern) : undefined
     if (pattern !== undefined) node.pattern = pattern
-    // The validator's `url` refuses private hosts, and it looks formats up on a plain object.
+    // The validator's `url` format refuses private hosts, so `uri` stands in. The validator also looks formats up on a
+    // plain object, where a name such as `constructor` would be found.
     if (node.format === "url") node.format = "uri"
     if (node.format !== undefined && node.format in {}) delete node.format
     slow ||= node.uniqueItems === true || node.format?.startsWith("uri") === true

@@ -1,3 +1,7 @@
+/**
+ * The regular expressions in schemas: respelling those written for other languages, and telling which are portable and
+ * which are fast.
+ */
 const compiles = (source: string): boolean => {
   try {
     return new RegExp(source, "u").unicode

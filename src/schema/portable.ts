@@ -1,3 +1,8 @@
+/**
+ * Rewrites a schema into the forms that providers accept: `portable` for any provider when not strict, and
+ * `openAiStrict` and `anthropicStrict` for their strict modes. A rule that a form cannot express becomes a hint in a
+ * description. Validation still uses the original schema.
+ */
 import * as Result from "effect/Result"
 import {
   anyOf,
@@ -22,7 +27,7 @@ type Wire = Record<string, unknown>
 /** A schema as providers take it: an object at the root. */
 export type WireSchema = { type: "object"; properties: Record<string, unknown>; [keyword: string]: unknown }
 
-/** The keywords that each writer spells out for itself. */
+/** The keywords that `portable` and `rewrite` write themselves, and so `keywordsOf` skips. */
 const structural = new Set(
   "$ref type description properties required additionalProperties items prefixItems allOf anyOf oneOf".split(" ")
 )
@@ -34,7 +39,7 @@ const withHint = (wire: Wire, hint: string): Wire => ({
   description: typeof wire.description === "string" ? `${wire.description} ${hint}` : hint
 })
 
-/** JSON for a hint. A small budget stops it early on a schema whose parts are shared many times over. */
+/** Short JSON for a hint. It stops after 200 values, since a schema whose parts are shared can expand without bound. */
 const briefJson = (value: unknown): string => {
   let budget = 200
   const text = JSON.stringify(value, (_, part: unknown) => (--budget < 0 ? undefined : part === nothing ? false : part))
@@ -164,13 +169,14 @@ export const portable = (schema: JsonSchema, options?: { readonly costlyPatterns
   return finish(root, definitions)
 }
 
-/** A strict schema, and what it takes from Anthropic's budget for one request. */
+/** A strict schema, with its counts of optional properties and of unions, which Anthropic limits for each request. */
 export interface StrictSchema {
   readonly schema: WireSchema
   readonly optionals: number
   readonly unions: number
 }
 
+/** The rules of one provider's strict mode. */
 interface Dialect {
   /** Whether every key must be required, with null for a key that is left out. */
   readonly requiresAll: boolean
@@ -178,6 +184,7 @@ interface Dialect {
   readonly keeps: (keyword: string, value: unknown) => boolean
 }
 
+/** Thrown from deep inside `rewrite` or `measure`, and turned into a failure by `attempt`. */
 class NoStrictForm extends Error {}
 
 const maxLevels = 10
@@ -204,6 +211,7 @@ const refuse = (path: string, reason: string): never => {
   throw new NoStrictForm(`${path === "" ? "its input" : path} ${reason}`)
 }
 
+/** The schema in a provider's strict form. Throws `NoStrictForm` if it has none. */
 const rewrite = (schema: JsonSchema, dialect: Dialect): WireSchema => {
   const layout = layoutOf(schema)
   const { document } = layout

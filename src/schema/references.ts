@@ -1,3 +1,6 @@
+/**
+ * Resolves a schema's `$ref`s, and removes those that would keep a validator from ending.
+ */
 import { isRecord, type JsonSchema, maxDepth, type Node } from "./json.ts"
 
 const rootBase = "schema://local/root"
@@ -63,6 +66,7 @@ export const resolver = (root: JsonSchema): ((reference: string, from: object) =
 
 const maxChecks = 200_000
 
+/** What validating one value against a node takes: how deep its subschemas go, and how many are checked. */
 interface Cost {
   readonly height: number
   readonly checks: number
@@ -70,7 +74,10 @@ interface Cost {
 
 const endless: Cost = { height: Infinity, checks: Infinity }
 
-/** Cuts references that lead on, or multiply, without entering the value. Says whether there were any. */
+/**
+ * Removes each `$ref` that loops, or fans out too far, without ever descending into the value, as in `A = { allOf: [A]
+ * }`. Recursion through `properties` or `items` is left alone. Returns whether it removed any.
+ */
 export const cutRefCycles = (definitions: ReadonlyMap<string, Node>): boolean => {
   const costs = new Map<Node, Cost>()
   let cut = false

@@ -1,3 +1,7 @@
+/**
+ * Flattens a schema's combinators into shapes. A shape is a node with no `$ref`, `allOf`, `anyOf` or `oneOf` at its
+ * top, and a value fits the schema only if it fits one of its shapes.
+ */
 import { allOf, anyOf, anything, type Document, kindOf, memoize, type Node, nothing, own, targetOf } from "./json.ts"
 
 const maxShapes = 64
@@ -50,7 +54,7 @@ const intersect = (a: Node, b: Node): Array<Node> => {
   return [both]
 }
 
-/** One shape for several. A key that only some of them declare is held to what those say of it. */
+/** Merges alternative shapes into one. A key that only some of them declare must fit what those declare for it. */
 export const unite = (shapes: ReadonlyArray<Node>): Node => {
   const [first] = shapes
   if (first === undefined || shapes.length === 1) return first ?? anything
@@ -102,7 +106,7 @@ const shapesIn = memoize((document: Document) => {
 })
 
 /**
- * The forms that a node's value can take, each free of `$ref`, `allOf`, `anyOf` and `oneOf` at its top. They may accept
- * more than the node does. Past 64 they are united, so that nested choices cannot multiply.
+ * The shapes of a node. Together they may accept more than the node does. Past 64 they are merged into one, so that
+ * nested choices cannot multiply.
  */
 export const shapesOf = (document: Document, node: Node): ReadonlyArray<Node> => shapesIn(document)(node)

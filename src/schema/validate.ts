@@ -1,3 +1,6 @@
+/**
+ * Validates a value against a `Document` within a time limit, and words each mismatch so that a model can correct it.
+ */
 import { createContext, Script } from "node:vm"
 import { type Schema, validate as run } from "@cfworker/json-schema"
 import {
@@ -35,7 +38,10 @@ const sizeOf = (value: unknown): number =>
 /** In milliseconds: half a second, and up to five for an input with very many values. */
 const timeLimit = (value: unknown): number => Math.min(5000, 500 + Math.floor(sizeOf(value) / 20))
 
-/** Only a script's timeout can stop a regular expression that is backtracking. The script isolates nothing. */
+/**
+ * Runs `task` with a timeout. It uses `node:vm` because nothing else can stop a regular expression that is
+ * backtracking, and not as a sandbox.
+ */
 const withTimeout = <A>(timeout: number, task: () => A): A => {
   const { script, context } = (watchdog ??= { script: new Script("task()"), context: createContext({}) })
   try {
@@ -46,6 +52,7 @@ const withTimeout = <A>(timeout: number, task: () => A): A => {
   }
 }
 
+/** A document's validator. Each `$ref` that it follows takes one step from `budget`. */
 const checkerOf = memoize((document: Document) => {
   const budget = { steps: Infinity }
   const lookup: Record<string, Schema> = {}
@@ -61,7 +68,10 @@ const checkerOf = memoize((document: Document) => {
   return { budget, accepts }
 })
 
-/** Runs checks that throw rather than hang. `task` may run twice: the timeout is paid for only once it seems needed. */
+/**
+ * Runs checks so that they throw rather than hang. A timeout is costly, so `task` first runs with a budget of steps,
+ * and runs again with a timeout only if it passes that. A `slow` document always gets the timeout.
+ */
 export const withinLimits = <A>(document: Document, value: unknown, task: (accepts: Accepts) => A): A => {
   const { budget, accepts } = checkerOf(document)
   if (!document.slow) {
@@ -108,7 +118,9 @@ export const schemasAt = (node: Node, key: string): Array<Node> => {
   return nodes.length === 0 && node.additionalProperties ? [node.additionalProperties] : nodes
 }
 
-/** The validator decides. This only words its refusals, by asking it about one rule at a time. */
+/**
+ * Explains why a value was refused, by asking the validator about one rule at a time. It never decides validity itself.
+ */
 const explainer = (document: Document, accepts: Accepts) => {
   function* choice(members: ReadonlyArray<Node>, value: unknown, path: string, rule: string): Generator<Mismatch> {
     const matches = members.filter((member) => accepts(member, value)).length

@@ -1,3 +1,6 @@
+/**
+ * Works out which tools each owner has: shared ones that it names, inline ones, or its default.
+ */
 import { type Catalog, checkDescription, index } from "./catalog.ts"
 import { collecting, type Fault, hint, orThrow, synchronous } from "./faults.ts"
 import {
@@ -48,7 +51,10 @@ interface Options<O> {
   readonly toolDefaults?: ((owner: O) => Overrides | undefined) | undefined
 }
 
-/** The tools are left for the caller to check, since those of a `Toolbox` may have any root. */
+/**
+ * Builds the catalog, but leaves the check of each tool to the caller: a `Toolbox` allows input schemas that are not
+ * objects, and `defineAssociatedCatalog` does not.
+ */
 export const associatedCatalog = <O extends ToolOwner>(
   faults: Array<Fault>,
   owners: ReadonlyArray<O>,

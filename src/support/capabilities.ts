@@ -1,3 +1,6 @@
+/**
+ * A catalog of modules, which checks that tool ids are unique and that the tools which a module relies on exist.
+ */
 import { type Catalog, checkDescription, index } from "./catalog.ts"
 import { collecting, type Fault, hint, orThrow, synchronous } from "./faults.ts"
 

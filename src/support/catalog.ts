@@ -1,3 +1,6 @@
+/**
+ * The frozen, ordered list of definitions that every other catalog is built on.
+ */
 import { type Fault, hint } from "./faults.ts"
 
 /** A frozen list of definitions with unique ids, in the order of their declaration. */

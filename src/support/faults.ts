@@ -1,3 +1,7 @@
+/**
+ * Collects everything that is wrong with a declaration, so that one error can list it all. It also checks what a user's
+ * callbacks return.
+ */
 /** One thing that is wrong with a declaration. */
 export interface Fault {
   readonly id: string
@@ -16,7 +20,7 @@ export const orThrow = <A>(build: (faults: Array<Fault>) => A): A => {
   return built
 }
 
-/** Edits between two ids, where swapping neighbours counts as one. */
+/** The edit distance between two ids, where swapping two neighbouring characters counts as one edit. */
 const distance = (a: string, b: string): number => {
   let before: Array<number> = []
   let last = Array.from({ length: b.length + 1 }, (_, j) => j)
@@ -57,6 +61,7 @@ export const synchronous = <A>(what: string, returned: A): A => {
   throw new TypeError(`${what} returned a promise, but it must be synchronous`)
 }
 
+/** Passes on what a callback returned, and throws unless that is a boolean. */
 export const toBoolean = (what: string, returned: unknown): boolean => {
   if (typeof synchronous(what, returned) === "boolean") return returned === true
   throw new TypeError(`${what} must return a boolean, not ${returned === null ? "null" : typeof returned}`)

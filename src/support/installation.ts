@@ -1,3 +1,6 @@
+/**
+ * A catalog of the steps that set an application up.
+ */
 import { type Catalog, index } from "./catalog.ts"
 import { checkCallback, orThrow, synchronous, toBoolean } from "./faults.ts"
 

@@ -1,3 +1,6 @@
+/**
+ * A catalog of tools as a model sees them, which can be narrowed by id, by intent and by each tool's `active`.
+ */
 import type { SchemaAdapter, Untyped } from "../schema/compile.ts"
 import { layoutOf } from "../schema/layout.ts"
 import { type Catalog, checkDescription, index, isBlank } from "./catalog.ts"
@@ -116,7 +119,7 @@ export interface ModelToolCatalog extends Catalog<ModelToolRegistration> {
   resolve(call: { readonly toolId: string; readonly input: unknown }, stage: { readonly stageId: string }): unknown
 }
 
-/** Without a context no predicate can be asked, so only `active: false` rules a tool out. */
+/** Without a context, an `active` function cannot be called, so only `active: false` rules a tool out. */
 const isOffered = (tool: ModelToolRegistration, context: unknown): boolean =>
   context === undefined ? tool.active !== false : isActive(tool, context)
 

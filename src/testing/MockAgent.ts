@@ -91,7 +91,7 @@ export const make = (
   return Object.defineProperty({ ...agent, calls }, performKey, { value: perform })
 }
 
-/** Modules that are in the catalog only where no other layer has their id. */
+/** Adds modules to the catalog as fallbacks: each is used only if no other layer has its id. */
 const standby = (modules: ReadonlyArray<Module>): Layer.Layer<Catalog.Catalog> =>
   Layer.merge(
     Layer.orDie(Catalog.layer([])),

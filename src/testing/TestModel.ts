@@ -50,11 +50,16 @@ const toReply = (said: Said): Effect.Effect<Model.Reply, Error> => {
   )
 }
 
-/** It is logged too, since a sub-agent's failure only goes to the model above, whose script may read on. */
+/**
+ * Fails a step that the script has no entry for, and logs that too. A sub-agent's failure goes only to its caller's
+ * model, whose script may go on as if nothing had happened.
+ */
 const unscripted = (message: string): Effect.Effect<never, string> =>
   Effect.andThen(Effect.logWarning(message), Effect.fail(message))
 
-/** Where a run that was resumed at `step` stands: past that many entries which are not errors. */
+/**
+ * The position in the script for a run that resumes at `step`: past that many replies. An error entry is not a reply.
+ */
 const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
   let position = 0
   for (let replies = 0; replies < step; position++) if (!(entries[position] instanceof Error)) replies++
@@ -68,6 +73,7 @@ const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
 export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
   Layer.suspend(() => {
     const sent: Array<SentRequest> = []
+    /** For each run of an agent: the last entry that it used, and how many replies its history then had. */
     const places = new Map<string, { readonly position: number; readonly replies: number }>()
     /** The entry that answered each step. A state that is resumed twice asks for the same steps twice. */
     const answered = new Map<string, number>()

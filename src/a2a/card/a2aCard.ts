@@ -1,5 +1,6 @@
 /**
- * Forgiving ways to read the fields of a card.
+ * Reads the two hard parts of a card from another A2A project: where its agent is called, and its skills. Published
+ * cards often stray from the specification, so each field is looked for in every spelling and shape that is in use.
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -9,8 +10,6 @@ import { clip, isRecord, type JsonSchema } from "../../schema/json.ts"
 import { parseAddress } from "../address.ts"
 import type { CardParams } from "../extension.ts"
 import type { Fields } from "../protocol.ts"
-
-export type { Fields }
 
 /** The failure says what is wrong with the card. */
 export type Read<A> = Result.Result<A, string>
@@ -33,10 +32,6 @@ export const toUrl = (address: string): Read<URL> => Result.mapError(parseAddres
 /** The first of these fields that holds some text. */
 export const firstText = (fields: Fields, names: ReadonlyArray<string>): string | undefined =>
   names.map((name) => text(field(fields, name))).find(Predicate.isString)
-
-/**
- * Finds where and how an A2A card's agent is best called.
- */
 
 type Interface = Pick<Protocol, "url" | "binding" | "version" | "tenant">
 
@@ -68,7 +63,7 @@ const toListed = (entry: unknown, version: string): ReadonlyArray<ListedInterfac
 
 const listOf = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [value])
 
-/** Lists that the specification does not know hold all kinds of addresses, so only those labelled as A2A count. */
+/** The entries of a non-standard list that are labelled as A2A. Such lists also hold other kinds of address. */
 const labelledEntries = (list: unknown): ReadonlyArray<Fields> => {
   const entries: ReadonlyArray<Fields> = isRecord(list)
     ? Object.entries(list).map(([name, entry]) => ({ ...(isRecord(entry) ? entry : { url: entry }), name }))
@@ -101,6 +96,7 @@ const readBinding = (written: string): Read<Protocol["binding"]> => {
   return isJsonRpc ? Result.succeed("JSONRPC") : Result.fail(clip(written, 40))
 }
 
+/** Reads a URL that may lack its scheme, or be relative to `base`. */
 const resolveUrl = (written: string, base: URL | undefined): Read<URL> => {
   const shown = JSON.stringify(clip(written.replace(/\/\/[^/]*@/, "//…@"), 200))
   if (/^[^?#]*[{}<>]|^[A-Z][A-Z\d_]*$/.test(written)) return Result.fail(`its URL ${shown} is a placeholder`)
@@ -128,7 +124,7 @@ const preferred = (usable: ReadonlyArray<Usable>): Interface | undefined => {
   return offered.find(({ binding, version }) => binding === first?.binding && version === "1.0") ?? first
 }
 
-/** `base` is where the card was found. */
+/** Picks the URL, binding and version by which the agent is best called. `base` is where the card was found. */
 export const chooseInterface = (card: Fields, base: URL | undefined): Read<Interface> => {
   const usable: Array<Usable> = []
   const unsupported = new Set<string>()
@@ -161,10 +157,6 @@ export const chooseInterface = (card: Fields, base: URL | undefined): Read<Inter
   )
 }
 
-/**
- * Reads an A2A card's skills, with the schemas that our extension or another project's convention gives them.
- */
-
 const fromParameterList = (list: ReadonlyArray<Fields>): JsonSchema | undefined => {
   const named = list.filter(({ name }) => Predicate.isString(name))
   if (named.length === 0) return undefined
@@ -189,6 +181,7 @@ const objectSchema = (value: unknown): JsonSchema | undefined => {
   return byName.every(({ type }) => Predicate.isString(type)) ? fromParameterList(byName) : undefined
 }
 
+/** Reads a card's skills, with the schemas that our extension or another project's convention gives them. */
 export const readSkills = (listed: unknown, params: CardParams | undefined): ReadonlyArray<Skill> => {
   const declared = new Map(params?.skills.map((skill) => [skill.id, skill]))
   const entries = isRecord(listed)

@@ -1,5 +1,5 @@
 /**
- * Turns a card's bytes or text into JSON, whichever editor or shell wrote them.
+ * Reads an agent card from bytes, text or an object: one in our own shape, or one of any version of A2A.
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -10,11 +10,10 @@ import type { AgentCard, Endpoint } from "../../message/card.ts"
 import { isRecord, kindOf, maxDepth } from "../../schema/json.ts"
 import { addressOf, hostOf, portOf, toEndpoint } from "../address.ts"
 import { CardParams, extensionUri } from "../extension.ts"
-import { nestsDeeperThan, optional } from "../protocol.ts"
+import { type Fields, nestsDeeperThan, optional } from "../protocol.ts"
 import {
   chooseInterface,
   field,
-  type Fields,
   firstText,
   listedInterfaces,
   type Read,
@@ -24,7 +23,10 @@ import {
   toUrl
 } from "./a2aCard.ts"
 
-/** JSON starts with an ASCII character, so UTF-16 shows even without its byte-order mark. */
+/**
+ * Decodes UTF-8 or UTF-16. JSON starts with an ASCII character, so a zero byte gives UTF-16 away even without a
+ * byte-order mark.
+ */
 export const decode = (bytes: Uint8Array): string => {
   const [first, second] = bytes
   if ((first === 0xff && second === 0xfe) || second === 0) return new TextDecoder("utf-16le").decode(bytes)
@@ -32,9 +34,9 @@ export const decode = (bytes: Uint8Array): string => {
   return new TextDecoder().decode(bytes)
 }
 
-export const tooDeep = `it nests deeper than ${maxDepth} levels`
+const tooDeep = `it nests deeper than ${maxDepth} levels`
 
-/** Takes UTF-8 and UTF-16, with or without a byte-order mark. The failure says what is wrong. */
+/** Parses JSON in UTF-8 or UTF-16, with or without a byte-order mark. The failure says what is wrong. */
 export const parseCard = (source: Uint8Array | string): Read<unknown> => {
   const json = (Predicate.isString(source) ? source : decode(source)).trim()
   if (json === "") return Result.fail("it is empty")
@@ -44,10 +46,6 @@ export const parseCard = (source: Uint8Array | string): Read<unknown> => {
     catch: (thrown) => `it is not JSON (${thrown instanceof Error ? thrown.message : String(thrown)})`
   }).pipe(Result.flatMap((card) => (nestsDeeperThan(maxDepth, card) ? Result.fail(tooDeep) : Result.succeed(card))))
 }
-
-/**
- * Reads a card in our own shape, as `AgentCard.make` and `readCard` give it or as a user writes it by hand.
- */
 
 const AnySchema = optional(Schema.Record(Schema.String, Schema.Unknown))
 
@@ -98,7 +96,8 @@ const completeEndpoint = (endpoint: Endpoint): Read<Endpoint> => {
     : Result.succeed({})
 }
 
-export const readOwn = (raw: Fields, base: URL | undefined): Read<AgentCard> =>
+/** Reads a card in our own shape, as `AgentCard.make` and `readCard` give it or as a user writes it by hand. */
+const readOwn = (raw: Fields, base: URL | undefined): Read<AgentCard> =>
   Result.gen(function* () {
     const own = yield* Result.mapError(decodeOwn(raw), (error) => error.message.replace(/\s+/g, " "))
     const { address, host, port } = own.endpoint ?? {}
@@ -120,14 +119,11 @@ export const readOwn = (raw: Fields, base: URL | undefined): Read<AgentCard> =>
     })
     if (!own.protocol) return card
     if (isSupported(own.protocol)) return { ...card, protocol: own.protocol }
-    // A later release may have chosen a way that this one lacks. The first call then looks for another at the endpoint.
+    // A later release may have written a binding or version that this one lacks. The card is kept without it, and the
+    // first call reads the protocol from the endpoint.
     if (addressOf(card.endpoint) !== undefined) return card
     return yield* Result.fail("it has no endpoint, and its protocol is not JSONRPC or HTTP+JSON in version 1.0 or 0.3")
   })
-
-/**
- * Reads agent cards as people write them: our own, and those of any version of A2A.
- */
 
 const slug = (name: string): string =>
   name
@@ -146,6 +142,7 @@ const withoutWellKnown = (url: URL): URL =>
 const nameOf = (raw: Fields): string | undefined =>
   firstText(raw, ["name", "displayName", "agentName", "title", "agentId", "id"])
 
+/** Reads a card of any version of A2A. */
 const readA2a = (raw: Fields, base: URL | undefined): Read<AgentCard> => {
   const name = nameOf(raw)
   if (name === undefined) return Result.fail("it has no name, so it is not an agent card")
@@ -174,6 +171,7 @@ const readA2a = (raw: Fields, base: URL | undefined): Read<AgentCard> => {
   })
 }
 
+/** Whether a card is in our own shape, not A2A's. */
 const isOwn = (raw: Fields): boolean =>
   isRecord(raw.endpoint) && !("url" in raw.endpoint)
     ? "agentId" in raw || listedInterfaces(raw).length === 0

@@ -1,3 +1,6 @@
+/**
+ * The options for talking to a remote agent, and the limits, headers and certificates that its requests get from them.
+ */
 import { validateHeaderName, validateHeaderValue } from "node:http"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -35,7 +38,7 @@ export const resolveLimits = (limits: Limits = {}): ResolvedLimits => ({
   idleTimeout: toMillis("limits.idleTimeout", limits.idleTimeout ?? "5 minutes")
 })
 
-/** A peer passed a limit. Asking it again would bring the same. */
+/** A peer's reply passed one of our limits. A retry would get the same reply. */
 export class Exceeded extends Protocol {}
 
 export const tooLarge = (what: string, limit: keyof Limits & `${string}Bytes`, limits: ResolvedLimits): Exceeded => {
@@ -98,14 +101,14 @@ export const credentialsOf = ({ headers }: ConnectionOptions): Effect.Effect<Hea
         Effect.mapError((thrown) => new Unauthorized({ detail: `its headers failed: ${describeThrown(thrown)}` }))
       )
 
-// Node ignores an authority that is not PEM, and the handshake's error would then blame the server.
+// Node silently ignores a `ca` that is not PEM, and the handshake's error would then blame the server.
 const toPem = (option: keyof Tls, given: string | Uint8Array | Redacted.Redacted): string => {
   const pem = Redacted.isRedacted(given) ? Redacted.value(given) : Buffer.from(given).toString()
   if (pem.includes("-----BEGIN ")) return pem
   throw new TypeError(`tls.${option} must be PEM text or its bytes; if it is a path, read the file first`)
 }
 
-/** `isTrusted` says that the request goes to the origin which the credentials were given for. */
+/** The certificates for a request. The client's own goes only with `isTrusted`: to the origin that it was given for. */
 export const certificatesOf = (
   { tls }: Pick<ConnectionOptions, "tls">,
   isTrusted: boolean
@@ -131,7 +134,10 @@ const transportHeader =
 const metadataBudget = 4096
 const maxMetadataHeaders = 32
 
-/** The entries of `metadata` that can stand as headers unchanged, and that mean nothing to the transport. */
+/**
+ * The entries of `metadata` that are also sent as headers: those that are valid as they are, and are neither
+ * credentials nor HTTP's own.
+ */
 export const metadataHeaders = (metadata: Headers): Headers => {
   const safe: Array<readonly [string, string]> = []
   let left = metadataBudget

@@ -1,3 +1,6 @@
+/**
+ * Gets an agent's card: from its address, from a file, or from a value that the program already has.
+ */
 import { createReadStream } from "node:fs"
 import { buffer } from "node:stream/consumers"
 import * as Duration from "effect/Duration"
@@ -49,6 +52,7 @@ const get = (request: Request, limits: ResolvedLimits): Effect.Effect<Page, Reas
     })
   )
 
+/** Gets a page and follows its redirects. The credentials go only to the origin of `start`. */
 const getFollowing = Effect.fnUntraced(function* (
   start: URL,
   credentials: Headers,
@@ -69,7 +73,7 @@ const getFollowing = Effect.fnUntraced(function* (
       return yield* new Protocol({ detail: `its card redirects from ${url.protocol} to ${next.protocol}` })
     }
     url = next
-    // Once another origin has chosen the way, even a way back gets no credentials.
+    // After a redirect to another origin, no later request gets the credentials, even one that leads back.
     isTrusted &&= url.origin === start.origin
   }
   return yield* new Protocol({ detail: `its card redirects more than ${maxRedirects} times` })
@@ -88,6 +92,7 @@ const cardUrlsOf = (base: URL): ReadonlyArray<URL> => {
 const toCard = (raw: unknown, base?: URL): Result.Result<AgentCard, InvalidCard> =>
   Result.mapError(readCard(raw, base), (detail) => new InvalidCard({ detail }))
 
+/** Tries each URL where the card may be. If none has it, the first real failure is reported. */
 const search = Effect.fnUntraced(function* (
   base: URL,
   connection: ConnectionOptions

@@ -1,3 +1,6 @@
+/**
+ * The client's picture of a remote task, built up from its snapshots and updates.
+ */
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { digest } from "../../call/key.ts"
@@ -30,7 +33,7 @@ const append = (parts: Array<Part>, chunks: ReadonlyArray<Part>): Array<Part> =>
 const sizeOf = (parts: ReadonlyArray<Part>): number =>
   parts.reduce((sum, part) => sum + Buffer.byteLength(part.type === "text" ? part.text : JSON.stringify(part)), 0)
 
-/** How often a snapshot may repeat a question that was answered, before it counts as asked again. */
+/** How many snapshots may still show an answered question before it counts as asked again. */
 const maxStaleSnapshots = 8
 
 /** What is known of a remote task, folded from its events. */
@@ -61,7 +64,10 @@ export class TaskView {
     return Option.getOrUndefined(decodeRequest(this.params?.request))
   }
 
-  /** A request of a kind that this release does not know may be an approval by another name. */
+  /**
+   * Whether the task asks a plain question. A request of a kind that this release does not know is not taken for one,
+   * since it may be a new kind of approval.
+   */
   get isQuestion(): boolean {
     return this.params?.request === undefined || this.request?.kind === "question"
   }
@@ -92,7 +98,9 @@ export class TaskView {
     this.artifacts.set(artifactId, { parts: mode === "replace" ? chunks : append(kept?.parts ?? [], chunks), size })
   }
 
-  /** Notes that the status with this digest has its answer. Snapshots may go on showing it for a moment. */
+  /**
+   * Marks a question as answered, by the digest of its status. Snapshots may go on showing that status for a moment.
+   */
   resume(answered: string): void {
     this.answered = answered
     this.staleSnapshots = 0
@@ -100,8 +108,8 @@ export class TaskView {
   }
 
   /**
-   * Takes in an event, and gives false for the echo of an answered question. `isFirst` marks the first reply to a
-   * message, the only place where a bare message is the whole answer.
+   * Applies an event. Returns false for a stale snapshot that still shows an answered question. `isFirst` marks the
+   * first reply to a message, the only place where a bare message is the whole answer.
    */
   fold({ artifactUpdate, message, statusUpdate, task }: A2a.StreamEvent, isFirst: boolean): boolean {
     const update = statusUpdate ?? artifactUpdate

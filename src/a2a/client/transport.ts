@@ -1,5 +1,6 @@
 /**
- * Reads a response, plain JSON or server-sent events, as events of A2A 1.0.
+ * Sends the requests of A2A 1.0 and 0.3, over JSON-RPC or HTTP+JSON, and reads each response, plain JSON or server-sent
+ * events, as events of A2A 1.0.
  */
 import type { IncomingMessage } from "node:http"
 import { StringDecoder } from "node:string_decoder"
@@ -30,7 +31,9 @@ export interface Replies {
 export interface Transport {
   readonly address: string
   readonly streaming: boolean
-  /** It never waits for the task to end, since only a task whose id is known can be cancelled. */
+  /**
+   * Asks for a stream or an immediate reply, never a blocking one: a task can be cancelled only once its id is known.
+   */
   send(message: Message, metadata?: Readonly<Record<string, unknown>>): Replies
   subscribe(taskId: string): Replies
   get(taskId: string): Replies
@@ -56,7 +59,10 @@ const excerpt = (text: string): string => clip(text.slice(0, 1000).replace(/\s+/
 
 const notA2a = (why: string): Protocol => new Protocol({ detail: `the agent's reply is not A2A: ${excerpt(why)}` })
 
-/** HTTP+JSON in 0.3 puts no `error` around its code and message. */
+/**
+ * The error in a reply, if it has one. HTTP+JSON in 0.3 has `code` and `message` at the top, with no `error` around
+ * them.
+ */
 const errorIn = (reply: unknown): Protocol | undefined => {
   if (!isRecord(reply) || !(isRecord(reply.error) || Predicate.isString(reply.message))) return undefined
   const { code, message } = isRecord(reply.error) ? reply.error : reply
@@ -112,8 +118,11 @@ const streamed = (exchange: Exchange, options: ReadOptions): Next => {
   return next
 }
 
-/** The response decides how it is read: any method may be answered with plain JSON, errors above all. */
-export const replies = (exchange: Exchange, options: ReadOptions): Replies => {
+/**
+ * Reads a response by its content type, since a server may answer even a streaming method with plain JSON, above all
+ * with an error.
+ */
+const replies = (exchange: Exchange, options: ReadOptions): Replies => {
   let next: Next = Effect.flatMap(exchange.response(), (response) => {
     const { headers, statusCode = 0 } = response
     const isOk = statusCode >= 200 && statusCode < 300
@@ -130,10 +139,6 @@ export const replies = (exchange: Exchange, options: ReadOptions): Replies => {
   })
   return { exchange, next: Effect.suspend(() => next) }
 }
-
-/**
- * The requests of A2A 1.0 and 0.3, over JSON-RPC and over HTTP+JSON.
- */
 
 type Operation =
   | { readonly method: "SendMessage" | "SendStreamingMessage"; readonly params: object }
@@ -186,7 +191,7 @@ const withExtension = (asked: string | undefined): string =>
   asked?.includes(extensionUri) ? asked : asked ? `${asked}, ${extensionUri}` : extensionUri
 
 /** Where a call's requests go, and what each of them carries. */
-export interface Target extends Pick<Request, "url" | "headers" | "pool" | "tls"> {
+interface Target extends Pick<Request, "url" | "headers" | "pool" | "tls"> {
   readonly limits: ResolvedLimits
 }
 

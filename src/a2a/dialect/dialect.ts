@@ -25,7 +25,10 @@ const legacyMethods = {
 /** An operation, by its name in 1.0. */
 export type Method = keyof typeof legacyMethods
 
-/** A decoder never throws and never judges: what it cannot place it leaves for the caller's schema to name. */
+/**
+ * One version and binding of A2A. Its decoders neither throw nor validate: a value that they do not recognise is passed
+ * on, for the caller's schema to refuse.
+ */
 export interface Dialect extends Encoders {
   /** Each operation's name in JSON-RPC. */
   readonly methods: Readonly<Record<Method, string>>

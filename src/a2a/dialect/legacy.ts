@@ -1,5 +1,9 @@
 /**
- * Writes A2A 0.3, which has two forms: objects with a `kind` over JSON-RPC, and protobuf's JSON over HTTP+JSON.
+ * Translates between A2A 1.0 and 0.3: the encoders, then the decoders, then the card.
+ *
+ * Version 0.3 has two forms: objects with a `kind` over JSON-RPC, and protobuf's JSON over HTTP+JSON. Each has its own
+ * encoders. They share the decoders, which go by shape, because servers mix the forms, leave out `kind` and write
+ * snake_case.
  */
 import type { Protocol } from "../../message/card.ts"
 import { isRecord, mapValues } from "../../schema/json.ts"
@@ -32,7 +36,7 @@ export interface Encoders {
 }
 
 /** A data part of 0.3 holds only objects. The official SDKs send any other value as `{ value }`, marked with this key. */
-export const wrappedData = "data_part_compat"
+const wrappedData = "data_part_compat"
 
 /** What tells the two forms apart. */
 interface Form {
@@ -150,10 +154,6 @@ export const jsonRpcEncoders: Encoders = encoders(jsonRpc)
 
 export const restEncoders: Encoders = encoders(rest)
 
-/**
- * Reads A2A 0.3. Servers mix up its two forms, leave out `kind` and write snake_case, so one reader goes by shape.
- */
-
 type Decode = (raw: unknown) => unknown
 
 /** Decodes an object, with its own keys in camelCase. Any other value stays as it is. */
@@ -258,10 +258,6 @@ export const decodeSend: Decode = object(({ request, ...fields }) => {
     configuration: decodeConfiguration(!isProtobuf)(fields.configuration)
   }
 })
-
-/**
- * What a client of A2A 0.3 looks for on a card.
- */
 
 /** The fields of a 1.0 card that 0.3 writes in another way. */
 interface CurrentCard {

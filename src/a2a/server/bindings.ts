@@ -1,5 +1,6 @@
 /**
- * From a method in some version of A2A to an operation, and back.
+ * A2A's two bindings, JSON-RPC and HTTP+JSON, in versions 1.0 and 0.3. Each turns an HTTP request into an operation,
+ * and its result into JSON or server-sent events. What they share comes first.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -16,7 +17,7 @@ import { noPush, type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { Subscriber } from "./streams.ts"
 
 /** What a binding needs to answer a request. */
-export interface Backend {
+interface Backend {
   readonly operations: Operations
   readonly limits: ResolvedLimits
   readonly legacy: boolean
@@ -33,13 +34,16 @@ const bodyRefusals: Readonly<Record<BodyError["reason"], Omit<Refusal, "message"
  * Requiring a JSON media type keeps web pages out: a browser sends one to another origin only after a CORS preflight,
  * which this server never grants.
  */
-export const readBody = (request: HttpRequest, limits: ResolvedLimits): Effect.Effect<Body, Refusal> =>
+const readBody = (request: HttpRequest, limits: ResolvedLimits): Effect.Effect<Body, Refusal> =>
   /^application\/(a2a\+)?json\s*(;|$)/i.test(header(request, "content-type") ?? "")
     ? Effect.mapError(readJson(request, limits), ({ message, reason }) => ({ ...bodyRefusals[reason], message }))
     : refuse("ContentTypeNotSupported", "Send the body with Content-Type: application/json", { status: 415 })
 
-/** The version that a request states, or else `implied`, which is the one whose form it has. */
-export const versionOf = (
+/**
+ * The A2A version that a request states. If it states none, that is `implied`: the version that its method name or path
+ * belongs to.
+ */
+const versionOf = (
   request: HttpRequest,
   implied: Protocol["version"],
   legacy: boolean
@@ -50,8 +54,8 @@ export const versionOf = (
   return refuse("VersionNotSupported", `This agent speaks A2A 1.0${legacy ? " and 0.3" : ""}, not ${stated}`)
 }
 
-/** Gives a `Subscriber`, or the result as the dialect writes it. */
-export const dispatch = (
+/** Runs an operation. A streaming one gives a `Subscriber`, and any other its result, encoded in the dialect. */
+const dispatch = (
   operations: Operations,
   dialect: Dialect,
   method: Method,
@@ -84,26 +88,22 @@ export const dispatch = (
   }
 }
 
-/**
- * What the bindings share of a reply.
- */
-
 type Headers = HttpReply["headers"]
 
 const eventStream = { "content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no" }
 
 /** Confirms the extension to a caller that asked for it. */
-export const extensionHeaders = (request: HttpRequest, { extensionHeader }: Dialect): Headers | undefined =>
+const extensionHeaders = (request: HttpRequest, { extensionHeader }: Dialect): Headers | undefined =>
   header(request, extensionHeader)?.includes(extensionUri) ? { [extensionHeader]: extensionUri } : undefined
 
-export const refusalHeaders = ({ headers, kind }: Refusal, contentType: string): Headers => ({
+const refusalHeaders = ({ headers, kind }: Refusal, contentType: string): Headers => ({
   "content-type": contentType,
   ...(kind === "Busy" && { "retry-after": "1" }),
   ...headers
 })
 
-/** Server-sent events, each between `before` and `after`. A batch with none becomes a comment. */
-export const streamReply = (
+/** A reply of server-sent events, each wrapped in `before` and `after`. An empty batch becomes a keep-alive comment. */
+const streamReply = (
   subscriber: Subscriber,
   request: HttpRequest,
   dialect: Dialect,
@@ -139,10 +139,6 @@ export const orRefused = (
       )
     )
   )
-
-/**
- * The JSON-RPC binding, with server-sent events for streams.
- */
 
 type Id = string | number | null
 
@@ -182,14 +178,14 @@ const answer = (backend: Backend, request: HttpRequest, { bytes, json }: Body): 
   return orRefused(reply, (refusal) => jsonRpcRefusal(refusal, id))
 }
 
+/** Answers a request of the JSON-RPC binding. */
 export const serveJsonRpc = (backend: Backend, request: HttpRequest): Effect.Effect<HttpReply, Refusal> =>
   Effect.flatMap(readBody(request, backend.limits), (body) => answer(backend, request, body))
 
 /**
- * The HTTP+JSON binding. Version 0.3 has the same routes under `/v1`.
+ * The routes of the HTTP+JSON binding, which version 0.3 has under `/v1`. Each pattern captures the task's id, if the
+ * route has one.
  */
-
-/** Each pattern captures the task's id, if the route has one. */
 const routes: ReadonlyArray<readonly [RegExp, Readonly<Record<string, Method>>]> = [
   [/^\/message:send$/, { POST: "SendMessage" }],
   [/^\/message:stream$/, { POST: "SendStreamingMessage" }],
@@ -258,6 +254,7 @@ export const restRefusal = (refusal: Refusal, request: HttpRequest, { isLegacy }
   return { status, headers: refusalHeaders(refusal, mediaTypeFor(request)), body }
 }
 
+/** Query values are text, so those of the numeric and boolean params are converted. */
 const typed = (name: string, value: string): unknown => {
   if (name === "pageSize" || name === "historyLength") return /^-?\d+$/.test(value) ? Number(value) : value
   return name === "includeArtifacts" && /^(true|false)$/i.test(value) ? /true/i.test(value) : value
@@ -271,6 +268,7 @@ const readQuery = ({ url }: HttpRequest): Record<string, unknown> =>
     })
   )
 
+/** Answers a request of the HTTP+JSON binding. */
 export const serveRest = Effect.fnUntraced(function* (
   { limits, legacy, operations }: Backend,
   request: HttpRequest,

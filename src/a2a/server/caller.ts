@@ -1,5 +1,6 @@
 /**
- * Who a caller is.
+ * What the server reads about a caller: its principal, the metadata and trace in its headers, and the team that it
+ * names.
  */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -37,6 +38,7 @@ export interface Security {
 export const credentialHeader = (scheme: SecurityScheme): string =>
   scheme.type === "apiKey" ? scheme.header.toLowerCase() : "authorization"
 
+/** The card's fields that describe the scheme. */
 export const securityFields = (
   scheme: SecurityScheme
 ): { readonly securitySchemes: Record<string, object>; readonly securityRequirements: ReadonlyArray<object> } => ({
@@ -60,7 +62,10 @@ const unauthenticated = (scheme: SecurityScheme): Effect.Effect<never, Refusal> 
   })
 }
 
-/** The request with its principal, and without the header that proved it. A throw refuses, as token libraries throw. */
+/**
+ * Authenticates a request, and returns it with its principal and without the credential header. If `authenticate`
+ * throws, the caller is refused, since token libraries throw at a bad token.
+ */
 export const identify = Effect.fnUntraced(function* (
   { authenticate, scheme }: Security,
   request: HttpRequest,
@@ -83,10 +88,11 @@ export const identify = Effect.fnUntraced(function* (
   return yield* unauthenticated(scheme)
 })
 
+/** Headers that belong to HTTP, tracing or A2A, and so are not the caller's metadata. */
 const transportHeader =
   /^(:.*|host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|via|date|range|pragma|priority|origin|referer|user-agent|cache-control|last-event-id|traceparent|tracestate|baggage|forwarded|x-real-ip|accept(-.*)?|(content|if|sec|proxy|x-forwarded|(x-)?a2a)-.*)$/
 
-// Nobody declared a header to be metadata, so one that only looks like a secret is left out too.
+// A header becomes metadata without anyone asking for it, so even one whose name only looks like a secret is left out.
 const secretHeader =
   /(^|[-_])(auth|authentication|\w*token|\w*secret|password|credentials?|(?<!idempotency-)key|signature|jwt|assertion|dpop|session)($|[-_](?!id$))/
 
@@ -120,11 +126,13 @@ export const readParentSpan = (caller: Caller): Tracer.ExternalSpan | undefined 
 
 export type AcceptTeam = (card: AgentCard) => Returned<boolean>
 
-/** The JSON of each card that was read lately, by the JSON that it was sent as. A team comes again with every call. */
+/**
+ * Caches `readCard`, from the JSON that was sent to the JSON of the result. A caller sends its team with every call.
+ */
 const teamCache = { cards: new Map<string, string>(), size: 0 }
 const maxTeamCacheSize = 2 ** 20
 
-/** Each task gets a copy of its own, since a handler may change it. */
+/** Reads a team member's card. Each task gets its own copy, since a handler may change the card. */
 const readMember = (raw: unknown): Result.Result<AgentCard, string> => {
   const sent = JSON.stringify(raw)
   const known = teamCache.cards.get(sent)
@@ -157,7 +165,10 @@ const checkMember = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effec
 const isLocal = ({ headers, remoteAddress = "" }: Caller): boolean =>
   isLoopback(remoteAddress) && !(headers.forwarded ?? headers["x-forwarded-for"] ?? headers["x-real-ip"])
 
-/** The members that the handler may see. They are addresses that it may dial, so a stranger cannot choose them. */
+/**
+ * The team members that the handler may see. The handler may connect to their addresses, so without `acceptTeam` they
+ * are taken only from an authenticated or local caller.
+ */
 export const admitTeam = Effect.fnUntraced(function* (
   members: ReadonlyArray<unknown>,
   caller: Caller,

@@ -1,3 +1,7 @@
+/**
+ * An agent as an HTTP handler: it publishes the card, answers the readiness probe, checks who is calling, and routes
+ * each call to its binding.
+ */
 import { createHash } from "node:crypto"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -26,7 +30,7 @@ import { type Refusal, refuse } from "./refusal.ts"
 import { type ServerContext, type OnMessage, SharedPermits } from "./work.ts"
 
 /** The card of an agent that is served at `url`. */
-export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
+const servedAt = (card: AgentCard, url: URL): AgentCard => ({
   ...card,
   endpoint: toEndpoint(url),
   protocol: { url: url.href, binding: "JSONRPC", version: "1.0", streaming: true, extension: true }
@@ -35,7 +39,7 @@ export const servedAt = (card: AgentCard, url: URL): AgentCard => ({
 const modes = ["text/plain", "application/json"]
 
 /** What the card says of the server, as opposed to the agent. */
-export interface CardOptions {
+interface CardOptions {
   readonly legacy: boolean
   readonly scheme: SecurityScheme | undefined
 }
@@ -73,7 +77,7 @@ const toWireCard = (card: AgentCard, { legacy, scheme }: CardOptions, url: strin
 }
 
 /** Answers requests for the card. `since` is when it last changed, and `url` is where that caller should send calls. */
-export const publishCard = (
+const publishCard = (
   card: AgentCard,
   options: CardOptions,
   since: number
@@ -120,7 +124,10 @@ export interface Service {
   readonly drain: Operations["drain"]
 }
 
-/** The caller reached the server by its Host header, which is not true of an address such as 0.0.0.0. */
+/**
+ * The URL for the card, from the request's Host header. The address that the server binds, such as 0.0.0.0, may be one
+ * that no caller can use.
+ */
 const urlFor = (request: HttpRequest, path: string): string | undefined => {
   const host = header(request, "host") ?? ""
   const scheme = request.isSecure || header(request, "x-forwarded-proto") === "https" ? "https" : "http"

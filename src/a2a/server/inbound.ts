@@ -1,3 +1,6 @@
+/**
+ * The service through which a skill's handler reads the rest of the A2A request that called it.
+ */
 import * as Context from "effect/Context"
 import { callerPrefix } from "../../call/step.ts"
 import type { AgentCard } from "../../message/card.ts"

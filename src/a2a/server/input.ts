@@ -17,7 +17,7 @@ type Metadata = Message["metadata"]
 export const namedSkill = (metadata: Metadata): string | undefined =>
   [metadata?.skillId, metadata?.skill].find(Predicate.isString)
 
-/** The one property that plain text can stand for: the only required one, or else the only one, if it is a string. */
+/** The property that plain text fills: the only required one, or else the only one. It must be a string. */
 const textProperty = ({ properties, required }: JsonSchema): string | undefined => {
   if (!Predicate.isObject(properties)) return undefined
   const names: ReadonlyArray<unknown> =
@@ -47,7 +47,7 @@ const fromText = (schema: JsonSchema, text: string): Result.Result<unknown, Tool
 
 interface Input {
   readonly input: unknown
-  /** The parts that the input does not stand for. */
+  /** The parts of the message that did not go into `input`. */
   readonly attachments: ReadonlyArray<Part>
 }
 
@@ -64,7 +64,10 @@ const readTyped = (schema: JsonSchema, parts: ReadonlyArray<Part>): Result.Resul
 const isAsk = (data: unknown): boolean =>
   Predicate.isObject(data) && Predicate.isString(data.message) && Object.keys(data).length === 1
 
-/** A model reads attachments itself. Other handlers get all the parts as the text of `message`, or the lone data part. */
+/**
+ * The input for a skill with no schema. A model-driven agent gets the text as `message`, and the other parts as
+ * attachments. Any other handler gets a lone data part as it is, or else all the parts as the text of `message`.
+ */
 const readUntyped = (parts: ReadonlyArray<Part>, isModelDriven: boolean): Input => {
   const [first, ...rest] = parts
   if (first?.type === "data" && (isModelDriven ? isAsk(first.data) : rest.every(({ type }) => type === "file"))) {
@@ -74,6 +77,7 @@ const readUntyped = (parts: ReadonlyArray<Part>, isModelDriven: boolean): Input 
   return { input: { message }, attachments: parts.filter((part) => !isText(part)) }
 }
 
+/** Picks the skill that a message is for, and reads its parts as that skill's input. */
 export const readCall = (
   agent: Agent,
   named: string | undefined,

@@ -1,3 +1,6 @@
+/**
+ * The limits of an A2A server, with their defaults.
+ */
 import type * as Duration from "effect/Duration"
 import { toCount, toMillis } from "../../call/options.ts"
 
@@ -11,7 +14,10 @@ export interface Limits {
   readonly eventBytes?: number | undefined
   /** A task with a larger result fails. Default: 16 MiB. */
   readonly resultBytes?: number | undefined
-  /** How long a peer has for each of its TLS handshake, headers and body, and `authenticate` for its verdict. Default: 30 seconds. */
+  /**
+   * How long a peer has for each of its TLS handshake, headers and body, and how long `authenticate` may take. Default:
+   * 30 seconds.
+   */
   readonly requestTimeout?: Duration.Input | undefined
   /** How long a stream may be silent before it gets a comment, which keeps proxies from closing it. Default: 15 seconds. */
   readonly keepAlive?: Duration.Input | undefined
@@ -25,7 +31,7 @@ export interface Limits {
   readonly storedBytes?: number | undefined
   /** How long a finished task is kept, and how long a task waits for an answer. Default: 1 hour. */
   readonly taskExpiry?: Duration.Input | undefined
-  /** The same for the tasks of durable callers, which may also work for this long. Default: 7 days. */
+  /** Replaces `taskExpiry` for the tasks of durable callers, which may also work for this long. Default: 7 days. */
   readonly durableTaskExpiry?: Duration.Input | undefined
   /** The streams on one task. Default: 32. */
   readonly subscribers?: number | undefined
@@ -37,7 +43,7 @@ export interface Limits {
   readonly orphanTimeout?: Duration.Input | undefined
 }
 
-/** Times are in milliseconds. */
+/** `Limits` with every default filled in. Times are in milliseconds. */
 export type ResolvedLimits = { readonly [K in keyof Limits]-?: number }
 
 export const resolveLimits = (limits: Limits = {}): ResolvedLimits => ({

@@ -1,5 +1,6 @@
 /**
- * The params of the operations, decoded and checked.
+ * The operations of A2A 1.0, such as `SendMessage` and `GetTask`, whichever binding carries them. Each takes its params
+ * as parsed JSON, decodes them, and acts on the store and the live tasks.
  */
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
@@ -17,13 +18,13 @@ import { asksForExtension } from "./caller.ts"
 import { namedSkill, readAnswer } from "./input.ts"
 import { LiveTask } from "./liveTask.ts"
 import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
-import { Subscribers, type Subscriber, toJson } from "./streams.ts"
+import { type Subscriber, Subscribers, toJson } from "./streams.ts"
 import { type TaskRecord, TaskStore, toWireTask } from "./taskStore.ts"
-import { type ServerContext, type TaskRequest, type RawReply, start } from "./work.ts"
+import { type RawReply, type ServerContext, start, type TaskRequest } from "./work.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
 
-export const withCamelCase = (params: unknown): unknown =>
+const withCamelCase = (params: unknown): unknown =>
   Predicate.isObject(params) ? Record.mapKeys(params, Wire.toCamelCase) : params
 
 const historyLength = Wire.optional(Schema.Natural)
@@ -39,7 +40,7 @@ const Send = Schema.Struct({
   ),
   metadata: Wire.Message.fields.metadata
 })
-export type Send = typeof Send.Type
+type Send = typeof Send.Type
 
 const TaskQuery = Schema.Struct({ id: Schema.String, historyLength })
 
@@ -59,12 +60,12 @@ const checkSend = (send: Send): Effect.Effect<Send, Refusal> => {
 const decodeUnchecked = decoder("params", Send)
 const underExtension = `metadata under ${extensionUri}`
 
-export const decodeSend: Decode<Send> = (input) => Effect.flatMap(decodeUnchecked(input), checkSend)
-export const decodeTaskQuery: Decode<typeof TaskQuery.Type> = flow(withCamelCase, decoder("params", TaskQuery))
-export const decodeCall: Decode<CallParams | undefined> = decoder(underExtension, Schema.UndefinedOr(CallParams))
-export const decodeAnswer: Decode<AnswerParams | undefined> = decoder(underExtension, Schema.UndefinedOr(AnswerParams))
+const decodeSend: Decode<Send> = (input) => Effect.flatMap(decodeUnchecked(input), checkSend)
+const decodeTaskQuery: Decode<typeof TaskQuery.Type> = flow(withCamelCase, decoder("params", TaskQuery))
+const decodeCall: Decode<CallParams | undefined> = decoder(underExtension, Schema.UndefinedOr(CallParams))
+const decodeAnswer: Decode<AnswerParams | undefined> = decoder(underExtension, Schema.UndefinedOr(AnswerParams))
 
-export interface Page {
+interface Page {
   readonly tasks: ReadonlyArray<Wire.Task>
   /** Empty on the last page. */
   readonly nextPageToken: string
@@ -85,10 +86,11 @@ const decodeQuery = decoder(
   })
 )
 
+/** A task's sort key, which is also the cursor in a page token. */
 const positionOf = ({ status, taskId }: TaskRecord): string => `${status.timestamp} ${taskId}`
 
 /** One page of the tasks that match, the most recently updated first. */
-export const listTasks = Effect.fnUntraced(function* (
+const listTasks = Effect.fnUntraced(function* (
   all: ReadonlyArray<TaskRecord>,
   params: unknown,
   snapshotOf: (record: TaskRecord, historyLength: number) => Wire.Task
@@ -124,10 +126,6 @@ export const listTasks = Effect.fnUntraced(function* (
     totalSize: matches.length
   }
 })
-
-/**
- * The operations of A2A 1.0, apart from any binding. Each takes its params as they were parsed.
- */
 
 export interface OperationRequest {
   readonly params: unknown
@@ -182,6 +180,7 @@ export const makeOperations = (server: ServerContext): Operations => {
 
   const tooManyStreams = refuse("Busy", `the task is at its limit of ${server.limits.subscribers} streams`)
 
+  /** The refusal for a message that may not start a task, or `undefined` if it may. */
   const checkAdmission = (
     { bytes, caller }: OperationRequest,
     { contextId }: Wire.Message
@@ -192,6 +191,7 @@ export const makeOperations = (server: ServerContext): Operations => {
     return refuse("InvalidParams", `The context "${contextId}" is not one of yours; leave it out to start a new one`)
   }
 
+  /** Creates and stores the task for a message. Its work starts at `proceed`. */
   const begin = (
     send: Send,
     params: CallParams | undefined,
@@ -229,6 +229,7 @@ export const makeOperations = (server: ServerContext): Operations => {
     return checkAdmission(request, message) ?? Effect.orDie(Effect.timeout(reply, limits.requestTimeout))
   }
 
+  /** Gives a message to the task that it names, as the answer to that task's request for input. */
   const answer = (
     record: TaskRecord,
     message: Wire.Message,
@@ -301,6 +302,7 @@ export const makeOperations = (server: ServerContext): Operations => {
     }
   }, Effect.uninterruptible)
 
+  /** A stream of just one event. */
   const streamOf = (event: Wire.StreamEvent): Subscriber =>
     new Subscribers(server.card, server.limits, false).subscribe(toJson(event), true)
 

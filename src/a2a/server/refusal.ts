@@ -1,3 +1,6 @@
+/**
+ * The errors with which the server refuses a request.
+ */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { clip } from "../../schema/json.ts"
@@ -12,7 +15,7 @@ export interface Refusal {
   readonly headers?: Readonly<Record<string, string>>
 }
 
-/** `message` may quote the request, so it is cut short. */
+/** Fails with a refusal. `message` may quote the request, so it is cut to 1,000 characters. */
 export const refuse = (
   kind: Refusal["kind"],
   message: string,

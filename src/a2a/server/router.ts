@@ -1,5 +1,6 @@
 /**
- * The bridge to `effect/http`. It is imported on first use, so that nobody else pays for loading that.
+ * Serves an agent from an `effect/http` router. It is imported on first use, so that other servers do not load
+ * `effect/http`.
  */
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -25,7 +26,7 @@ const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<s
         return bytes <= maxBytes
       })
     )
-    // A body that broke off is answered as the broken JSON that it is.
+    // A body that broke off is passed on as far as it came, and so is refused as invalid JSON.
     return Effect.map(Effect.ignore(read), () => (bytes > maxBytes ? undefined : Buffer.concat(chunks).toString()))
   })
 

@@ -1,5 +1,6 @@
 /**
- * A task's updates as JSON text. Each is written once, however many streams carry it.
+ * Sends a task's updates to the streams that follow it. Each update is serialized once, however many streams carry it,
+ * and a slow reader slows the task instead of growing a queue.
  */
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
@@ -11,13 +12,13 @@ import { extensionUri, type UpdateParams } from "../extension.ts"
 import type { Message, StreamEvent, TaskStatus } from "../protocol.ts"
 import type { ResolvedLimits } from "./limits.ts"
 
-export interface TaskIds {
+interface TaskIds {
   readonly taskId: string
   readonly contextId: string
 }
 
 export interface Update {
-  /** A `StreamEvent`. */
+  /** A `StreamEvent`, serialized. */
   readonly json: string
   /** For progress: the agent that it came from. */
   readonly sender?: AgentCard | undefined
@@ -39,15 +40,16 @@ export const toMetadata = (params: UpdateParams | undefined): Message["metadata"
 export const statusJson = ({ contextId, taskId }: TaskIds, status: TaskStatus, params?: UpdateParams): string =>
   toJson({ statusUpdate: { taskId, contextId, status, metadata: toMetadata(params) } })
 
+/** The braces that close the params, the metadata, the status update and the event. */
 const afterParams = "}}}}"
 
-/** Adds `sender` to a `statusJson` that has params: they are the last thing in it. */
-export const withSender = (json: string, sender: AgentCard): string =>
+/** Adds `sender` to the params of a `statusJson` without parsing it again. The params must be last in that text. */
+const withSender = (json: string, sender: AgentCard): string =>
   `${json.slice(0, -afterParams.length)},"sender":${JSON.stringify(sender)}${afterParams}`
 
 let latest = { millis: NaN, text: "" }
 
-/** Formatting a date costs as much as the rest of an update, and a burst of them shares one millisecond. */
+/** An ISO timestamp. The last one is cached: formatting is slow, and a burst of updates shares one millisecond. */
 export const toTimestamp = (millis: number): string =>
   (latest = latest.millis === millis ? latest : { millis, text: new Date(millis).toISOString() }).text
 
@@ -63,7 +65,10 @@ export class Subscriber {
   private readonly limits: ResolvedLimits
   private readonly onClose: (subscriber: Subscriber) => void
 
-  /** `sender` is the agent that the reader takes progress to come from until it is told otherwise. */
+  /**
+   * `sender` is the agent that the reader assumes progress comes from. An update names its sender only when that
+   * changes.
+   */
   constructor(sender: AgentCard, limits: ResolvedLimits, onClose: (subscriber: Subscriber) => void) {
     this.sender = sender
     this.limits = limits
@@ -84,7 +89,7 @@ export class Subscriber {
     this.filled.openUnsafe()
   }
 
-  /** Ends the stream after what is in it. */
+  /** Ends the stream once the reader has taken the backlog. */
   end(): void {
     this.ended = true
     this.filled.openUnsafe()
@@ -92,7 +97,7 @@ export class Subscriber {
     this.endBatch?.()
   }
 
-  /** The reader is gone. */
+  /** Drops the backlog and ends the stream, for a reader that has disconnected or stalled. */
   close(): void {
     this.events = []
     this.bytes = 0
@@ -109,8 +114,9 @@ export class Subscriber {
   }
 
   /**
-   * Lets the producer run for the rest of this turn of the event loop, so that a burst of events becomes one write. A
-   * stream that ends meanwhile goes at once, or its caller would sit idle until every other request of the turn was served.
+   * Lets the task run for the rest of this turn of the event loop, so that a burst of events becomes one write. If the
+   * stream ends meanwhile, the wait ends too. Otherwise its caller would sit idle until every other request of the turn
+   * was served.
    */
   private batchThisTurn(): Effect.Effect<void> {
     return Effect.callback((resume) => {
@@ -140,11 +146,14 @@ export class Subscriber {
   )
 }
 
-/** Those who follow one task, and the events kept for whoever comes next. */
+/** The open streams and blocking calls that follow one task, and the events buffered for a caller who may reconnect. */
 export class Subscribers {
-  /** Starts the countdown for a task whose last follower vanished. Unset, the task just goes on. */
+  /**
+   * Forks the orphan timer when the last follower disconnects. A new follower interrupts that fiber. If this is unset,
+   * the task goes on unwatched.
+   */
   onLastUnsubscribe: (() => Fiber.Fiber<void>) | undefined
-  /** Its caller speaks the extension, and resubscribes for the events that it missed. */
+  /** Whether the caller speaks our extension, and so resubscribes for the events that it missed. */
   readonly callerMayReconnect: boolean
   bufferedBytes = 0
   private readonly open = new Set<Subscriber>()
@@ -185,7 +194,7 @@ export class Subscribers {
     if (this.isUnwatched) this.orphanTimer ??= this.onLastUnsubscribe?.()
   }
 
-  /** A caller that polls has not vanished, but may do so before its next poll. */
+  /** Restarts the orphan timer. A caller that polls is still there, but may vanish before its next poll. */
   markPolled(): void {
     this.stopOrphanTimer()
     this.startOrphanTimer()
@@ -224,7 +233,7 @@ export class Subscribers {
     this.bufferedBytes += update.json.length
   }
 
-  /** Hands what was kept to the streams that are open now, if there are any. */
+  /** Sends the buffered events to the open streams, if there are any. */
   flushBuffer(): void {
     if (!this.hasBuffered || this.open.size === 0) return
     for (const update of this.buffered) this.send(update)
@@ -240,7 +249,10 @@ export class Subscribers {
     for (const subscriber of this.open) subscriber.push(update)
   }
 
-  /** Sends an event and waits for slow readers. While a vanished caller may still come back, it keeps what it can. */
+  /**
+   * Sends an update and waits for slow readers. While the caller is away and may reconnect, updates are buffered up to
+   * `backlogBytes`.
+   */
   publish(update: Update): Effect.Effect<void> {
     if (this.callerMayReconnect && this.isUnwatched && this.canBuffer) this.buffer(update)
     this.send(update)
@@ -249,7 +261,7 @@ export class Subscribers {
     return Effect.forEach(slow, (subscriber) => subscriber.awaitRoom(), { concurrency: "unbounded", discard: true })
   }
 
-  /** Ends every stream. Their readers have not vanished, so no countdown starts. */
+  /** Ends every stream. The readers did not disconnect, so the orphan timer does not start. */
   endStreams(): void {
     const all = [...this.open]
     this.open.clear()
@@ -257,7 +269,7 @@ export class Subscribers {
     for (const subscriber of all) subscriber.end()
   }
 
-  /** Ends every stream. What was kept stays for a caller that may come back. */
+  /** Ends every stream for good. The buffer stays if the caller may reconnect. */
   close(): void {
     this.onLastUnsubscribe = undefined
     if (!this.callerMayReconnect) this.clearBuffer()

@@ -33,7 +33,10 @@ const noSuchSkill = ({ card, id }: Agent, skill: string): CommandError => {
   return new CommandError({ message: `The agent "${id}" has no skill "${skill}"; ${advice}` })
 }
 
-/** An agent may have a time limit of its own, which no flag lifts. */
+/**
+ * Suggests `--timeout` only when it was that limit which expired. An agent may have a limit of its own, which no flag
+ * lifts.
+ */
 const withAdvice = (error: ToolError, timeout = defaultTimeout): ToolError | CommandError =>
   error.reason._tag === "TimedOut" && error.reason.millis === timeout
     ? new CommandError({ message: `${error.message}; to wait longer, raise --timeout` })

@@ -1,5 +1,6 @@
 /**
- * `troupe card`: what an agent says of itself, and what will trouble those who call it.
+ * `troupe card` shows what an agent says of itself, and what will trouble those who call it. `troupe tools` prints
+ * agents' skills as a provider takes them.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -86,10 +87,6 @@ export const card = Effect.fnUntraced(function* (options: {
   const problems = problemsOf(agent.card)
   yield* options.json ? printJson({ card: agent.card, problems }) : print(describe(agent.card, problems).join("\n"))
 })
-
-/**
- * `troupe tools`: agents' skills as a provider takes them.
- */
 
 const formats = { openai: toOpenAITools, responses: toOpenAIResponsesTools, anthropic: toAnthropicTools }
 

@@ -1,4 +1,6 @@
-/** The model that `--model` names. */
+/**
+ * `troupe run`: a model works on a task with the given agents as its tools.
+ */
 import { appendFileSync, closeSync, openSync } from "node:fs"
 import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
@@ -55,6 +57,7 @@ const providers = new Map([
   ["anthropic", anthropic]
 ])
 
+/** The model that `--model` names. */
 const chooseModel = Effect.fnUntraced(function* (
   choice: string,
   baseURL: string | undefined
@@ -81,9 +84,10 @@ const chooseModel = Effect.fnUntraced(function* (
   })
 })
 
-/** `troupe run`: a model works on a task with the given agents as its tools. */
-
-/** Each line is written before the run goes on, so a crash loses none. A write that fails does not stop the run. */
+/**
+ * Opens the `--events` file. Each line is written before the run goes on, so a crash loses none. A write that fails
+ * does not stop the run: `checked` reports it afterwards.
+ */
 const openLog = Effect.fnUntraced(function* (path: string) {
   const unwritable = (error: unknown): CommandError =>
     new CommandError({
@@ -103,7 +107,7 @@ const openLog = Effect.fnUntraced(function* (path: string) {
   return { write, checked: Effect.suspend(() => failure ?? Effect.void) }
 })
 
-/** The library's words for these limits name options that the command does not have. */
+/** The command's own messages for these limits. The library's would name options that the command does not have. */
 const limits = new Map([
   ["TimedOut", "The run was cancelled at its deadline, and may still have acted; to wait longer, raise --timeout"],
   ["BudgetSpent", "The token budget is spent; raise --token-budget"],

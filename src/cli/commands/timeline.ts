@@ -1,5 +1,6 @@
 /**
- * Reads the text of an events file, one JSON event a line, keeping all that can be read.
+ * `troupe timeline`: reads a file of events, lays its calls out as the rows of a waterfall, and writes them as one HTML
+ * page.
  */
 import { readFile, stat, writeFile } from "node:fs/promises"
 import { basename, format, parse } from "node:path"
@@ -36,7 +37,10 @@ const leftOut = (lines: ReadonlyArray<number>): string =>
     ? `Line ${lines[0]} is not an event, and is left out.`
     : `${lines.length} lines are not events, and are left out. The first is line ${lines[0]}.`
 
-/** Tags are open to additions, so an unknown one is skipped without a notice. */
+/**
+ * Reads one JSON event a line, and keeps all that can be read. An event with an unknown tag may be from a later
+ * release, so it is skipped without a notice.
+ */
 const readEvents = (text: string): Events => {
   const lines = text.trimEnd().split(/\r\n?|\n/)
   const events: Array<AgentEvent> = []
@@ -58,10 +62,6 @@ const readEvents = (text: string): Events => {
   if (isCut) notices.push(`The file is cut short in line ${lines.length}. The run is drawn up to there.`)
   return { events, notices }
 }
-
-/**
- * Lays a run out as the rows of a waterfall: each call after its caller, and siblings in the order they began.
- */
 
 /** Keys repeat from run to run, so a root that starts again after its end begins a new tree. */
 const rootsOf = (events: ReadonlyArray<AgentEvent>): Array<Node> => {
@@ -85,7 +85,10 @@ const positions = new Intl.Collator("en", { numeric: true })
 /** Keys are positional, so they order what began in the same millisecond. */
 const byStart = (a: Node, b: Node): number => a.start - b.start || positions.compare(a.key, b.key)
 
-/** No event holds a prompt, or a reply's calls. The calls between two model steps are the first's output and the second's input. */
+/**
+ * Fills in each model step's input and output, which no event holds. The tool calls between two steps are shown as the
+ * output of the first, and their results as the input of the second.
+ */
 const withExchanges = (siblings: ReadonlyArray<Node>): Array<Node> => {
   let step: Node | undefined
   let results: Array<string> = []
@@ -108,6 +111,7 @@ const placed = (nodes: ReadonlyArray<Node>, parent: number, level: number) =>
     .map((node, index) => ({ node, place: { parent, level, position: index + 1, siblings: nodes.length } }))
     .reverse()
 
+/** The rows of the waterfall: each call after its caller, and siblings in the order they began. */
 const rowsOf = (events: ReadonlyArray<AgentEvent>): Array<Row> => {
   const rows: Array<Row> = []
   const pending = placed(rootsOf(events), -1, 1)
@@ -132,10 +136,6 @@ const rowsOf = (events: ReadonlyArray<AgentEvent>): Array<Row> => {
   }
   return rows
 }
-
-/**
- * `troupe timeline`: draws an events file as one HTML file.
- */
 
 const onDisk = <A>(what: string, advice: string, act: () => Promise<A>): Effect.Effect<A, CommandError> =>
   Effect.tryPromise({

@@ -11,8 +11,7 @@ import { readChunks, withClient } from "../client.ts"
 import { failedEndings } from "../failure.ts"
 import { requirePeer } from "../peer.ts"
 import { toReply, Turn } from "./reply.ts"
-import { toContent } from "./request.ts"
-import { makePreamble, toMessages, withCacheMarkers } from "./request.ts"
+import { makePreamble, toContent, toMessages, withCacheMarkers } from "./request.ts"
 
 interface Client {
   readonly messages: Pick<Anthropic["messages"], "create">

@@ -1,12 +1,15 @@
 /**
- * What a reply with thinking keeps in `providerData.anthropic`, and how it is sent back.
+ * Builds a reply from the events of Anthropic's stream. A reply with thinking also keeps its blocks in
+ * `providerData.anthropic`, which `request.ts` sends back.
  */
 import type Anthropic from "@anthropic-ai/sdk"
 import * as Schema from "effect/Schema"
 import type { ToolCall } from "../../message/Message.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 
-/** A block of a reply. A call only holds its place, since the message has the rest. */
+/**
+ * A block of a reply, as it is stored. `tool_use` only marks a call's position, since the message has the call itself.
+ */
 const StoredBlock = Schema.Union([
   Schema.Struct({ type: Schema.Literal("thinking"), thinking: Schema.String, signature: Schema.String }),
   Schema.Struct({ type: Schema.Literal("redacted_thinking"), data: Schema.String }),
@@ -15,7 +18,10 @@ const StoredBlock = Schema.Union([
 ])
 export type StoredBlock = typeof StoredBlock.Type
 
-/** `prefix` is the digest of all that the reply followed. There is more than one turn only after a pause. */
+/**
+ * The form of `providerData.anthropic`. `prefix` is the digest of the request that the reply answered. There is more
+ * than one turn only after a `pause_turn`.
+ */
 export const Stored = Schema.Struct({ prefix: Schema.String, turns: Schema.Array(Schema.Array(StoredBlock)) })
 export type Stored = typeof Stored.Type
 
@@ -37,7 +43,10 @@ export class Turn {
   hasUsage = false
   private readonly blocks = new Map<number, { readonly block: Anthropic.ContentBlock; json: string }>()
 
-  /** Thinking that was cut before its signature cannot be sent back. Nor can a paused turn's calls, which get no result. */
+  /**
+   * The blocks that can be sent back. That leaves out thinking with no signature, and a paused turn's calls, which get
+   * no result.
+   */
   get content(): Array<StoredBlock> {
     return [...this.blocks.values()].flatMap(({ block }): Array<StoredBlock> => {
       if (block.type === "text") return [{ type: block.type, text: block.text }]
@@ -99,7 +108,7 @@ export class Turn {
     return []
   }
 
-  /** Each count is a total so far, and one that an event leaves out still stands. */
+  /** Each count is a running total. One that an event leaves out keeps its last value. */
   private count(usage: Anthropic.MessageDeltaUsage | undefined): void {
     if (!usage) return
     const { tokens } = this

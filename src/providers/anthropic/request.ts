@@ -1,5 +1,6 @@
 /**
- * Parts, calls and results as content blocks that the API takes.
+ * Builds the parts of a request to Anthropic's Messages API: content blocks, the preamble (tools, system text and
+ * output format), and the messages.
  */
 import { createHash } from "node:crypto"
 import type Anthropic from "@anthropic-ai/sdk"
@@ -63,10 +64,7 @@ const resultBlock = ({ isError, parts, toolCallId }: Message & { role: "tool" })
   return content.length > 0 ? { ...head, content } : head
 }
 
-/**
- * What comes before the messages, and stays the same for a whole run: the tools, the system text and the output format.
- */
-
+/** What comes before the messages, and stays the same for a whole run. */
 interface Preamble {
   readonly tools: Array<Anthropic.Tool>
   readonly system: Array<Anthropic.TextBlockParam> | undefined
@@ -77,12 +75,16 @@ interface Preamble {
 
 const strictOf = memoize(anthropicStrict)
 
+/** Asks for the output in the system text, for a schema that the API cannot enforce. */
 const askFor = memoize(
   (schema: JsonSchema) =>
     `Give your final answer as JSON alone, fitting this JSON Schema:\n${JSON.stringify(portable(schema, { costlyPatterns: true }))}`
 )
 
-/** The output format shares one budget with the strict tools. */
+/**
+ * Anthropic limits the optional properties and the unions of one request, over its strict tools and its output format
+ * together.
+ */
 const fitsBudget = (schemas: ReadonlyArray<StrictSchema>): boolean =>
   schemas.reduce((sum, { optionals }) => sum + optionals, 0) <= 24 &&
   schemas.reduce((sum, { unions }) => sum + unions, 0) <= 16
@@ -116,13 +118,9 @@ export const makePreamble = (options: {
   }
 }
 
-/**
- * A history, whichever model made it, as the API's messages.
- */
-
 const decode = Schema.decodeUnknownOption(Stored)
 
-/** Each place for a call takes the next of `calls`, if there is one. */
+/** Stored blocks as content. Each `tool_use` marker takes the next of `calls`, which it removes from that array. */
 export const toContent = (
   blocks: ReadonlyArray<StoredBlock>,
   calls: Array<Anthropic.ToolUseBlockParam>
@@ -141,7 +139,10 @@ export const toContent = (
     }
   })
 
-/** A message as it was first sent, unless its signatures no longer hold because it, or what came before it, has changed. */
+/**
+ * An assistant message with its thinking, as the API first gave it. It is `undefined` if the signatures are no longer
+ * valid, because the message or something before it has changed.
+ */
 const replay = (message: Assistant, prefix: () => string): Array<Array<Anthropic.ContentBlockParam>> | undefined => {
   const data = dataFor("anthropic", message)
   const stored = data === undefined ? undefined : Option.getOrUndefined(decode(data))
@@ -158,7 +159,10 @@ interface WireMessage {
   readonly content: Array<Anthropic.ContentBlockParam>
 }
 
-/** `prefix` is the digest of `preamble` and all the messages, to which the next reply's thinking is bound. */
+/**
+ * A history, whichever model made it, as the API's messages. `prefix` gives the digest of `preamble` and all the
+ * messages. The next reply's thinking is valid only after that prefix.
+ */
 export const toMessages = (
   history: ReadonlyArray<Message>,
   preamble: string
@@ -178,7 +182,7 @@ export const toMessages = (
     else if (content.length > 0) messages.push({ role: "user", content })
   }
 
-  /** The model speaks only after the user has. */
+  /** The API wants a user message before each assistant message, and at the end. */
   const ensureUserTurn = (): void => {
     if (messages.at(-1)?.role !== "user") addUser(textBlocks("Continue."))
   }
@@ -201,8 +205,8 @@ export const toMessages = (
 }
 
 /**
- * Marks the end of the history, to be cached, and the end of the request before, which the cache might not find by
- * itself behind a turn of many calls.
+ * Puts cache markers on the last two user messages. The last caches this request. The one before is where the previous
+ * request ended: the cache looks back only a few blocks, and could miss it behind a turn of many calls.
  */
 export const withCacheMarkers = (messages: ReadonlyArray<WireMessage>): Array<WireMessage> => {
   const ends = messages.filter(({ role }) => role === "user").slice(-2)

@@ -1,5 +1,5 @@
 /**
- * Gathers a `LanguageModel`'s stream parts into a reply.
+ * Builds a reply from a `LanguageModel`'s stream parts, and a `ModelError` from its errors.
  */
 import * as AiError from "effect/ai/AiError"
 import type * as Response from "effect/ai/Response"
@@ -11,9 +11,12 @@ import type { Replay } from "../neutral.ts"
 
 interface Draft {
   readonly add: (part: Response.AnyPart) => Delta
-  /** Whether this error is only about a call that the model wrote. If so the reply stands, and the call gets an answer. */
+  /**
+   * Whether the error is only about a bad tool call that the model wrote. If so the reply is kept, and the model reads
+   * what was wrong as that call's result.
+   */
   readonly tolerates: (error: unknown) => boolean
-  /** Nothing, if the stream ended early. */
+  /** The reply, or `undefined` if the stream ended early. */
   readonly reply: () => Reply | undefined
 }
 

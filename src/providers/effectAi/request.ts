@@ -1,3 +1,6 @@
+/**
+ * Writes a request as an `effect/ai` prompt.
+ */
 import * as Prompt from "effect/ai/Prompt"
 import * as Schema from "effect/Schema"
 import { type Message, toText } from "../../message/Message.ts"

@@ -1,3 +1,6 @@
+/**
+ * Converts tools in both directions: an `effect/ai` toolkit to a module, and a toolbox to a toolkit.
+ */
 import * as Prompt from "effect/ai/Prompt"
 import * as AiTool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
@@ -38,7 +41,10 @@ export const toModelOutput = (part: Part): Prompt.ToolModelOutputPart => {
   return Prompt.textPart({ text: toText([part]) })
 }
 
-/** The pipeline decodes arguments before a tool's services are in reach, so the parameters may need none. */
+/**
+ * A tool whose parameters decode without services. The pipeline decodes arguments before a tool's services are
+ * provided.
+ */
 type Bridgeable = AiTool.Any & { readonly parametersSchema: Schema.ConstraintDecoder<unknown> }
 
 type Requirements<Tools extends Record<string, AiTool.Any>> =
@@ -48,7 +54,10 @@ type Requirements<Tools extends Record<string, AiTool.Any>> =
 const hasHandler = (tool: AiTool.Any): boolean =>
   AiTool.isProviderDefined(tool) ? tool.requiresHandler : tool.execution !== "client"
 
-/** Calls the handler itself: `Toolkit.handle` would decode the arguments again, and ignore what a view resolved. */
+/**
+ * Calls the handler directly. `Toolkit.handle` would decode the arguments again, and lose what a tool's `resolve` made
+ * of them.
+ */
 const executor = (tool: AiTool.Any): ((input: unknown) => Effect.Effect<unknown, unknown, unknown>) => {
   const Handler = Context.Service<AiTool.Handler<string>>(tool.id)
   const encode = Schema.encodeUnknownEffect(Schema.toCodecJson(tool.successSchema))

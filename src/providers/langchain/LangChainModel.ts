@@ -15,7 +15,7 @@ import { requirePeer } from "../peer.ts"
 import { type Classes, makeDraft } from "./reply.ts"
 import { toMessages } from "./request.ts"
 
-/** A chat model, and how hard it is tried. */
+/** A chat model, and how its calls are retried. */
 export interface Options extends RetryOptions {
   /** Its own settings apply, except its retries. */
   readonly model: BaseChatModel

@@ -1,5 +1,5 @@
 /**
- * What a provider puts on a LangChain message and wants back: signed thinking, reasoning items, item ids.
+ * Builds a reply from a LangChain chat model's chunks. A model that does not stream gives one whole message instead.
  */
 import type * as Messages from "@langchain/core/messages"
 import type { AIMessageChunk, BaseMessage, ToolCallChunk, UsageMetadata } from "@langchain/core/messages"
@@ -15,8 +15,11 @@ export type Classes = typeof Messages
 
 const Fields = Schema.Record(Schema.String, Schema.Unknown)
 
+/** What a provider puts on a LangChain message and wants back: signed thinking, reasoning items, item ids. */
 const Extras = Schema.Struct({
-  /** The calls that they speak of. They are void once one of those has been given another id or name. */
+  /**
+   * The ids and names of the reply's calls. The extras refer to those, so they are not sent back if one has changed.
+   */
   calls: Schema.String,
   content: Schema.optionalKey(Schema.Array(Schema.StructWithRest(Schema.Struct({ type: Schema.String }), [Fields]))),
   kwargs: Fields,
@@ -27,7 +30,7 @@ const isExtras = Schema.is(Extras)
 
 const labelOf = (calls: ReadonlyArray<ToolCall>): string => calls.map(({ id, name }) => `${id}:${name}`).join(" ")
 
-/** These repeat the message's own text and calls. */
+/** The `additional_kwargs` that only repeat the message's own text and calls. */
 const repeats = new Set(["tool_calls", "function_call", "parsed", "__raw_response"])
 
 /** Anthropic writes blank text at times, and refuses to read it. */
@@ -44,17 +47,16 @@ const toExtras = (message: BaseMessage, calls: ReadonlyArray<ToolCall>): object 
   return { calls: labelOf(calls), content, kwargs: Object.fromEntries(kwargs), metadata: { model_provider, output } }
 }
 
-/** A copy, since LangChain's converters may write into what they are given. */
+/**
+ * A message's stored extras, if they are still valid. It gives a copy, since LangChain's converters may change what
+ * they are given.
+ */
 export const extrasIn = (kept: unknown, calls: ReadonlyArray<ToolCall>): typeof Extras.Type | undefined =>
   isExtras(kept) && kept.calls === labelOf(calls) ? structuredClone(kept) : undefined
 
-/**
- * Gathers a chat model's chunks into a reply. A model that does not stream gives one whole message instead.
- */
-
 interface Draft {
   readonly add: (chunk: AIMessageChunk) => ReadonlyArray<Delta>
-  /** An error, if the stream is known to have ended early or its provider disowns it. */
+  /** The reply, or an error if the stream is known to have ended early or its finish reason is a failure. */
   readonly reply: () => Reply | ModelError
 }
 
@@ -75,7 +77,7 @@ const endKeys = [
   "done_reason"
 ]
 
-/** These always say why they stopped. Of the others, silence proves nothing. */
+/** The providers that always say why they stopped. Only for these does a missing reason show that a stream was cut. */
 const alwaysGiveReason = new Set<unknown>(["openai", "anthropic"])
 
 const endingsOf = (metadata: Record<string, unknown>): Array<string> =>

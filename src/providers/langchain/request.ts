@@ -1,3 +1,6 @@
+/**
+ * Writes a request as LangChain messages.
+ */
 import type * as Messages from "@langchain/core/messages"
 import { type Message, type Part, toText } from "../../message/Message.ts"
 import { argumentsOf, type Replay } from "../neutral.ts"
@@ -9,7 +12,10 @@ interface Target {
   readonly type: string
 }
 
-/** The older block forms are those that most of LangChain's providers read. Its Anthropic sends such a file twice. */
+/**
+ * Uses LangChain's older block forms, which most of its providers read. Its Anthropic model sends a file in that form
+ * twice, so it gets the newer one.
+ */
 const toBlock = (part: Part, { type }: Target): Messages.ContentBlock => {
   if (part.type !== "file") return { type: "text", text: toText([part]) }
   const { base64, filename, mediaType, url } = part

@@ -45,7 +45,7 @@ const addressOf = (id: string, { command, url }: ConnectOptions): Effect.Effect<
 const rootCause = (error: unknown): unknown =>
   Predicate.hasProperty(error, "cause") && error.cause !== undefined ? rootCause(error.cause) : error
 
-/** Reads a failure. `Lost` is what it means when the server gave no answer. */
+/** Turns the client's error into one of our reasons. `Lost` is the reason for a server that gave no answer. */
 const toReason = Effect.fnUntraced(function* <L>(
   { reason }: McpClientError,
   Lost: new (fields: { readonly address: string; readonly detail: string }) => L,

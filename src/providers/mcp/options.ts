@@ -1,3 +1,6 @@
+/**
+ * The option types of `Mcp`, apart from the client and the server, which are loaded on first use.
+ */
 import type * as Duration from "effect/Duration"
 import type * as Redacted from "effect/Redacted"
 

@@ -1,6 +1,6 @@
 /**
- * A server's progress notifications as `Call.progress`. Effect's transports drop every notification, so each link lets
- * a relay overhear the bytes on their way in.
+ * Turns a server's progress notifications into `Call.progress`. Effect's transports drop every notification, so each
+ * connection also passes its incoming bytes through a router, which picks them out.
  */
 import type * as McpClient from "effect/ai/McpClient"
 import * as McpSchema from "effect/ai/McpSchema"
@@ -12,12 +12,16 @@ import * as Stream from "effect/Stream"
 import * as Call from "../../call/Call.ts"
 import { parseJson } from "../../schema/json.ts"
 
-/** Makes a reader of text that hands on each whole message. */
+/**
+ * Splits a transport's text into messages: the function that it returns takes chunks, and calls `onMessage` for each
+ * whole message.
+ */
 export type Framing = (onMessage: (json: string) => void) => (text: string) => void
 
 interface ProgressRouter {
   /** Has each tool call ask for progress, and report it before its result. */
   readonly withProgress: (transport: McpClient.Transport) => McpClient.Transport
+  /** Passes bytes through unchanged, and routes the progress notifications in them to their calls. */
   readonly tap: <E>(bytes: Stream.Stream<Uint8Array, E>, framing: Framing) => Stream.Stream<Uint8Array, E>
 }
 
@@ -31,7 +35,10 @@ type Report = typeof Report.Type
 
 const isNotification = Schema.is(Schema.Struct({ method: Schema.Literal("notifications/progress"), params: Report }))
 
-/** Calls share a pipe, so one slow reader may not hold it up. Past this many reports it misses the oldest. */
+/**
+ * All calls share one connection, so a slow reader must not block it. Past this many queued reports, a call loses its
+ * oldest.
+ */
 const backlog = 1024
 
 const report = ({ message, progress, total }: Report): Effect.Effect<void> =>

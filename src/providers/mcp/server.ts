@@ -1,5 +1,5 @@
 /**
- * A toolbox as the tools of an MCP server, whatever carries it.
+ * Serves a toolbox as an MCP server, on stdio or on Streamable HTTP.
  */
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http"
 import { pipeline } from "node:stream/promises"
@@ -28,7 +28,7 @@ import type { Toolbox } from "../../tool/Toolbox.ts"
 import { toResult } from "./content.ts"
 import type { HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"
 
-export const protocols = [
+const protocols = [
   McpProtocol.v2025_11_25,
   McpProtocol.v2025_06_18,
   McpProtocol.v2025_03_26,
@@ -38,7 +38,7 @@ export const protocols = [
 
 const wantsProgress = Schema.is(Schema.Struct({ progressToken: McpSchema.ProgressToken }))
 
-/** MCP wants a number that grows, so it counts the reports. */
+/** Sends each `Progress` event as a notification. MCP needs a number that grows, so that is the count of reports. */
 const forwardProgress = (server: McpServer.McpServer["Service"], progressToken: McpSchema.ProgressToken) => {
   let progress = 0
   return (event: AgentEvent): Effect.Effect<void> =>
@@ -47,8 +47,11 @@ const forwardProgress = (server: McpServer.McpServer["Service"], progressToken: 
       : Effect.void
 }
 
-/** Every name goes to the toolbox, listed or not, so that it alone decides what runs. */
-export const registrations = (toolbox: Toolbox): Layer.Layer<never, never, McpServer.McpServer> =>
+/**
+ * Registers the toolbox's tools. A call to any name goes to the toolbox, listed or not, so that the toolbox alone
+ * decides what runs.
+ */
+const registrations = (toolbox: Toolbox): Layer.Layer<never, never, McpServer.McpServer> =>
   Layer.effectDiscard(
     Effect.gen(function* () {
       const server = yield* McpServer.McpServer
@@ -73,13 +76,13 @@ export const registrations = (toolbox: Toolbox): Layer.Layer<never, never, McpSe
     })
   )
 
-/**
- * An MCP server on this process's stdin and stdout.
- */
-
+/** How long calls in flight may go on after stdin has ended, in milliseconds. */
 const drainTimeout = 1000
 
-/** Gives the only way to write to stdout, since one stray `console.log` would corrupt the protocol. */
+/**
+ * Redirects `process.stdout` to stderr until the scope closes, and gives a sink for the real stdout. One stray
+ * `console.log` would corrupt the protocol.
+ */
 const claimStdout = Effect.gen(function* () {
   const { stderr, stdout } = process
   const write = stdout.write.bind(stdout)
@@ -113,10 +116,6 @@ export const serveStdio = (toolbox: Toolbox, { name, version }: ServeOptions): E
     )
   }).pipe(Effect.scoped)
 
-/**
- * An MCP server on `node:http`. Effect's routes refuse any request with an `Origin`, which a browser adds to every POST.
- */
-
 const path = "/mcp"
 const maxBodyBytes = 16 * 1024 * 1024
 
@@ -147,6 +146,10 @@ const exchange = async (handle: Handler, request: IncomingMessage, response: Ser
   await pipeline(reply.body ?? [], response)
 }
 
+/**
+ * Web pages are kept out by Effect's routes, which refuse any request with an `Origin`. A browser adds one to every
+ * POST.
+ */
 export const serveHttp = Effect.fnUntraced(function* (
   toolbox: Toolbox,
   { name, port: wanted = 0, version, ...options }: ServeHttpOptions

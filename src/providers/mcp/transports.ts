@@ -1,8 +1,8 @@
 /**
- * A way to an MCP server, whatever carries it.
+ * Opens a connection to an MCP server: one in a child process, or one behind Streamable HTTP. It wraps Effect's
+ * transports to add progress, older protocol versions and the renewal of expired sessions.
  */
 import * as McpClient from "effect/ai/McpClient"
-import type { Transport } from "effect/ai/McpClient"
 import { McpClientError, ProtocolError, TransportError } from "effect/ai/McpClientError"
 import * as McpProtocol from "effect/ai/McpProtocol"
 import type * as McpSchema from "effect/ai/McpSchema"
@@ -35,7 +35,7 @@ export interface Connection {
   readonly kill: Effect.Effect<void>
 }
 
-export const protocol = McpProtocol.v2025_11_25
+const protocol = McpProtocol.v2025_11_25
 
 const olderVersions = new Set(["2025-06-18", "2025-03-26", "2024-11-05"])
 
@@ -43,7 +43,7 @@ const olderVersions = new Set(["2025-06-18", "2025-03-26", "2024-11-05"])
  * Effect's client takes only the revision that it offered, while a server may answer with an older one.
  * Their tool lists and results are subsets of ours, so the client is told that the server agreed.
  */
-export const acceptOlderVersions = (
+const acceptOlderVersions = (
   transport: McpClient.Transport,
   onOlder?: (version: string) => void
 ): McpClient.Transport => ({
@@ -63,18 +63,16 @@ export const acceptOlderVersions = (
     })
 })
 
-export const reveal = (values: Readonly<Record<string, string | Redacted.Redacted>> = {}): Record<string, string> =>
+const reveal = (values: Readonly<Record<string, string | Redacted.Redacted>> = {}): Record<string, string> =>
   Record.map(values, (value) => (Redacted.isRedacted(value) ? Redacted.value(value) : value))
 
-/**
- * An MCP server in a child process.
- */
-
+/** The only environment variables that a child process inherits. */
 const inherited =
   process.platform === "win32"
     ? "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP USERNAME USERPROFILE"
     : "HOME LANG LOGNAME PATH SHELL TERM TMPDIR USER"
 
+/** How much of the end of a child's stderr is kept for error messages. */
 const keptCharacters = 2000
 const stop = { forceKillAfter: 1000 }
 
@@ -102,6 +100,7 @@ const lines: Framing = (onMessage) => {
   }
 }
 
+/** Starts a server as a child process, which ends when the scope closes. */
 export const openStdio = Effect.fnUntraced(function* (
   target: StdioTarget
 ): Effect.fn.Return<Connection, McpClientError, Scope.Scope> {
@@ -141,22 +140,24 @@ export const openStdio = Effect.fnUntraced(function* (
   }
 })
 
-/**
- * A server may end an HTTP session at any time, and its client must then start another. Effect's transport only fails.
- */
-
 const OnAccepted = Context.Reference<() => void>("effect-troupe/Mcp/OnAccepted", { defaultValue: () => () => {} })
 
-/** Says that the server took the request in hand. It may then have acted, so it is never sent again. */
-export const markAccepted: Effect.Effect<void> = Effect.flatMap(OnAccepted, (note) => Effect.sync(note))
+/**
+ * Notes that the server accepted the current request. The server may then have acted, so the request is never sent
+ * again.
+ */
+const markAccepted: Effect.Effect<void> = Effect.flatMap(OnAccepted, (note) => Effect.sync(note))
 
 const hasExpired = ({ reason }: McpClientError): boolean =>
   reason._tag === "ClosedError" && reason.sessionExpired === true
 
-/** A request that is turned away for its session goes once more, in a new one. The old one's calls may still finish. */
-export const renewExpiredSessions = Effect.fnUntraced(function* (
-  open: Effect.Effect<Transport, McpClientError, Scope.Scope>
-): Effect.fn.Return<Transport, McpClientError, Scope.Scope> {
+/**
+ * A server may end an HTTP session at any time, and Effect's transport then only fails. This starts a new session and
+ * sends the refused request once more. Calls that are running in the old session may still finish.
+ */
+const renewExpiredSessions = Effect.fnUntraced(function* (
+  open: Effect.Effect<McpClient.Transport, McpClientError, Scope.Scope>
+): Effect.fn.Return<McpClient.Transport, McpClientError, Scope.Scope> {
   const outer = yield* Effect.scope
   const lock = yield* Semaphore.make(1)
   let current = yield* open
@@ -173,7 +174,7 @@ export const renewExpiredSessions = Effect.fnUntraced(function* (
     return fresh
   })
 
-  const renew = Effect.fnUntraced(function* (stale: Transport) {
+  const renew = Effect.fnUntraced(function* (stale: McpClient.Transport) {
     if (current !== stale || initializeRequest === undefined) return current
     const scope = yield* Scope.fork(outer)
     return (current = yield* start(initializeRequest).pipe(
@@ -201,10 +202,6 @@ export const renewExpiredSessions = Effect.fnUntraced(function* (
   }
 })
 
-/**
- * An MCP server behind Streamable HTTP.
- */
-
 const events: Framing = (onMessage) => {
   const parser = Sse.makeParser((event) => {
     if (event._tag === "Event") onMessage(event.data)
@@ -212,6 +209,7 @@ const events: Framing = (onMessage) => {
   return (text) => void parser.feed(text)
 }
 
+/** Connects to a server over Streamable HTTP. The session ends when the scope closes. */
 export const openHttp = Effect.fnUntraced(function* (
   target: HttpTarget
 ): Effect.fn.Return<Connection, McpClientError, Scope.Scope> {

@@ -1,5 +1,6 @@
 /**
- * A conversation as Chat Completions messages.
+ * OpenAI's Chat Completions API: the conversation as its messages, its stream as a reply, and the call that joins the
+ * two. Compatible servers leave out, repeat and add fields, so no field of a chunk is relied on.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -94,10 +95,6 @@ const toMessages = (instructions: string, messages: ReadonlyArray<Message>, mode
   return wire
 }
 
-/**
- * Puts a Chat Completions stream together. Compatible servers leave out, repeat and add fields, so none is relied on.
- */
-
 interface Call {
   readonly index: number | undefined
   id: string
@@ -106,6 +103,7 @@ interface Call {
   extras: Extras
 }
 
+/** The reply so far. */
 interface Draft {
   readonly calls: Array<Call>
   text: string
@@ -122,7 +120,10 @@ const emptyDraft = (): Draft => ({ calls: [], text: "", refuses: false, extras: 
 const messageFields = new Set(["role", "content", "refusal", "tool_calls", "function_call", "annotations", "index"])
 const callFields = new Set(["index", "id", "type", "function"])
 
-/** Reasoning comes in pieces and lists grow. Anything else, such as a signature, comes whole and may be repeated. */
+/**
+ * Merges the next chunk's value of an extra field. Reasoning text and lists are appended. Anything else, such as a
+ * signature, comes whole and may be repeated, so it replaces the last value.
+ */
 const merge = (key: string, before: unknown, next: unknown): unknown => {
   if (Predicate.isString(before) && Predicate.isString(next)) {
     return /reason|think|thought|content|text/.test(key) && !/signature|_id$/.test(key) ? before + next : next || before
@@ -138,7 +139,10 @@ const withExtras = (extras: Extras, piece: object, known?: ReadonlySet<string>):
   return added.length === 0 ? extras : { ...extras, ...Object.fromEntries(added) }
 }
 
-/** Calls may share an index or have none. Then a new one shows by its id, its name, or arguments after whole ones. */
+/**
+ * Whether a fragment belongs to `call`. Some servers give calls one index or none. A new call then shows by another id,
+ * another name, or a `{` after arguments that are already complete.
+ */
 const continues = (call: Call, { function: fn, id }: Fragment): boolean => {
   if (id && call.id && id !== call.id) return false
   if (!fn?.name || call.name === "") return true
@@ -181,10 +185,6 @@ const fold = (draft: Draft, chunk: OpenAI.ChatCompletionChunk): ReadonlyArray<De
   return reasoning === "" ? [text] : [{ _tag: "ReasoningDelta", text: reasoning }, text]
 }
 
-/**
- * One call to the Chat Completions API.
- */
-
 type Body = OpenAI.ChatCompletionCreateParamsStreaming
 
 export interface ChatClient {
@@ -196,7 +196,10 @@ export type ChatParams = Omit<
   "model" | "messages" | "tools" | "tool_choice" | "functions" | "function_call" | "stream" | "n"
 >
 
-/** Gemini says `stop` after calls, and vLLM says `tool_calls` when it was cut, so the reply itself is the evidence. */
+/**
+ * Goes by the reply's content as well as its finish reason: Gemini says `stop` after calls, and vLLM says `tool_calls`
+ * when it was cut off.
+ */
 const stopReasonOf = ({ calls, finishReason = "", refuses, usage }: Draft, maxTokens: number): StopReason => {
   if (refuses || finishReason === "content_filter") return "refusal"
   if (finishReason.endsWith("length")) return "length"
@@ -204,7 +207,7 @@ const stopReasonOf = ({ calls, finishReason = "", refuses, usage }: Draft, maxTo
   return (usage?.completion_tokens ?? 0) >= maxTokens ? "length" : "toolCalls"
 }
 
-/** Nothing, unless the server added fields of its own. */
+/** The fields that a compatible server added to the reply, or `undefined` if it added none. */
 const toProviderData = (model: string, draft: Draft): Schema.Json | undefined => {
   const calls = draft.calls.map(({ extras }) => extras)
   if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined

@@ -1,5 +1,5 @@
 /**
- * What the requests of both APIs have in common.
+ * What the requests of OpenAI's two APIs, Responses and Chat Completions, have in common.
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -14,7 +14,7 @@ export interface Settings<Params> {
   readonly params?: Params | undefined
 }
 
-/** Only a shape, so that a client of another version or build of the SDK fits. */
+/** An SDK resource, typed by its shape alone, so that a client of another version or build of the SDK fits. */
 export interface Endpoint {
   create(body: never, options: { signal: AbortSignal; maxRetries: number }): PromiseLike<unknown>
 }
@@ -36,22 +36,21 @@ export const outputFormat = memoize((original: JsonSchema) => {
   }
 })
 
-/** Some servers parse the arguments in a history, and refuse all but an object. The call's result says what was wrong. */
+/**
+ * A past call's arguments, or `{}` if they are not a JSON object: some servers parse the history and refuse anything
+ * else. The call's result tells the model what was wrong.
+ */
 export const acceptableArguments = (text: string): string => {
   const value = parseJson(text)
   if (Predicate.isString(value)) return acceptableArguments(value)
   return Predicate.isObject(value) ? text.toWellFormed() : "{}"
 }
 
-/** llama.cpp sends an object. */
+/** A call's arguments as text. llama.cpp sends an object instead. */
 export const argumentsText = (given: unknown): string =>
   Predicate.isString(given) ? given : Predicate.isNullish(given) ? "" : JSON.stringify(given)
 
-/**
- * Sorts a message's parts into text and the kinds of file that an API takes.
- */
-
-/** Writes a file in an API's own form, unless the API cannot carry it. */
+/** Writes a file in an API's own form, or gives `undefined` if the API does not take that kind of file. */
 export type EncodeFile<Wire> = (file: File) => Wire | undefined
 
 const pieceOf = <Wire>(part: Part, encodeFile: EncodeFile<Wire>): string | Wire =>

@@ -1,5 +1,7 @@
 /**
- * A conversation as the Responses API's input, with that API's own output replayed where it would be accepted.
+ * OpenAI's Responses API: the conversation as its input, its stream as a reply, and the call that joins the two. An
+ * earlier reply of the same model is sent back as its original output items, reasoning included, where the API would
+ * accept them.
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -68,7 +70,10 @@ const encodeFile: EncodeFile<OpenAI.Responses.ResponseInputImage | OpenAI.Respon
 const content = (message: Message) =>
   contentOf(piecesOf(message, encodeFile), (text) => ({ type: "input_text" as const, text }))
 
-/** With no item ids, which would make the API ask for the reasoning that came with them. */
+/**
+ * An assistant message written from its text and calls. It has no item ids, since the API would then ask for the
+ * reasoning that came with them.
+ */
 const rebuild = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> => {
   const text = textOf(message)
   const phase = output.findLast((item) => item.type === "message")?.phase
@@ -81,7 +86,10 @@ const rebuild = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> 
   return text === "" ? calls : [{ role: "assistant", content: text, ...(phase && { phase }) }, ...calls]
 }
 
-/** False once a stored message has been edited: then the message is what counts. */
+/**
+ * Whether the stored output items still agree with the message. Once the message has been edited, it is sent in their
+ * place.
+ */
 const matchesMessage = (message: Assistant, output: ReadonlyArray<Item>): boolean => {
   const calls = callsIn(output)
   const text = toText(message.parts)
@@ -92,9 +100,10 @@ const matchesMessage = (message: Assistant, output: ReadonlyArray<Item>): boolea
   )
 }
 
+/** An assistant message as its original output items. */
 const replay = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> => {
   const calls = message.toolCalls.values()
-  // Reasoning that nothing follows is refused.
+  // The API refuses a reasoning item with nothing after it.
   const followed = output.slice(0, output.findLastIndex(({ type }) => type !== "reasoning") + 1)
   return followed.map((item) => {
     const call = item.type === "function_call" ? calls.next().value : undefined
@@ -119,10 +128,6 @@ const toInput = (messages: ReadonlyArray<Message>, target: Target): Array<Input>
     return replay(message, output)
   })
 }
-
-/**
- * One call to the Responses API.
- */
 
 type Body = OpenAI.Responses.ResponseCreateParamsStreaming
 type Event = OpenAI.Responses.ResponseStreamEvent
@@ -176,7 +181,7 @@ const fold = (draft: Draft, event: Event): ReadonlyArray<Delta> => {
   }
 }
 
-/** Whatever else leaves a response unfinished counts as `"length"`, so that its calls do not run. */
+/** A response that is incomplete for any reason but a refusal counts as `"length"`, so that its calls do not run. */
 const stopReasonOf = (response: Response, output: ReadonlyArray<Item>): StopReason => {
   const calls = callsIn(output)
   const refuses = output.some((item) => item.type === "message" && item.content.some(({ type }) => type === "refusal"))
@@ -185,7 +190,7 @@ const stopReasonOf = (response: Response, output: ReadonlyArray<Item>): StopReas
   return calls.length > 0 ? "toolCalls" : "done"
 }
 
-/** The items were parsed from JSON, which the SDK's interfaces do not say. */
+/** The output items, to send back later. They were parsed from JSON, which the SDK's types do not say. */
 const toProviderData = (model: string, output: ReadonlyArray<object>): Schema.Json => ({
   openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
 })
