@@ -32,7 +32,7 @@ it(
       /** Most absences are short. A long one lets the others take over, and ends early if they finish every run. */
       const absence = async () => {
         const millis = dice.between(1, 5) === 1 ? pastTakeover : dice.between(0, 1500)
-        history.push(`for ${millis} ms`)
+        history.push(`for up to ${millis} ms`)
         for (const until = Date.now() + millis; Date.now() < until && !trial.hasEnded();) await trial.pause(10)
       }
       const faults: ReadonlyArray<(at: number) => Promise<unknown>> = [

@@ -34,9 +34,12 @@ const watchedSocket = (pattern: RegExp): Socket => {
 const watching = freezeAfter && { prepare: false, stream: () => watchedSocket(new RegExp(freezeAfter, "i")) }
 const lead = leadWith(log)
 
+// After each outage a runner waits this long for its old work before it takes shards again, so the default is slow.
+const drainTimeout = "2 seconds"
+
 await serve(
   lead,
-  Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port: Number(port), agents: [lead] }), [
+  Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port: Number(port), agents: [lead], drainTimeout }), [
     PgClient.layer({ url: Redacted.make(url), ...watching }),
     services
   ])

@@ -19,8 +19,8 @@ const start = async (log: string, url: string, ...freezeAfter: Array<string>) =>
   asRunner(await launch("test/cluster/chaosRunner.ts", [log, url, String(await freePort()), ...freezeAfter]))
 
 it.for([
-  ["ours", "update troupe_runs"],
-  ["the engine's", "insert into .troupe_engine_replies"]
+  ["the store", "(attempt|epoch) \\+ 1"],
+  ["the engine", "insert into .troupe_engine_replies"]
 ] as const)(
   "takes over every run of a runner that freezes in a transaction of %s, and it does no harm when it wakes",
   { timeout: 2 * trialTimeout },
@@ -49,7 +49,7 @@ it.for([
 )
 
 it.for([
-  ["our tables", "create table if not exists troupe_runs"],
+  ["our tables", "pg_advisory_xact_lock"],
   ["the engine's tables", "lock table"]
 ] as const)("starts a runner while another is frozen as it prepares %s", async ([, statement]) => {
   const url = await newDatabase()
