@@ -38,6 +38,9 @@ type AnyEffect = Effect.Effect<unknown, unknown, unknown>
  * Runs Effects side by side until all have succeeded, and gives their results. Children start in order and stop in
  * reverse. One that fails or dies runs again from its start; one that has succeeded never does. Past the limit the
  * rest are interrupted and the group fails, which an outer group can supervise in turn.
+ *
+ * A run that suspends is not restarted: the group interrupts the other children and fails with that `Suspended`. So
+ * where several children may suspend, each must catch its own, or the others' states are lost.
  */
 export const group = Effect.fnUntraced(function* <const Children extends ReadonlyArray<AnyEffect>>(
   children: Children,
@@ -88,6 +91,8 @@ export const group = Effect.fnUntraced(function* <const Children extends Readonl
         continue
       }
       const failure = Cause.squash(exit.cause)
+      // To start a suspended run again would repeat all that it has done.
+      if (failure instanceof RunError && failure.reason._tag === "Suspended") return yield* failure
       const detail = describeThrown(failure)
       const wait = yield* nextWait(failure)
       if (wait === undefined) {

@@ -1,5 +1,5 @@
 /**
- * Why a tool call failed. `isRetryable` is true only where the call is known not to have acted and may pass later.
+ * `ToolError`, and the reasons why a tool call fails. `isRetryable` is true only where the call is known not to have acted and may pass later.
  */
 import * as Duration from "effect/Duration"
 import * as Formatter from "effect/Formatter"
@@ -248,13 +248,50 @@ const codeOf = (thrown: unknown): string | undefined => {
   return Predicate.isString(code) || Predicate.isNumber(code) ? String(code) : undefined
 }
 
-/**
- * Reads what a tool's code threw as that tool's failure. A nested call's error is wrapped like any other:
- * that the inner call never acted says nothing of the outer one.
- */
-export const toToolError = (tool: string, thrown: unknown): ToolError => {
-  if (thrown instanceof ToolError && thrown.tool === tool) return thrown
+/** Marks an error that has been given to a caller. The field is not enumerable, so it is neither compared nor sent. */
+const hasLeftItsCall = Symbol("effect-troupe/ToolError/hasLeftItsCall")
+
+/** Records that `error` is the outcome of a call that has ended. Any tool that passes it on will wrap it. */
+export const markAsLeft = (error: ToolError): void =>
+  void Reflect.defineProperty(error, hasLeftItsCall, { value: true })
+
+const failed = (tool: string, thrown: unknown): ToolError => {
   const code = codeOf(thrown)
   const reason = new Failed({ detail: describeThrown(thrown), ...(code !== undefined && { code }) })
   return withCause(new ToolError({ tool, reason }), thrown)
+}
+
+/**
+ * Reads what a tool's code threw as that tool's failure. The error of a nested call is always wrapped, even if both
+ * tools have one name: that the inner call never acted says nothing of the outer one.
+ */
+export const toToolError = (tool: string, thrown: unknown): ToolError => {
+  if (!(thrown instanceof ToolError) || thrown.tool !== tool || hasLeftItsCall in thrown) {
+    return failed(tool, thrown)
+  }
+  // The copy is what gets marked, so a tool may fail with one constant error again and again.
+  const copy = new ToolError({ tool, reason: thrown.reason })
+  return thrown.cause === undefined ? copy : withCause(copy, thrown.cause)
+}
+
+const defectMessage = "it hit an internal error, which has been logged; it may still have acted"
+
+/**
+ * The error of a tool that died. A defect's text may hold a secret, such as a connection string, so the `message`,
+ * which models read, leaves it out. The program finds the text in `reason.detail`, and the defect in `cause`.
+ */
+export const fromDefect = (tool: string, defect: unknown): ToolError => {
+  const error = failed(tool, defect)
+  Reflect.defineProperty(error.reason, "message", { value: defectMessage })
+  return error
+}
+
+export const isDefect = (reason: ToolReason): reason is Failed => reason.message === defectMessage
+
+/** An error as it may be stored, or sent to another process: without the text of a defect. */
+export const withoutDefectText = (error: ToolError): ToolError => {
+  const { reason, tool } = error
+  if (!isDefect(reason)) return error
+  const { code } = reason
+  return new ToolError({ tool, reason: new Failed({ detail: defectMessage, ...(code !== undefined && { code }) }) })
 }

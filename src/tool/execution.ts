@@ -2,13 +2,14 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
 import { atWork, currentFrame, emit, type Frame, setFrame } from "../call/frame.ts"
 import { backoff } from "../call/options.ts"
 import { Permit } from "../call/permit.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
-import { Cancelled, ToolError, type ToolReason, toToolError } from "../errors/ToolError.ts"
+import { Cancelled, fromDefect, isDefect, ToolError, type ToolReason, toToolError } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
 import { toJson } from "../schema/json.ts"
 import { inCallSpan } from "../telemetry/callSpan.ts"
@@ -17,15 +18,31 @@ import { Content, isParts, toParts } from "./result.ts"
 
 export const defaultTimeout = 120_000
 
-/** Turns every way in which user code can end badly into the tool's error. The caller's own interrupt passes by. */
+/** JavaScript throws these at a mistake in the code, so they are logged even where a tool fails with them. */
+const isBug = (thrown: unknown): boolean => thrown instanceof TypeError || thrown instanceof ReferenceError
+
+/** Whether `asToolError` has logged the cause of this error, so that nobody need do so again. */
+export const isLogged = ({ cause, reason }: ToolError): boolean => isBug(cause) || isDefect(reason)
+
+/**
+ * Turns every way in which user code can end badly into the tool's error, and logs a defect or a bug with its stack.
+ * The caller's own interrupt passes by.
+ */
 export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown, R>): Effect.Effect<A, ToolError, R> =>
-  Effect.catchCause(effect, (cause) =>
-    Effect.fail(
-      Cause.hasInterruptsOnly(cause)
-        ? new ToolError({ tool: name, reason: new Cancelled({ detail: "its work was interrupted" }) })
-        : toToolError(name, Cause.squash(cause))
-    )
-  )
+  Effect.catchCause(effect, (cause) => {
+    if (Cause.hasInterruptsOnly(cause)) {
+      return Effect.fail(new ToolError({ tool: name, reason: new Cancelled({ detail: "its work was interrupted" }) }))
+    }
+    const thrown = Cause.squash(cause)
+    const error = Effect.fail(Cause.hasFails(cause) ? toToolError(name, thrown) : fromDefect(name, thrown))
+    return Cause.hasDies(cause) || isBug(thrown)
+      ? Effect.andThen(Effect.logError(`The tool "${name}" hit an internal error`, cause), error)
+      : error
+  })
+
+/** Runs synchronous code whose errors are for the model to read, and so are failures and not defects. */
+export const failing = <A>(evaluate: () => A): Effect.Effect<A, unknown> =>
+  Effect.try({ try: evaluate, catch: identity })
 
 /** Each restart of a call is a step of its own. */
 export const stepKey = ({ key, restart }: Frame): string => (restart === 0 ? key : `${key}!${restart}`)
@@ -48,7 +65,9 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
       const work = Effect.suspend(() => {
         setFrame(fiber, atWork(call, watch, permit))
         return Effect.flatMap(permit.begin(), () =>
-          Effect.map(intercepted(fiber, stepKey(call), tool.execute, input), readResult)
+          Effect.flatMap(intercepted(fiber, stepKey(call), tool.execute, input), (value) =>
+            failing(() => readResult(value))
+          )
         )
       })
       return Effect.onExitPrimitive(work, () => {

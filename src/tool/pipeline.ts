@@ -30,6 +30,7 @@ import {
   Denied,
   Inactive,
   InvalidJson,
+  markAsLeft,
   NotAnObject,
   SchemaMismatch,
   TooDeep,
@@ -40,10 +41,12 @@ import {
 import { Part } from "../message/Message.ts"
 import { readArguments } from "../schema/arguments.ts"
 import type { Compiled, JsonSchema } from "../schema/compile.ts"
+import { maxDepth } from "../schema/json.ts"
+import { isTooDeep } from "../schema/validate.ts"
 import { toBoolean } from "../support/faults.ts"
 import { isActive, resolveInput } from "../support/modelTools.ts"
 import type { Gate, Tool } from "./definition.ts"
-import { asToolError, execute, stepKey } from "./execution.ts"
+import { asToolError, execute, failing, stepKey } from "./execution.ts"
 
 export interface Request {
   /** The name that the caller knows the tool by. */
@@ -68,11 +71,21 @@ type Outcome = Effect.Effect<ReadonlyArray<Part>, ToolError>
 const noParts: ReadonlyArray<Part> = []
 const Parts = Schema.Array(Part)
 
+/** Deeper input would overflow the stack of the code that digests, stores or sends it. */
+const checkDepth = (name: string, input: unknown): Result.Result<unknown, ToolError> => {
+  if (!isTooDeep(input)) return Result.succeed(input)
+  const issues = [{ path: "", message: `nests deeper than ${maxDepth} levels` }]
+  return Result.fail(new ToolError({ tool: name, reason: new SchemaMismatch({ issues }) }))
+}
+
 /** Reads a model's arguments, undoing whatever was rewritten to make the schema portable. */
 export const read = (name: string, schema: JsonSchema, raw: unknown): Result.Result<unknown, ToolError> =>
-  Result.mapError(readArguments(schema, raw), ({ detail, kind }) => {
-    const reason = kind === "invalidJson" ? new InvalidJson({ detail }) : new NotAnObject({ detail })
-    return new ToolError({ tool: name, reason })
+  Result.match(readArguments(schema, raw), {
+    onSuccess: (input) => checkDepth(name, input),
+    onFailure: ({ detail, kind }) => {
+      const reason = kind === "invalidJson" ? new InvalidJson({ detail }) : new NotAnObject({ detail })
+      return Result.fail(new ToolError({ tool: name, reason }))
+    }
   })
 
 export const validate = <A>(name: string, schema: Compiled<A>, input: unknown): Effect.Effect<A, ToolError> =>
@@ -88,7 +101,7 @@ const stageOf = ({ frame: { path, tree }, tool }: Pending): string =>
 const resolve = (call: Pending, decoded: unknown): Effect.Effect<unknown, ToolError> =>
   asToolError(
     call.name,
-    Effect.sync(() => resolveInput(call.tool, decoded, stageOf(call)))
+    failing(() => resolveInput(call.tool, decoded, stageOf(call)))
   )
 
 /** The stages before execution. They give what the tool is to be run with. */
@@ -149,8 +162,11 @@ const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", t
 /** Tells the caller of the outcome. */
 const tell = (frame: Frame, { onOutcome }: Request, exit: Exit.Exit<ReadonlyArray<Part>, ToolError>): void => {
   frame.watch?.resetIdle()
-  if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
-  else Option.map(Cause.findErrorOption(exit.cause), (error) => onOutcome?.(errorParts(error), true))
+  if (Exit.isSuccess(exit)) return onOutcome?.(exit.value, false)
+  const error = Option.getOrUndefined(Cause.findErrorOption(exit.cause))
+  if (error === undefined) return
+  markAsLeft(error)
+  onOutcome?.(errorParts(error), true)
 }
 
 /** Puts the call between its `ToolStarted` and `ToolFinished` events. */
@@ -262,7 +278,7 @@ const decide = (
     },
     asToolError(
       name,
-      Effect.map(verdict, (value) => toBoolean(gate, value))
+      Effect.flatMap(verdict, (value) => failing(() => toBoolean(gate, value)))
     )
   )
 
@@ -271,7 +287,7 @@ const consult = (gate: Gate<unknown>, input: unknown, { path, tree }: Frame): Ef
 
 export const checkActive = (call: Pending): Effect.Effect<void, ToolError> => {
   if (call.tool.active === undefined || call.tool.active === true) return Effect.void
-  const verdict = Effect.sync(() => isActive(call.tool, call.frame.tree.context))
+  const verdict = failing(() => isActive(call.tool, call.frame.tree.context))
   return Effect.flatMap(decide(call, "active", verdict), (yes) => (yes ? Effect.void : refuse(call, new Inactive())))
 }
 

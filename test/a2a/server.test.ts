@@ -245,12 +245,13 @@ describe("the call tree", () => {
     expect(updates.filter(({ usage }) => usage).length).toBe(2)
   })
 
-  it("keeps a defect's stack in the server's log", async () => {
+  it("keeps a defect's text and stack in the server's log", async () => {
     const { around, lines } = capturingLogs()
     const task = await (await serve([skill("bad", Effect.die(new Error("boom")))], {}, around)).send(message({}))
-    expect([task.status.state, textOf(task)]).toEqual(["TASK_STATE_FAILED", "boom"])
-    expect(paramsOf(task).error).toEqual({ _tag: "Failed", detail: "boom" })
-    expect(JSON.stringify(task)).not.toContain("server.test.ts")
+    const detail = expect.stringContaining("internal error")
+    expect([task.status.state, textOf(task)]).toEqual(["TASK_STATE_FAILED", detail])
+    expect(paramsOf(task).error).toEqual({ _tag: "Failed", detail })
+    expect(JSON.stringify(task)).not.toMatch(/boom|server\.test\.ts/)
     expect(lines.join()).toContain("server.test.ts")
   })
 

@@ -8,7 +8,7 @@ const { call } = TestModel
 const fatal = ModelError.of("InvalidRequest")
 
 describe("onFailure", () => {
-  const broken = tool("broken", Effect.delay(Effect.die(new Error("boom")), 10))
+  const broken = tool("broken", Effect.delay(Effect.fail(new Error("boom")), 10))
 
   it.effect("reports a failed call to the model by default", () =>
     Effect.gen(function* () {

@@ -72,8 +72,8 @@ describe("the pipeline", () => {
 
   it.effect.each([
     ["fails", () => Effect.fail(new Overdrawn({ by: 5 })), "Failed", /Overdrawn.*5/],
-    ["dies", () => Effect.die(new Error("boom")), "Failed", /boom/],
-    ["throws", () => JSON.parse("{"), "Failed", /JSON/],
+    ["dies", () => Effect.die(new Error("boom")), "Failed", /internal error/],
+    ["throws", () => JSON.parse("{"), "Failed", /internal error/],
     ["interrupts itself", () => Effect.interrupt, "Cancelled", /interrupted/],
     ["returns a cycle", () => Effect.succeed(circular), "Failed", /ran, but its result is not JSON/],
     ["returns a function", () => Effect.succeed(() => 1), "Failed", /not JSON/]

@@ -16,9 +16,18 @@ import { defaultMaxDepth, type Frame, rootFrame, type Sink, type Tree, withTree 
 import { Meter } from "../../call/meter.ts"
 import type { Returned } from "../../call/options.ts"
 import { Limit } from "../../call/permit.ts"
-import { Cancelled, describeThrown, Failed, TimedOut, ToolError, withCause } from "../../errors/ToolError.ts"
+import {
+  Cancelled,
+  describeThrown,
+  Failed,
+  TimedOut,
+  ToolError,
+  withCause,
+  withoutDefectText
+} from "../../errors/ToolError.ts"
 import type { Caller } from "../../http/exchange.ts"
 import type { AgentCard } from "../../message/card.ts"
+import { isLogged } from "../../tool/execution.ts"
 import { invoke } from "../../tool/pipeline.ts"
 import { promiseWork } from "../../tool/promiseWork.ts"
 import type { CallParams } from "../extension.ts"
@@ -253,14 +262,15 @@ const perform = Effect.fnUntraced(function* (server: ServerContext, task: Task, 
   return task.fail(new Failed({ detail: raw.reject }), "TASK_STATE_REJECTED")
 })
 
-const failTask = (task: Task, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
+const failTask = (task: Task, request: TaskRequest, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
   const error = Cause.findError(cause)
   if (Result.isSuccess(error)) {
-    task.fail(error.success.reason)
+    task.fail(withoutDefectText(error.success).reason)
     // A tagged error is an outcome that the tool's author planned for.
     const thrown = error.success.cause
-    const isDefect = Predicate.isError(thrown) && !Predicate.hasProperty(thrown, "_tag")
-    return isDefect ? Effect.logError(`The skill ${error.success.tool} threw`, Cause.die(thrown)) : Effect.void
+    const isUnplanned = Predicate.isError(thrown) && !Predicate.hasProperty(thrown, "_tag")
+    const needsLog = isUnplanned && (request.raw !== undefined || !isLogged(error.success))
+    return needsLog ? Effect.logError(`The skill ${error.success.tool} threw`, Cause.die(thrown)) : Effect.void
   }
   if (Cause.hasInterruptsOnly(cause)) return Effect.sync(() => task.fail(new Cancelled({})))
   task.fail(new Failed({ detail: describeThrown(Cause.squash(cause)) }))
@@ -276,7 +286,7 @@ export const start = (server: ServerContext, task: Task, request: TaskRequest, o
     task.subscribers.onLastUnsubscribe = () => server.fork(Effect.delay(abandon, server.limits.orphanTimeout))
   }
   const work = Effect.onExit(perform(server, task, request), (exit) =>
-    Exit.isSuccess(exit) ? Effect.void : failTask(task, exit.cause)
+    Exit.isSuccess(exit) ? Effect.void : failTask(task, request, exit.cause)
   )
   // `fork` runs the work up to its first wait before it returns. The work may stop its own task in that time, and
   // `stop` needs the fiber to interrupt, so the fiber registers itself first.

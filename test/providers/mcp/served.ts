@@ -22,7 +22,7 @@ export const served = Effect.suspend(() => {
         Effect.log("more noise")
       )
     ),
-    tool("broken", Effect.die(new Error("the disk is full"))),
+    tool("broken", Effect.fail(new Error("the disk is full"))),
     tool("steps", steps),
     tool(
       "hang",
