@@ -66,5 +66,15 @@ export interface Spec {
   readonly maxResultSize: number
 }
 
-/** The spec behind each model-driven agent's card. A card stays the same object however its agent is bound or listed. */
-export const specs = new WeakMap<object, Spec>()
+/**
+ * The key of a model-driven agent's spec. The spec is on the card, which stays the same object however its agent is
+ * bound or listed. The field is not enumerable, so a copy of the card, which may describe a remote agent, lacks it.
+ */
+const specKey: unique symbol = Symbol("effect-troupe/Agent/spec")
+
+export const withSpec = (card: AgentCard, spec: Spec): AgentCard =>
+  Object.defineProperty(card, specKey, { value: spec })
+
+/** The spec behind a card, if a model drives its agent in this process. */
+export const specOf = (card: (AgentCard & { readonly [specKey]?: Spec }) | undefined): Spec | undefined =>
+  card?.[specKey]

@@ -9,7 +9,7 @@ import { toJson } from "../schema/json.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
-import { type Agent, assemble, type Spec, specs } from "./definition.ts"
+import { type Agent, assemble, type Spec, withSpec } from "./definition.ts"
 import { toContent, work } from "./loop.ts"
 import type { Restart } from "./restarts.ts"
 
@@ -112,8 +112,7 @@ export const make = <
     ...(spec.outputSchema && { outputSchema: spec.outputSchema.jsonSchema })
   }
   const card = AgentCard.make({ ...options, agentId: id, description, skills: [skill], defaultSkill: "ask" })
-  specs.set(card, spec)
-  return assemble(card, () => ({
+  return assemble(withSpec(card, spec), () => ({
     inputSchema: inputSchema ?? messageSchema,
     outputSchema: spec.outputSchema,
     timeout: Infinity,

@@ -9,7 +9,7 @@ import type { Tool } from "../tool/definition.ts"
 import { invoke } from "../tool/pipeline.ts"
 import { isParts } from "../tool/result.ts"
 import type * as Conversation from "./Conversation.ts"
-import { type Spec, specs } from "./definition.ts"
+import { type Spec, specOf } from "./definition.ts"
 import { type Rewind, Transcript, transcriptOf } from "./log.ts"
 import { type Ending, failure, toContent, work } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
@@ -92,7 +92,7 @@ export const runToEnd = <I, O, R>(
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
   // Not a generator, for the reason that `work` gives.
   Effect.flatMap(enter(options), (frame) => {
-    const spec = specs.get(agent?.card)
+    const spec = specOf(agent?.card)
     const [skill] = spec ? agent.tools : []
     if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
     const transcript = options.conversation === undefined ? new Transcript() : transcriptOf(options.conversation)

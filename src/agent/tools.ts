@@ -10,7 +10,7 @@ import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
 import { offer, type OfferedTools, plan, type Plan, select, Selection } from "../tool/plan.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
-import { type Spec, specs } from "./definition.ts"
+import { type Spec, specOf } from "./definition.ts"
 
 interface Prepared {
   readonly plan: Result.Result<Plan, CatalogError>
@@ -38,8 +38,7 @@ const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> => {
     const planned = prepare(spec, registry).plan
     if (Result.isFailure(planned)) faults.push(...planned.failure.reason.faults)
     else
-      for (const { tool } of planned.success.tools.values())
-        team.add((tool.skill && specs.get(tool.skill.card)) ?? spec)
+      for (const { tool } of planned.success.tools.values()) team.add((tool.skill && specOf(tool.skill.card)) ?? spec)
   }
   return faults
 }

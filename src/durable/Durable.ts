@@ -13,7 +13,7 @@ import * as Schema from "effect/Schema"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
-import { type Agent, specs } from "../agent/definition.ts"
+import { type Agent, specOf } from "../agent/definition.ts"
 import type { ModelAgent } from "../agent/make.ts"
 import { readOutput } from "../agent/output.ts"
 import type { RunOptions, RunResult } from "../agent/run.ts"
@@ -60,7 +60,7 @@ const layerOn = <A extends AnyAgent, R>(
   const agents = new Map(
     options.agents.map((agent) => [agent.id, agent as Agent<unknown> as ModelAgent<unknown, unknown>])
   )
-  if (agents.size < options.agents.length || !options.agents.every(({ card }) => specs.has(card))) {
+  if (agents.size < options.agents.length || !options.agents.every(({ card }) => specOf(card) !== undefined)) {
     throw new TypeError("A durable layer takes agents from Agent.make, each with an id of its own")
   }
   return Layer.unwrap(
@@ -158,7 +158,7 @@ export const run = Effect.fnUntraced(function* <I, O>(
   if ("error" in outcome) return yield* outcome.error
 
   const { result } = outcome
-  const schema = specs.get(agent.card)?.outputSchema
+  const schema = specOf(agent.card)?.outputSchema
   const { value } = yield* Effect.mapError(
     schema ? readOutput(schema, result.text) : Effect.succeed({ json: result.text, value: result.text }),
     (detail) => new RunError({ ...result, agentId: agent.id, reason: new NoOutput({ detail }) })

@@ -3,7 +3,7 @@
  */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { type Agent, findSkill, specs } from "../../agent/definition.ts"
+import { type Agent, findSkill, specOf } from "../../agent/definition.ts"
 import { describeThrown, InvalidJson, NotFound, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
@@ -94,7 +94,9 @@ export const readCall = (
   const schema = skills.find((skill) => skill.name === name)?.inputSchema
   const parts = message.parts.map(fromWirePart)
   const read =
-    schema === undefined ? Result.succeed(readUntyped(parts, specs.has(agent.card))) : readTyped(schema, parts)
+    schema === undefined
+      ? Result.succeed(readUntyped(parts, specOf(agent.card) !== undefined))
+      : readTyped(schema, parts)
   return Result.map(read, (input) => ({ tool, ...input }))
 }
 

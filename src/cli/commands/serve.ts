@@ -8,7 +8,7 @@ import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import { hostOf, parseAddress, portOf } from "../../a2a/address.ts"
 import * as AgentServer from "../../a2a/AgentServer.ts"
-import { type Agent, specs } from "../../agent/definition.ts"
+import { type Agent, specOf } from "../../agent/definition.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
 import { toBound, toDialled } from "../../http/port.ts"
 import { type AgentServerConfig, createAgentServer } from "../../promise/createAgentServer.ts"
@@ -67,7 +67,7 @@ const load = Effect.fnUntraced(function* (file: string): Effect.fn.Return<Agent 
 
 /** The ids of the model-driven agents, from this one down, that would fail at their first call. */
 const withoutModel = (agent: Agent): ReadonlyArray<string> => {
-  const spec = specs.get(agent.card)
+  const spec = specOf(agent.card)
   if (spec === undefined) return []
   return spec.model === undefined ? [spec.id] : spec.tools.filter(isAgent).flatMap(withoutModel)
 }
