@@ -3,7 +3,7 @@
  */
 import * as Result from "effect/Result"
 import type { Message, Usage } from "../message/Message.ts"
-import { readMessages, Transcript } from "./log.ts"
+import { readMessages, Log } from "./log.ts"
 
 /** Both fields are valid at every moment. One run at a time may use it. */
 export interface Conversation {
@@ -23,11 +23,11 @@ export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
     readMessages(messages),
     ({ message }) => new TypeError(`Not a conversation: ${message}`)
   )
-  const transcript = new Transcript()
+  const log = new Log()
   let open = new Map<number, string>()
   stored.forEach((message, index) => {
     if (message.role !== "tool") {
-      const first = transcript.add(message)
+      const first = log.add(message)
       open = new Map(message.role === "assistant" ? message.toolCalls.map(({ id }, at) => [first + at, id]) : [])
       return
     }
@@ -36,7 +36,7 @@ export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
       throw new TypeError(`Not a conversation: the result at [${index}] follows no open call "${message.toolCallId}"`)
     }
     open.delete(position)
-    transcript.replace(position, message)
+    log.replace(position, message)
   })
-  return transcript
+  return log
 }

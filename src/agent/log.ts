@@ -41,7 +41,7 @@ export interface Rewind {
  * A history that a provider accepts at every moment: each call has a result, "cancelled" until its own arrives.
  * A resumed run goes over the messages that it had added, and they stay unless it now says something else.
  */
-export class Transcript {
+export class Log {
   private list: Array<Message>
   /** How far the run has come. It is short of the end only during a replay. */
   position: number
@@ -70,7 +70,7 @@ export class Transcript {
     return addUsage(this.spent, this.earlier ? usageSince(this.earlier, usage) : usage)
   }
 
-  /** Gives the transcript to one run, unless another has it. */
+  /** Gives the log to one run, unless another has it. */
   open(meter: Meter, rewind?: Rewind): boolean {
     if (this.meter !== undefined) return false
     this.meter = meter
@@ -118,8 +118,8 @@ export class Transcript {
   }
 }
 
-/** The transcript behind a `conversation` option. */
-export const transcriptOf = (conversation: unknown): Transcript => {
-  if (conversation instanceof Transcript) return conversation
+/** The log behind a `conversation` option. */
+export const logOf = (conversation: unknown): Log => {
+  if (conversation instanceof Log) return conversation
   throw new TypeError("conversation must come from Conversation.make")
 }

@@ -20,7 +20,7 @@ import * as Model from "../model/Model.ts"
 import type { OfferedTools } from "../tool/plan.ts"
 import { Content } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
-import { notRun, resultOf, Transcript } from "./log.ts"
+import { notRun, resultOf, Log } from "./log.ts"
 import { type Output, readOutput } from "./output.ts"
 import { prepareTools } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
@@ -31,26 +31,26 @@ export interface Ending {
   readonly stopReason: string
 }
 
-const promptOf = (spec: Spec, tools: OfferedTools, transcript: Transcript, isLast: boolean): Prompt => ({
+const promptOf = (spec: Spec, tools: OfferedTools, log: Log, isLast: boolean): Prompt => ({
   agentId: spec.id,
   instructions: spec.instructions,
-  messages: transcript.soFar,
+  messages: log.soFar,
   tools: tools.definitions,
   toolChoice: isLast ? "none" : "auto",
   outputSchema: spec.outputSchema?.jsonSchema
 })
 
-/** Goes on from the end of `transcript` until the model answers. */
+/** Goes on from the end of `log` until the model answers. */
 export const loop = Effect.fnUntraced(function* (
   spec: Spec,
   frame: Frame,
-  transcript: Transcript
+  log: Log
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
   const { id: agentId, maxSteps, onLimit, outputSchema } = spec
   const clock = yield* Clock.Clock
   const model = yield* modelOf(spec)
   const tools = yield* prepareTools(spec, frame)
-  const runCalls = makeToolTurn(spec, frame, tools, transcript)
+  const runCalls = makeToolTurn(spec, frame, tools, log)
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | undefined
 
@@ -62,7 +62,7 @@ export const loop = Effect.fnUntraced(function* (
 
     const step = childFrame(frame, `${frame.key}/${frame.restart}.${index}`)
     const askedAt = clock.currentTimeMillisUnsafe()
-    const asked = yield* Effect.result(modelStep(model, promptOf(spec, tools, transcript, limit !== undefined), step))
+    const asked = yield* Effect.result(modelStep(model, promptOf(spec, tools, log, limit !== undefined), step))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = "tokenBudget"
@@ -72,11 +72,11 @@ export const loop = Effect.fnUntraced(function* (
     const reply = asked.success
     const repliedAt = clock.currentTimeMillisUnsafe()
     const { stopReason, text } = reply
-    const message = toMessage(reply, transcript.position)
-    const position = transcript.add(message)
+    const message = toMessage(reply, log.position)
+    const position = log.add(message)
 
     const isLast = limit !== undefined || stopReason === "refusal"
-    if (isLast) message.toolCalls.forEach((call, at) => transcript.replace(position + at, resultOf(call, notRun)))
+    if (isLast) message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
     if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
     const usage = usageOf(agentId, reply)
@@ -89,7 +89,7 @@ export const loop = Effect.fnUntraced(function* (
     if (Result.isSuccess(output)) return { ...ending, output: output.success }
     if (isLast) return yield* new NoOutput({ detail: limit ? output.failure : `the model refused: ${text}` })
     const mend = `Your answer cannot be used: ${output.failure}. Answer again with only JSON that fits the schema.`
-    transcript.add({ role: "user", parts: [{ type: "text", text: mend }] })
+    log.add({ role: "user", parts: [{ type: "text", text: mend }] })
   }
 })
 
@@ -160,7 +160,7 @@ export const toMessage = (reply: StoredReply, position: number): Message & { rea
 
 /** What outlives a failed attempt, so that a restart resumes and its budget is not renewed. */
 interface Progress {
-  readonly transcript: Transcript
+  readonly log: Log
   readonly meter: Meter
 }
 
@@ -170,23 +170,23 @@ const kept = new WeakMap<object, Progress>()
 export const failure = (
   agentId: string,
   reason: RunReason | CatalogError,
-  { messages }: Transcript,
+  { messages }: Log,
   { usage }: Meter
 ): RunError | CatalogError =>
   reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
 
-const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, transcript?: Transcript): Progress => {
+const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, log?: Log): Progress => {
   let progress = kept.get(call.children)
   if (progress === undefined) {
-    progress = { transcript: transcript ?? new Transcript(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
-    if (transcript?.earlier) progress.meter.seedUsage(transcript.earlier)
-    if (input.length > 0) progress.transcript.add({ role: "user", parts: input })
+    progress = { log: log ?? new Log(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
+    if (log?.earlier) progress.meter.seedUsage(log.earlier)
+    if (input.length > 0) progress.log.add({ role: "user", parts: input })
     kept.set(call.children, progress)
   }
   return progress
 }
 
-const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Transcript): Effect.Effect<Ending> => {
+const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Log): Effect.Effect<Ending> => {
   const { output, stopReason, text } = ending
   const result = { text, output: output ? output.json : text, messages, usage: frame.tree.meter.usage, stopReason }
   return Effect.as(emit(frame, { _tag: "AgentFinished", agentId, result }), ending)
@@ -196,11 +196,11 @@ const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Tra
 export const work = (
   spec: Spec,
   input: ReadonlyArray<Part>,
-  transcript?: Transcript
+  log?: Log
 ): Effect.Effect<Ending, RunError | CatalogError> =>
   Effect.withFiber((fiber) => {
     const call = frameOf(fiber)
-    const { meter, transcript: history } = progressOf(spec, call, input, transcript)
+    const { meter, log: history } = progressOf(spec, call, input, log)
     const frame = withTree(call, { meter })
     const outer = fiber.context
     const looping = Effect.suspend(() => {

@@ -10,7 +10,7 @@ import { invoke } from "../tool/pipeline.ts"
 import { isParts } from "../tool/result.ts"
 import type * as Conversation from "./Conversation.ts"
 import { type Spec, specOf } from "./definition.ts"
-import { type Rewind, Transcript, transcriptOf } from "./log.ts"
+import { type Rewind, Log, logOf } from "./log.ts"
 import { type Ending, failure, toContent, work } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
@@ -59,14 +59,8 @@ const behind = (error: RunReason): RunReason | CatalogError => {
   return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
 }
 
-/** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given transcript. */
-const ask = (
-  spec: Spec,
-  skill: Tool,
-  given: unknown,
-  frame: Frame,
-  transcript: Transcript
-): Effect.Effect<Ending, RunReason> => {
+/** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given log. */
+const ask = (spec: Spec, skill: Tool, given: unknown, frame: Frame, log: Log): Effect.Effect<Ending, RunReason> => {
   const isTyped = skill.skill?.card.skills[0]?.inputSchema !== undefined
   const parts = !isTyped && isParts(given) ? given : undefined
   if (!isTyped && !parts && typeof given !== "string") {
@@ -77,7 +71,7 @@ const ask = (
   const input = isTyped ? given : { message: parts ? toText(parts) : given }
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>
-    Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), transcript), (ended) => toContent((ending = ended)))
+    Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), log), (ended) => toContent((ending = ended)))
   return Effect.flatMap(invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }), (result) =>
     ending ? Effect.succeed(ending) : endingOf(spec, result)
   )
@@ -95,27 +89,27 @@ export const runToEnd = <I, O, R>(
     const spec = specOf(agent?.card)
     const [skill] = spec ? agent.tools : []
     if (!spec || !skill) throw new TypeError("Agent.run needs an agent from Agent.make; use Agent.call for any other")
-    const transcript = options.conversation === undefined ? new Transcript() : transcriptOf(options.conversation)
+    const log = options.conversation === undefined ? new Log() : logOf(options.conversation)
 
     const { meter } = frame.tree
     // `R` is in this function's type.
     const asked = Effect.suspend(() =>
-      transcript.open(meter, rewind)
-        ? withDeadline(ask(spec, skill as Tool, input, frame, transcript), options.timeout, identity)
+      log.open(meter, rewind)
+        ? withDeadline(ask(spec, skill as Tool, input, frame, log), options.timeout, identity)
         : Effect.fail(new ConversationBusy())
     )
     return Effect.matchEffect(
       Effect.onExitPrimitive(asked, () => {
-        transcript.close(meter)
+        log.close(meter)
       }),
       {
-        onFailure: (error) => Effect.fail(failure(spec.id, behind(error), transcript, meter)),
+        onFailure: (error) => Effect.fail(failure(spec.id, behind(error), log, meter)),
         onSuccess: ({ output, stopReason, text }) =>
           Effect.succeed({
             text,
             // `O` is what the output schema decodes to, or text if there is none.
             output: (output ? output.value : text) as O,
-            messages: transcript.messages,
+            messages: log.messages,
             usage: meter.usage,
             stopReason
           })

@@ -14,7 +14,7 @@ import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { noUsage } from "../message/usage.ts"
 import type { Conversation } from "./Conversation.ts"
 import { toJson } from "../schema/json.ts"
-import { fingerprint, Transcript, transcriptOf } from "./log.ts"
+import { fingerprint, Log, logOf } from "./log.ts"
 import type { ModelAgent } from "./make.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
 
@@ -44,9 +44,9 @@ const placed = (caller: Frame, place: string): Frame => {
 const runFrom = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
   start: Start,
-  { conversation = new Transcript([...start.history]), timeout, ...options }: RunOptions
+  { conversation = new Log([...start.history]), timeout, ...options }: RunOptions
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
-  const transcript = transcriptOf(conversation)
+  const log = logOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
   const { meter } = frame.tree
   const place = placeOf(frame, start.runId)
@@ -60,8 +60,8 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const outcome = yield* inFrame(placed(frame, place), replay(journal, runId, body))
   if (outcome._tag === "Ended") return outcome.value
 
-  transcript.suspend(position)
-  const { messages } = transcript
+  log.suspend(position)
+  const { messages } = log
   const { usage } = meter
   const fail = (reason: RunReason): RunError => new RunError({ agentId: agent.id, reason, messages, usage })
   if (outcome._tag === "Mismatch") {
@@ -125,7 +125,7 @@ const faultIn = (state: State, agentId: string, answers: unknown, options: Resum
   if (state.hadContext && options.context === undefined) {
     return "it had a context, which is never stored; pass it again in the options"
   }
-  if (options.conversation && fingerprint(transcriptOf(options.conversation).messages) !== state.left) {
+  if (options.conversation && fingerprint(logOf(options.conversation).messages) !== state.left) {
     return "its conversation is not as the run left it, so this state is out of date or belongs to another"
   }
   if (!Predicate.isObject(answers)) return "the answers must be an object, keyed by the ids of the pending requests"

@@ -12,14 +12,14 @@ import { isRepeatable } from "../tool/execution.ts"
 import type { OfferedTools } from "../tool/plan.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
 import type { Spec } from "./definition.ts"
-import { resultOf, type Transcript } from "./log.ts"
+import { resultOf, type Log } from "./log.ts"
 import { makeIntensity, type Restart } from "./restarts.ts"
 
 export interface Turn {
   /** The key of the model step that made the calls. */
   readonly key: string
   readonly calls: ReadonlyArray<ToolCall>
-  /** Where the first call's result stands in the transcript. */
+  /** Where the first call's result stands in the log. */
   readonly position: number
   /** Whether the reply was cut short, so that none of its calls can be trusted. */
   readonly isCut: boolean
@@ -74,7 +74,7 @@ export const makeToolTurn = (
   { maxResultSize, onFailure }: Spec,
   frame: Frame,
   tools: OfferedTools,
-  transcript: Transcript
+  log: Log
 ): ((turn: Turn) => Effect.Effect<unknown, ToolError | RestartLimit>) => {
   const supervise = typeof onFailure === "object" ? supervisor(onFailure) : undefined
 
@@ -90,7 +90,7 @@ export const makeToolTurn = (
   return ({ calls, isCut, key, position }) => {
     const run = (call: ToolCall, index: number): Effect.Effect<unknown, ToolError | RestartLimit> => {
       const onOutcome: Request["onOutcome"] = (parts, isError) =>
-        transcript.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
+        log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
       const request = {
         name: call.name,
         input: call.arguments,
