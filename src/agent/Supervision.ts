@@ -10,7 +10,7 @@ import { CurrentFrame, emit } from "../call/frame.ts"
 import { RestartLimit, RunError } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noUsage } from "../message/usage.ts"
-import { makeIntensity, type Restart, type RestartOptions, toRestart } from "./restarts.ts"
+import { type Restart, restartCounter, type RestartOptions, toRestart } from "./restarts.ts"
 
 export type { Restart, RestartOptions } from "./restarts.ts"
 
@@ -55,7 +55,7 @@ export const group = Effect.fnUntraced(function* <const Children extends Readonl
     throw new RangeError(`strategy must be one of ${Object.keys(strategies).join(", ")}, not "${strategy}"`)
   }
   const policy = toRestart(options)
-  const nextWait = makeIntensity(policy)
+  const nextWait = restartCounter(policy)
   const frame = yield* CurrentFrame
   const ended = yield* Queue.unbounded<{ readonly index: number; readonly fiber: Fiber.Fiber<unknown, unknown> }>()
   const running = new Map<number, Fiber.Fiber<unknown, unknown>>()

@@ -1,3 +1,6 @@
+/**
+ * The log of a conversation: all that has been said and done in it, in order.
+ */
 import * as Equal from "effect/Equal"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -47,6 +50,8 @@ export class Log {
   position: number
   /** What the run had spent before it was resumed, if it was. */
   earlier: Usage | undefined
+  /** Hears each message that is put at a position, and with `undefined` that the log now ends before that position. */
+  onChange: ((position: number, message: Message | undefined) => void) | undefined
   private spent = noUsage
   private meter: Meter | undefined
 
@@ -59,7 +64,7 @@ export class Log {
     return this.list.slice()
   }
 
-  /** What the model is to read. */
+  /** The messages up to `position`. */
   get soFar(): ReadonlyArray<Message> {
     return this.list.slice(0, this.position)
   }
@@ -105,16 +110,18 @@ export class Log {
     const after = this.position + 1
     const calls = message.role === "assistant" ? message.toolCalls : []
     if (this.position === this.list.length || !isSame(this.list[this.position], message)) {
+      if (this.position < this.list.length) this.onChange?.(this.position, undefined)
       this.list.length = this.position
-      this.list.push(message)
-      for (const call of calls) this.list.push(resultOf(call))
+      this.replace(this.position, message)
+      for (const call of calls) this.replace(this.list.length, resultOf(call))
     }
     this.position = after + calls.length
     return after
   }
 
-  replace(position: number, result: Message): void {
-    this.list[position] = result
+  replace(position: number, message: Message): void {
+    this.list[position] = message
+    this.onChange?.(position, message)
   }
 }
 

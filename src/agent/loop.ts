@@ -1,12 +1,13 @@
 /**
- * The one loop behind `Agent.run`, `Agent.stream` and every sub-agent: ask the model, run its calls, and again.
+ * The one loop behind `Agent.run`, `Agent.stream` and every sub-agent: prepare a step, ask the model, run its calls,
+ * and decide whether to go round again.
  */
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { childFrame, emit, type Frame, frameOf, setFrame, withTree } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
 import { Meter } from "../call/meter.ts"
 import { runStep } from "../call/step.ts"
 import { CatalogError } from "../errors/CatalogError.ts"
@@ -17,13 +18,13 @@ import type { Message, Part } from "../message/Message.ts"
 import { StoredReply } from "../model/definition.ts"
 import { generate, type Prompt, usageOf } from "../model/generate.ts"
 import * as Model from "../model/Model.ts"
-import type { OfferedTools } from "../tool/plan.ts"
 import { Content } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
 import { notRun, resultOf, Log } from "./log.ts"
 import { type Output, readOutput } from "./output.ts"
 import { prepareTools } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
+import { viewOf } from "./view.ts"
 
 export interface Ending {
   readonly text: string
@@ -31,23 +32,13 @@ export interface Ending {
   readonly stopReason: string
 }
 
-const promptOf = (spec: Spec, tools: OfferedTools, log: Log, isLast: boolean): Prompt => ({
-  agentId: spec.id,
-  instructions: spec.instructions,
-  messages: log.soFar,
-  tools: tools.definitions,
-  toolChoice: isLast ? "none" : "auto",
-  outputSchema: spec.outputSchema?.jsonSchema
-})
-
 /** Goes on from the end of `log` until the model answers. */
-export const loop = Effect.fnUntraced(function* (
+const loop = Effect.fnUntraced(function* (
   spec: Spec,
   frame: Frame,
   log: Log
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
   const { id: agentId, maxSteps, onLimit, outputSchema } = spec
-  const clock = yield* Clock.Clock
   const model = yield* modelOf(spec)
   const tools = yield* prepareTools(spec, frame)
   const runCalls = makeToolTurn(spec, frame, tools, log)
@@ -55,34 +46,36 @@ export const loop = Effect.fnUntraced(function* (
   let limit: "maxSteps" | "tokenBudget" | undefined
 
   for (let index = 0; ; index++) {
+    // Prepare.
     if (index >= maxSteps && limit === undefined) {
       if (onLimit === "fail") return yield* new MaxSteps({ maxSteps })
       limit = "maxSteps"
     }
+    const step = childFrame(frame, Key.modelStep(frame, index))
+    const view = viewOf(spec, tools, log, limit !== undefined)
 
-    const step = childFrame(frame, `${frame.key}/${frame.restart}.${index}`)
-    const askedAt = clock.currentTimeMillisUnsafe()
-    const asked = yield* Effect.result(modelStep(model, promptOf(spec, tools, log, limit !== undefined), step))
+    // Ask.
+    const asked = yield* Effect.result(ask(model, view, frame, step))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = "tokenBudget"
       continue
     }
-
-    const reply = asked.success
-    const repliedAt = clock.currentTimeMillisUnsafe()
+    const { askedAt, repliedAt, reply } = asked.success
     const { stopReason, text } = reply
     const message = toMessage(reply, log.position)
     const position = log.add(message)
 
+    // Run its calls.
     const isLast = limit !== undefined || stopReason === "refusal"
     if (isLast) message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
     if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
     const usage = usageOf(agentId, reply)
     yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
-    if (calls.length > 0) continue
 
+    // Decide.
+    if (calls.length > 0) continue
     const ending = { text, stopReason: limit ?? (stopReason === "toolCalls" ? "done" : stopReason) }
     if (outputSchema === undefined) return { ...ending, output: undefined }
     const output = yield* Effect.result(readOutput(outputSchema, text))
@@ -95,7 +88,7 @@ export const loop = Effect.fnUntraced(function* (
 
 const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
 
-export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
+const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
   spec.model
     ? Effect.succeed(spec.model)
     : Effect.map(
@@ -105,41 +98,55 @@ export const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
 
 const StepError = Schema.Union([ModelError, BudgetSpent])
 
-/** Asks the model and counts its reply, once: as it arrives, or here if an executor answered in the model's place. */
-export const modelStep = (
-  model: Model.Model,
-  prompt: Prompt,
-  step: Frame
-): Effect.Effect<StoredReply, ModelError | BudgetSpent> => {
-  let isCounted = false
-  const count = (reply: StoredReply): void => {
-    isCounted = true
-    if (reply.usage) step.tree.meter.recordReply(reply.model, reply.usage)
-    else step.tree.meter.record(usageOf(prompt.agentId, reply))
-  }
-  const asked = runStep(
-    step.tree.executor,
-    {
-      key: step.key,
-      kind: "model",
-      agentId: prompt.agentId,
-      name: model.name,
-      input: prompt,
-      idempotent: true,
-      recalled: (reply) => {
-        isCounted = true
-        step.tree.meter.addReplayed(usageOf(prompt.agentId, reply))
-      },
-      success: StoredReply,
-      error: StepError
-    },
-    generate(model, prompt, step, count)
-  )
-  return Effect.map(asked, (reply) => (isCounted || count(reply), reply))
+/** A model's reply, with when it was first asked and when it had answered. A replay gives the same times. */
+interface Answered {
+  readonly reply: StoredReply
+  readonly askedAt: number
+  readonly repliedAt: number
 }
 
+/** Asks the model, and counts its reply once: as it arrives, or afterwards if middleware answered in the model's place. */
+const ask = (
+  model: Model.Model,
+  prompt: Prompt,
+  agent: Frame,
+  step: Frame
+): Effect.Effect<Answered, ModelError | BudgetSpent> =>
+  Effect.clockWith((clock) => {
+    let isCounted = false
+    const count = (reply: StoredReply, meter: Meter): void => {
+      isCounted = true
+      if (reply.usage) meter.recordReply(reply.model, reply.usage)
+      else meter.record(usageOf(prompt.agentId, reply))
+    }
+    // A journal gives the step a meter of its own, through the fiber's frame.
+    const generated = Effect.withFiber((fiber) => {
+      const { meter } = frameOf(fiber).tree
+      return generate(model, prompt, step, (reply) => count(reply, meter))
+    })
+    let askedAt = clock.currentTimeMillisUnsafe()
+    let repliedAt: number | undefined
+    const asked = runStep(
+      agent,
+      {
+        key: step.key,
+        kind: "model",
+        agentId: prompt.agentId,
+        name: model.name,
+        input: prompt,
+        idempotent: true,
+        onResult: (reply, meter) => isCounted || count(reply, meter),
+        onReplay: ({ endedAt, startedAt }) => ([askedAt, repliedAt] = [startedAt, endedAt]),
+        success: StoredReply,
+        error: StepError
+      },
+      generated
+    )
+    return Effect.map(asked, (reply) => ({ reply, askedAt, repliedAt: repliedAt ?? clock.currentTimeMillisUnsafe() }))
+  })
+
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
-export const toMessage = (reply: StoredReply, position: number): Message & { readonly role: "assistant" } => {
+const toMessage = (reply: StoredReply, position: number): Message & { readonly role: "assistant" } => {
   const taken = new Set([""])
   const toolCalls = reply.toolCalls.map((call, index) => {
     const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
@@ -154,17 +161,16 @@ export const toMessage = (reply: StoredReply, position: number): Message & { rea
   }
 }
 
-/**
- * One attempt at a model-driven agent's `ask` skill: the loop, between its first and last events.
- */
-
-/** What outlives a failed attempt, so that a restart resumes and its budget is not renewed. */
-interface Progress {
+/** What outlives a failed attempt at an agent's call, so that a restart resumes and its budget is not renewed. */
+class Progress {
   readonly log: Log
   readonly meter: Meter
-}
 
-const kept = new WeakMap<object, Progress>()
+  constructor(log: Log, meter: Meter) {
+    this.log = log
+    this.meter = meter
+  }
+}
 
 /** A run's error, with the work that it had done. */
 export const failure = (
@@ -175,14 +181,11 @@ export const failure = (
 ): RunError | CatalogError =>
   reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
 
-const progressOf = (spec: Spec, call: Frame, input: ReadonlyArray<Part>, log?: Log): Progress => {
-  let progress = kept.get(call.children)
-  if (progress === undefined) {
-    progress = { log: log ?? new Log(), meter: new Meter(call.tree.meter, spec.tokenBudget) }
-    if (log?.earlier) progress.meter.seedUsage(log.earlier)
-    if (input.length > 0) progress.log.add({ role: "user", parts: input })
-    kept.set(call.children, progress)
-  }
+const progressOf = (spec: Spec, { state, tree }: Frame, input: ReadonlyArray<Part>, log?: Log): Progress => {
+  if (state.progress instanceof Progress) return state.progress
+  const progress = (state.progress = new Progress(log ?? new Log(), new Meter(tree.meter, spec.tokenBudget)))
+  if (log?.earlier) progress.meter.seedUsage(log.earlier)
+  if (input.length > 0) progress.log.add({ role: "user", parts: input })
   return progress
 }
 
@@ -192,7 +195,10 @@ const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Log
   return Effect.as(emit(frame, { _tag: "AgentFinished", agentId, result }), ending)
 }
 
-// Not a generator, which would hold twice as much for as long as the run lasts.
+/**
+ * The work of a model-driven agent's `ask` skill: the loop, between its first and last events. It is not a generator,
+ * which would hold twice as much memory for as long as the run lasts.
+ */
 export const work = (
   spec: Spec,
   input: ReadonlyArray<Part>,

@@ -1,3 +1,6 @@
+/**
+ * How often a supervisor restarts its children, and how long it waits before each restart.
+ */
 import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -32,17 +35,19 @@ export const toRestart = (options: RestartOptions = {}): Restart => ({
   schedule: options.schedule ?? backoff
 })
 
-/** Makes one supervisor's count. The result gives the wait before a restart, or nothing when none is left. @internal */
-export const makeIntensity = ({
-  maxRestarts,
-  schedule,
-  within
-}: Restart): ((failure: unknown) => Effect.Effect<Duration.Duration | undefined>) => {
+/**
+ * Counts a restart for a failure, and gives the wait before it, or nothing when no restart is left.
+ * `at` is the time of the failure, if that is not now. @internal
+ */
+export type NextWait = (failure: unknown, at?: number) => Effect.Effect<Duration.Duration | undefined>
+
+/** Makes one supervisor's count, which covers all its children. @internal */
+export const restartCounter = ({ maxRestarts, schedule, within }: Restart): NextWait => {
   let recent: Array<number> = []
   let step: Effect.Success<ReturnType<typeof Schedule.toStep<unknown, unknown, never, never>>> | undefined
-  return Effect.fnUntraced(function* (failure) {
-    const now = yield* Clock.currentTimeMillis
-    recent = recent.filter((at) => now - at < within)
+  return Effect.fnUntraced(function* (failure, at) {
+    const now = at ?? (yield* Clock.currentTimeMillis)
+    recent = recent.filter((earlier) => now - earlier < within)
     if (recent.length >= maxRestarts) return undefined
     if (recent.push(now) === 1 || step === undefined) step = yield* Schedule.toStep(schedule)
     return yield* Effect.match(step(now, failure), { onFailure: () => undefined, onSuccess: ([, wait]) => wait })

@@ -1,5 +1,9 @@
+/**
+ * A run: one call to a model-driven agent, with a conversation and a typed result.
+ */
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
+import * as Result from "effect/Result"
 import { enter, type Frame, type Options, withDeadline } from "../call/frame.ts"
 import { CatalogError } from "../errors/CatalogError.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../errors/RunError.ts"
@@ -59,21 +63,34 @@ const behind = (error: RunReason): RunReason | CatalogError => {
   return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
 }
 
+/** A run's input as its agent's `ask` skill takes it, and the parts that it was given as, if any. */
+export const toSkillInput = (
+  skill: Tool,
+  given: unknown
+): Result.Result<{ readonly input: unknown; readonly parts?: ReadonlyArray<Part> }, SchemaMismatch> => {
+  if (isTyped(skill)) return Result.succeed({ input: given })
+  if (typeof given === "string") return Result.succeed({ input: { message: given } })
+  if (isParts(given)) return Result.succeed({ input: { message: toText(given) }, parts: given })
+  const message =
+    'expected a string or a list of parts such as { type: "text", text }; earlier messages go in `conversation`'
+  return Result.fail(new SchemaMismatch({ issues: [{ path: "input", message }] }))
+}
+
+const isTyped = ({ skill }: Tool): boolean => skill?.card.skills[0]?.inputSchema !== undefined
+
 /** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given log. */
 const ask = (spec: Spec, skill: Tool, given: unknown, frame: Frame, log: Log): Effect.Effect<Ending, RunReason> => {
-  const isTyped = skill.skill?.card.skills[0]?.inputSchema !== undefined
-  const parts = !isTyped && isParts(given) ? given : undefined
-  if (!isTyped && !parts && typeof given !== "string") {
-    const message =
-      'expected a string or a list of parts such as { type: "text", text }; earlier messages go in `conversation`'
-    return Effect.fail(new SchemaMismatch({ issues: [{ path: "input", message }] }))
-  }
-  const input = isTyped ? given : { message: parts ? toText(parts) : given }
+  const read = toSkillInput(skill, given)
+  if (Result.isFailure(read)) return Effect.fail(read.failure)
+  const { input, parts } = read.success
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>
-    Effect.map(work(spec, parts ?? inputParts(isTyped, input, []), log), (ended) => toContent((ending = ended)))
-  return Effect.flatMap(invoke(frame, { ...skill, execute }, { name: skill.id, input, quiet: true }), (result) =>
-    ending ? Effect.succeed(ending) : endingOf(spec, result)
+    Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => toContent((ending = ended)))
+  // In a replay it is the same run only if it starts from the same history, and `input` has only the text of files.
+  const extras = frame.tree.journal && [...log.soFar, ...(parts?.filter(({ type }) => type === "file") ?? [])]
+  return Effect.flatMap(
+    invoke(frame, { ...skill, execute }, { name: skill.id, input, extras, quiet: true }),
+    (result) => (ending ? Effect.succeed(ending) : endingOf(spec, result))
   )
 }
 

@@ -5,15 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { enter, type Frame, inFrame, nextKey, withTree } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
 import { toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { CannotResume, RunError, type RunReason, Suspended } from "../errors/RunError.ts"
-import { replay } from "../journal/attempt.ts"
-import { inMemory, limitsOf, seal, type State, unseal } from "../journal/state.ts"
+import { attempt } from "../journal/attempt.ts"
+import { limitsOf, noProgress, seal, type State, toProgress, toRecords, unseal } from "../journal/state.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { noUsage } from "../message/usage.ts"
-import type { Conversation } from "./Conversation.ts"
 import { toJson } from "../schema/json.ts"
+import type { Conversation } from "./Conversation.ts"
 import { fingerprint, Log, logOf } from "./log.ts"
 import type { ModelAgent } from "./make.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
@@ -21,18 +22,19 @@ import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
 
 /** The key of a run in its caller's tree. One that is resumed in the call that began it keeps the key that it had. */
-const placeOf = (caller: Frame, runId = ""): string => {
+const placeOf = (caller: Frame, { agentId, history, input, runId = "" }: Start): string => {
   const { key, tree } = caller
   const own = runId.slice(tree.runId.length + 1)
-  const isHome = runId.startsWith(`${tree.runId}/`) && own.replace(/\/?\d+$/, "") === key
-  return isHome ? own : nextKey(caller)
+  const isHome = runId.startsWith(`${tree.runId}/`) && Key.parentOf(own) === key
+  if (isHome) return own
+  return tree.journal?.keyOfCall(caller, { name: agentId, input, extras: history }) ?? nextKey(caller)
 }
 
 /** A journal knows its run by the key "0", wherever it is started. Its events take the run's place in the tree. */
 const placed = (caller: Frame, place: string): Frame => {
   const { sink } = caller.tree
   if (sink === undefined || place === "0") return caller
-  const move = (key: string): string => key.replace(/^0/, () => place)
+  const move = (key: string): string => Key.movedTo(place, key)
   return withTree(caller, {
     sink: (event, sender) => {
       const parentKey = event.parentKey === undefined ? caller.key : move(event.parentKey)
@@ -49,15 +51,15 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const log = logOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
   const { meter } = frame.tree
-  const place = placeOf(frame, start.runId)
+  const place = placeOf(frame, start)
   const runId = start.runId ?? `${frame.tree.runId}/${place}`
-  const journal = inMemory(start)
+  const records = toRecords(start)
   const position = start.history.length
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
   if (rewind) meter.seedUsage(rewind.spent)
   // The stored input is the JSON of an `I`, and is validated like any other.
   const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
-  const outcome = yield* inFrame(placed(frame, place), replay(journal, runId, body))
+  const outcome = yield* inFrame(placed(frame, place), attempt(records, { runId }, body))
   if (outcome._tag === "Ended") return outcome.value
 
   log.suspend(position)
@@ -67,19 +69,18 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   if (outcome._tag === "Mismatch") {
     return yield* fail(new CannotResume({ detail: `the agent no longer fits its journal: ${outcome.detail}` }))
   }
-  const { pending } = outcome
+  const progress = toProgress(records)
   const millis = toMillis("timeout", timeout ?? Infinity)
   const limits = { limits: limitsOf(options), ...(millis < Infinity && { timeout: millis }) }
   const state = seal({
     ...start,
-    ...journal.progress(),
+    ...progress,
     ...limits,
     runId,
-    pending,
     spent: usage,
     left: fingerprint(messages)
   })
-  return yield* fail(new Suspended({ pending, state }))
+  return yield* fail(new Suspended({ pending: progress.pending, state }))
 })
 
 /**
@@ -101,7 +102,7 @@ export const run = <I, O, R>(
       hadContext: options.context !== undefined,
       spent: noUsage
     }
-    return runFrom(agent, { ...start, steps: {}, notes: {}, events: [], answers: {}, pending: [] }, options)
+    return runFrom(agent, { ...start, ...noProgress }, options)
   })
 }
 

@@ -4,16 +4,18 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { atWork, emit, type Frame } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
 import { runStep } from "../call/step.ts"
 import { RestartLimit } from "../errors/RunError.ts"
 import { isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
-import { type Part, type ToolCall, toText } from "../message/Message.ts"
+import type { ToolCall } from "../message/Message.ts"
 import { isRepeatable } from "../tool/execution.ts"
-import type { OfferedTools } from "../tool/plan.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
+import type { OfferedTools } from "../tool/plan.ts"
+import { clip } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
-import { resultOf, type Log } from "./log.ts"
-import { makeIntensity, type Restart } from "./restarts.ts"
+import { type Log, resultOf } from "./log.ts"
+import { type NextWait, restartCounter } from "./restarts.ts"
 
 export interface Turn {
   /** The key of the model step that made the calls. */
@@ -31,92 +33,100 @@ const isForModel = ({ reason }: ToolError): boolean => isRefusal(reason) || reas
 /** A restart never renews a budget, so it would only fail again. */
 const isOutOfTokens = ({ reason }: ToolError): boolean => reason._tag === "Failed" && reason.code === "BudgetSpent"
 
-/** The failures that came after the last restart that their supervisor allows. */
-const spent = new WeakSet<ToolError>()
+/** Decides whether a failed call gets its restart number `restart`, and if so waits out the backoff. */
+const decideRestart = (
+  nextWait: NextWait,
+  call: Frame,
+  tool: string,
+  restart: number,
+  error: ToolError
+): Effect.Effect<boolean> => {
+  const decide = Effect.flatMap(nextWait(error), (wait) =>
+    wait === undefined
+      ? Effect.succeed(false)
+      : emit(call, { _tag: "Retrying", attempt: restart, error: error.message }).pipe(
+          Effect.andThen(Effect.sleep(wait)),
+          Effect.as(true)
+        )
+  )
+  let decidedAt: number | undefined
+  const decision = runStep(
+    call,
+    {
+      key: Key.restartDecision(call.key, restart),
+      kind: "decision",
+      agentId: call.path.at(-1) ?? "",
+      name: "restart",
+      input: { tool },
+      idempotent: true,
+      onReplay: ({ startedAt }) => (decidedAt = startedAt),
+      success: Schema.Boolean,
+      error: Schema.Never
+    },
+    decide
+  )
+  // A restart from an earlier attempt at the run still counts against `maxRestarts`, from the time that it was made.
+  return Effect.tap(decision, (again) => (again && decidedAt !== undefined ? nextWait(error, decidedAt) : Effect.void))
+}
 
-const supervisor = (policy: Restart): NonNullable<Request["supervise"]> => {
-  const nextWait = makeIntensity(policy)
-  return (tool, call, run) => {
+/** Restarts one call for as long as that is safe. `onLimit` hears if the supervisor has no restart left for it. */
+const supervisor =
+  (nextWait: NextWait, onLimit: () => void): NonNullable<Request["supervise"]> =>
+  (tool, call, run) => {
     const from = (restart: number): ReturnType<typeof run> =>
       Effect.catch(run(restart), (error) => {
         const resumes = tool.skill?.resumable === true && !isForModel(error)
         if (isOutOfTokens(error) || (!resumes && !isRepeatable(tool, error.reason))) return Effect.fail(error)
-        const decide = Effect.flatMap(nextWait(error), (wait) =>
-          wait === undefined
-            ? Effect.succeed(false)
-            : emit(call, { _tag: "Retrying", attempt: restart + 1, error: error.message }).pipe(
-                Effect.andThen(Effect.sleep(wait)),
-                Effect.as(true)
-              )
-        )
-        const decision = runStep(
-          call.tree.executor,
-          {
-            key: `${call.key}:restart${restart + 1}`,
-            kind: "decision",
-            agentId: call.path.at(-1) ?? "",
-            name: "restart",
-            input: { tool: tool.id },
-            idempotent: true,
-            success: Schema.Boolean,
-            error: Schema.Never
-          },
-          decide
-        )
-        return Effect.flatMap(decision, (again) => (again ? from(restart + 1) : (spent.add(error), Effect.fail(error))))
+        return Effect.flatMap(decideRestart(nextWait, call, tool.id, restart + 1, error), (again) => {
+          if (again) return from(restart + 1)
+          onLimit()
+          return Effect.fail(error)
+        })
       })
     return from(0)
   }
-}
 
-/** Makes the function that runs each step's calls, side by side. Each result is kept as soon as it arrives. */
+/** Makes the function that runs each step's calls, side by side. Each result is logged as soon as it arrives. */
 export const makeToolTurn = (
   { maxResultSize, onFailure }: Spec,
   frame: Frame,
   tools: OfferedTools,
   log: Log
 ): ((turn: Turn) => Effect.Effect<unknown, ToolError | RestartLimit>) => {
-  const supervise = typeof onFailure === "object" ? supervisor(onFailure) : undefined
-
-  const escalation = (error: ToolError): Effect.Effect<void, ToolError | RestartLimit> => {
-    if (typeof onFailure === "object" && spent.has(error)) {
-      return withCause(new RestartLimit({ maxRestarts: onFailure.maxRestarts, detail: error.message }), error)
-    }
-    return onFailure === "escalate" && !isForModel(error) ? error : Effect.void
-  }
-
+  const nextWait = typeof onFailure === "object" ? restartCounter(onFailure) : undefined
   // The agent gives up its permit once for the whole step, not for each call.
-  const caller = atWork(frame, frame.watch, undefined)
+  const agent = atWork(frame, frame.watch, undefined)
+
   return ({ calls, isCut, key, position }) => {
-    const run = (call: ToolCall, index: number): Effect.Effect<unknown, ToolError | RestartLimit> => {
-      const onOutcome: Request["onOutcome"] = (parts, isError) =>
-        log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
-      const request = {
+    const run = (call: ToolCall, index: number, caller: Frame): Effect.Effect<unknown, ToolError | RestartLimit> => {
+      let isAtLimit = false
+      const request: Request = {
         name: call.name,
         input: call.arguments,
         fromModel: true,
-        key: `${key}.${index}`,
-        supervise,
-        onOutcome
+        key: Key.modelCall(key, index),
+        maxResultSize,
+        supervise: nextWait && supervisor(nextWait, () => (isAtLimit = true)),
+        onOutcome: (parts, isError) =>
+          log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
       }
       const outcome = isCut ? reject(caller, request, new Truncated()) : tools.call(caller, request)
-      return Effect.catch(outcome, escalation)
+      return Effect.catch(outcome, (error): Effect.Effect<void, ToolError | RestartLimit> => {
+        if (isAtLimit && typeof onFailure === "object") {
+          return withCause(new RestartLimit({ maxRestarts: onFailure.maxRestarts, detail: error.message }), error)
+        }
+        return onFailure === "escalate" && !isForModel(error) ? error : Effect.void
+      })
     }
     // Most steps make one call, and `forEach` would hold more memory than the rest of the turn while it waits.
     const only = calls.length === 1 ? calls[0] : undefined
-    const all = only ? run(only, 0) : Effect.forEach(calls, run, { concurrency: calls.length, discard: true })
+    const all = only
+      ? run(only, 0, agent)
+      : (agent.tree.journal?.branches(
+          agent,
+          calls.map((call, index) => (branch) => run(call, index, branch))
+        ) ??
+        Effect.forEach(calls, (call, index) => run(call, index, agent), { concurrency: calls.length, discard: true }))
     return frame.permit?.yielding(all) ?? all
   }
-}
-
-let segmenter: Intl.Segmenter | undefined
-
-/** Keeps at most `size` UTF-16 units of a result's text and data, cut between whole characters. Files stay whole. */
-export const clip = (parts: ReadonlyArray<Part>, size: number): ReadonlyArray<Part> => {
-  const text = toText(parts.filter(({ type }) => type !== "file"))
-  if (text.length <= size) return parts
-  segmenter ??= new Intl.Segmenter()
-  const end = segmenter.segment(text.slice(0, size + 2)).containing(size)?.index ?? size
-  const note = `[The result was cut: only ${end} of its ${text.length} characters are shown.]`
-  return [{ type: "text", text: `${text.slice(0, end)}\n${note}` }, ...parts.filter(({ type }) => type === "file")]
 }

@@ -5,10 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Frame } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
 import { runStep } from "../call/step.ts"
 import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
 import { offer, type OfferedTools, plan, type Plan, select, Selection } from "../tool/plan.ts"
+import type { Tool } from "../tool/definition.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
 import { type Spec, specOf } from "./definition.ts"
 
@@ -31,17 +33,30 @@ const prepare = (spec: Spec, registry: Registry): Prepared => {
   return entry
 }
 
-const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> => {
-  const faults: Array<Fault> = []
+/** The plan of an agent, and of each model-driven agent below it. */
+const plansBelow = (root: Spec, registry: Registry): ReadonlyArray<Prepared["plan"]> => {
   const team = new Set([root])
+  const plans: Array<Prepared["plan"]> = []
   for (const spec of team) {
     const planned = prepare(spec, registry).plan
-    if (Result.isFailure(planned)) faults.push(...planned.failure.reason.faults)
-    else
-      for (const { tool } of planned.success.tools.values()) team.add((tool.skill && specOf(tool.skill.card)) ?? spec)
+    plans.push(planned)
+    if (Result.isFailure(planned)) continue
+    for (const { tool } of planned.success.tools.values()) team.add(specOf(tool.skill?.card) ?? spec)
   }
-  return faults
+  return plans
 }
+
+const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> =>
+  plansBelow(root, registry).flatMap((planned) => (Result.isFailure(planned) ? planned.failure.reason.faults : []))
+
+/** Every tool that the models of these agents' teams are offered, and every tool of the catalog. */
+export const toolsBelow = (roots: ReadonlyArray<Spec>, registry: Registry): ReadonlyArray<Tool> => [
+  ...roots
+    .flatMap((root) => plansBelow(root, registry))
+    .flatMap((planned) => (Result.isSuccess(planned) ? [...planned.success.tools.values()] : []))
+    .map(({ tool }) => tool),
+  ...registry.tools.values()
+]
 
 /** Fails with every fault in the team below `spec`, so that none is found only after tokens have been spent. */
 export const prepareTools = Effect.fnUntraced(function* (
@@ -55,9 +70,9 @@ export const prepareTools = Effect.fnUntraced(function* (
   const planned = yield* Effect.fromResult(entry.plan)
 
   const { names, ...selected } = yield* runStep(
-    frame.tree.executor,
+    frame,
     {
-      key: `${frame.key}/${frame.restart}:tools`,
+      key: Key.toolList(frame),
       kind: "decision",
       agentId: spec.id,
       name: "tools",

@@ -9,7 +9,7 @@ import { ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { Usage } from "../message/usage.ts"
 import { RecordContent } from "../telemetry/span.ts"
 import { callerFrame, currentFrame, emit, enter, inFrame, nextKey, type Options, withDeadline } from "./frame.ts"
-import { requestId } from "./key.ts"
+import * as Key from "./key.ts"
 import { requestInput } from "./requestInput.ts"
 
 export { Answer, InputRequest } from "../message/inputRequest.ts"
@@ -51,15 +51,33 @@ export const current: Effect.Effect<Call> = Effect.map(currentFrame, ({ key, pat
 export const progress = (text: string, data?: unknown): Effect.Effect<void> =>
   Effect.flatMap(currentFrame, (frame) => emit(frame, { _tag: "Progress", text, ...(data !== undefined && { data }) }))
 
+/** How a suspended or durable run knows a question again. */
+export interface AskOptions {
+  /**
+   * Names the question within its call. Give one to questions that are asked side by side and whose text may change.
+   * Default: the question is known by its text, or failing that by its order.
+   */
+  readonly id?: string | undefined
+}
+
 /** Asks the person behind the tree. If nobody answers, the failure takes the question to the calling model. */
-export const ask = (question: string): Effect.Effect<string, ToolError> =>
-  Effect.flatMap(callerFrame, (frame) => {
-    const id = requestId(frame.tree.runId, nextKey(frame))
-    return Effect.flatMap(requestInput(frame, { kind: "question", id, path: frame.path, question }), (answer) =>
-      answer === null
-        ? Effect.fail(new ToolError({ tool: frame.tool ?? "ask", reason: new Unanswered({ question }) }))
-        : Effect.succeed(typeof answer === "string" ? answer : answer ? "yes" : "no")
-    )
+export const ask: {
+  (question: string, options: AskOptions | undefined): Effect.Effect<string, ToolError>
+  (question: string): Effect.Effect<string, ToolError>
+} = (question: string, options: AskOptions = {}) =>
+  Effect.gen(function* () {
+    const frame = yield* callerFrame
+    const { journal, runId } = frame.tree
+    const key = journal ? yield* journal.keyOfQuestion(frame, question, options.id) : nextKey(frame)
+    const answer = yield* requestInput(frame, {
+      kind: "question",
+      id: Key.requestId(runId, key),
+      path: frame.path,
+      question
+    })
+    if (answer === null)
+      return yield* new ToolError({ tool: frame.tool ?? "ask", reason: new Unanswered({ question }) })
+    return typeof answer === "string" ? answer : answer ? "yes" : "no"
   })
 
 /**

@@ -1,3 +1,6 @@
+/**
+ * Frames: what each fiber knows of its place in the call tree, and of all that it inherits from its callers.
+ */
 import { randomUUID } from "node:crypto"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -10,6 +13,8 @@ import type { AgentCard } from "../message/card.ts"
 import { type Answer, type InputRequest, isAnswer } from "../message/inputRequest.ts"
 import type { Part } from "../message/Message.ts"
 import type { AgentEvent } from "./AgentEvent.ts"
+import type { Journal } from "./journal.ts"
+import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
 import { attempt, type Returned, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
@@ -31,6 +36,8 @@ export interface Tree {
   readonly stageId: string | undefined
   readonly meter: Meter
   readonly executor: ReadonlyArray<Middleware>
+  /** Set in a run that may be replayed. */
+  readonly journal: Journal | undefined
   readonly sink: Sink | undefined
   readonly onInput: ((request: InputRequest) => Effect.Effect<Answer>) | undefined
 }
@@ -54,9 +61,20 @@ export interface Frame {
   readonly restart: number
   readonly watch: Stopwatch | undefined
   readonly permit: Permit | undefined
-  /** Numbers the calls that hand-written code makes from here. Copies of a frame share it. */
-  readonly children: { count: number }
+  readonly state: CallState
 }
+
+/** What changes while a call runs. All the copies of its frame share it. */
+export interface CallState {
+  /** How many calls and questions its hand-written code has made. Only a run with no journal counts them here. */
+  children: number
+  /** How many times its current step has gone to a remote agent. */
+  remoteTries: number
+  /** What a model-driven agent keeps for its next restart. */
+  progress: unknown
+}
+
+export const newCallState = (): CallState => ({ children: 0, remoteTries: 0, progress: undefined })
 
 export const CurrentFrame = Context.Reference<Frame | undefined>(`${callerPrefix}Frame`, {
   defaultValue: () => undefined
@@ -77,6 +95,7 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
     stageId: undefined,
     meter: new Meter(),
     executor: [],
+    journal: undefined,
     sink: undefined,
     onInput: undefined
   },
@@ -90,7 +109,7 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
   restart: 0,
   watch: undefined,
   permit: undefined,
-  children: { count: 0 }
+  state: newCallState()
 })
 
 // Each step copies frames several times. A spread would do, but gives the copies many shapes, and V8 then crawls.
@@ -106,12 +125,26 @@ const copy = (frame: Frame): Types.Mutable<Frame> => ({
   restart: frame.restart,
   watch: frame.watch,
   permit: frame.permit,
-  children: frame.children
+  state: frame.state
 })
 
 export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => {
-  const { context, deadline, executor, limits, maxDepth, metadata, meter, onInput, runId, sink, stageId } = frame.tree
-  const tree = { runId, deadline, maxDepth, limits, metadata, context, stageId, meter, executor, sink, onInput }
+  const { context, deadline, executor, journal, limits, maxDepth, metadata, meter, onInput, runId, sink, stageId } =
+    frame.tree
+  const tree = {
+    runId,
+    deadline,
+    maxDepth,
+    limits,
+    metadata,
+    context,
+    stageId,
+    meter,
+    executor,
+    journal,
+    sink,
+    onInput
+  }
   const changed = copy(frame)
   changed.tree = Object.assign(tree, changes)
   return changed
@@ -146,13 +179,14 @@ export const inFrame = <A, E, R>(frame: Frame, effect: Effect.Effect<A, E, R>): 
 export const setFrame = (fiber: Fiber.Fiber<unknown, unknown>, frame: Frame): void =>
   fiber.setContext(Context.add(fiber.context, CurrentFrame, frame))
 
-export const nextKey = (frame: Frame): string => `${frame.key === "" ? "" : `${frame.key}/`}${frame.children.count++}`
+/** The key of the next call or question that hand-written code makes from `frame`, in a run with no journal. */
+export const nextKey = (frame: Frame): string => Key.child(frame.key, frame.state.children++)
 
 export const childFrame = (parent: Frame, key: string): Frame => {
   const child = copy(parent)
   child.key = key
   child.parentKey = parent.key
-  child.children = { count: 0 }
+  child.state = newCallState()
   return child
 }
 

@@ -1,19 +1,88 @@
+/**
+ * Keys, request ids and digests. Nothing else builds or parses them.
+ *
+ * A key is a position in the call tree. The root call is `0`, and below any call `K` there are:
+ *
+ * | Key | Is |
+ * | --- | --- |
+ * | `K/0.2` | its agent's model step 2, before any restart |
+ * | `K/0.2.1` | the call 1 that this model step made |
+ * | `K/3` | a call or a question of hand-written code |
+ * | `K!1`, `K~1` | its first restart, and the first retry of a remote call |
+ * | `K:approval` | a decision about it |
+ *
+ * Keys and digests are stored, so their form never changes without a new format version.
+ */
 import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 
-const sorted = (_: string, value: unknown): unknown =>
-  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
+const canonical = (_: string, value: unknown): unknown => {
+  if (Predicate.isBigInt(value)) return `${value}n`
+  if (!Predicate.isObject(value)) return value
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+}
 
-/**
- * A short digest of JSON that does not depend on the order of keys, which some databases change.
- * Digests are stored, so it never changes without a new format version.
- */
+/** A short digest of JSON that does not depend on the order of keys, which some databases change. */
 export const digest = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64url").slice(0, 16)
+  createHash("sha256").update(JSON.stringify(value, canonical)).digest("base64url").slice(0, 16)
 
-/** Every run has the same keys, so an id also names its run: an answer that comes late cannot settle the next one's request. */
+/** `parent` is empty above the root call. */
+export const child = (parent: string, position: number | string): string =>
+  parent === "" ? String(position) : `${parent}/${position}`
+
+/** One run of a call's work. A supervisor may restart the work, and each restart is a step of its own. */
+export interface Attempt {
+  readonly key: string
+  readonly restart: number
+}
+
+export const step = ({ key, restart }: Attempt): string => (restart === 0 ? key : `${key}!${restart}`)
+
+export const remoteRetry = (call: Attempt, retry: number): string =>
+  retry === 0 ? step(call) : `${step(call)}~${retry}`
+
+export const modelStep = ({ key, restart }: Attempt, index: number): string => `${key}/${restart}.${index}`
+
+export const nextModelStep = (modelStep: string): string => modelStep.replace(/\d+$/, (index) => `${Number(index) + 1}`)
+
+export const modelCall = (modelStep: string, index: number): string => `${modelStep}.${index}`
+
+export const toolList = ({ key, restart }: Attempt): string => `${key}/${restart}:tools`
+
+export const decision = (call: string, name: string): string => `${call}:${name}`
+
+export const approval = (call: string): string => decision(call, "approval")
+
+export const restartDecision = (call: string, restart: number): string => decision(call, `restart${restart}`)
+
+/** Empty for the root call. */
+export const parentOf = (key: string): string => key.slice(0, Math.max(0, key.lastIndexOf("/")))
+
+/** The position of a call or a question of hand-written code, and nothing for any other key. */
+export const positionOf = (key: string): number | undefined => {
+  const last = key.slice(key.lastIndexOf("/") + 1)
+  return /^\d+$/.test(last) ? Number(last) : undefined
+}
+
+/** The call that a step belongs to, and each call around that one. */
+export const enclosingCalls = (step: string): ReadonlyArray<string> => {
+  const calls = [step.replace(/[!:][^/]*$/, "")]
+  for (let call = parentOf(step); call !== ""; call = parentOf(call)) calls.push(call)
+  return calls
+}
+
+/** Whether a key is that of `call`, or of anything that belongs to it. */
+export const isWithin = (key: string, call: string): boolean =>
+  key.startsWith(call) && (key.length === call.length || "/:!~".includes(key.charAt(call.length)))
+
+/** A key of a run whose root call `0` stands at `root` in a larger tree. */
+export const movedTo = (root: string, key: string): string => key.replace(/^0/, () => root)
+
+/** Every run has the same keys, so an id also names its run: a late answer cannot settle the next run's request. */
 export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`
 
-export const approvalId = (runId: string, call: string): string => requestId(runId, `${call}:approval`)
+export const ofRequest = (id: string): string => id.replace(/@[^@]*$/, "")
 
-export const requestKey = (id: string): string => id.replace(/@[^@]*$/, "")
+/** The call that made the request with this key: the one to approve, or the one that asks. */
+export const callOf = (request: string): string =>
+  request.endsWith(":approval") ? request.slice(0, -":approval".length) : parentOf(request)

@@ -1,4 +1,4 @@
-import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage, usageSince } from "../message/usage.ts"
+import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage } from "../message/usage.ts"
 
 type Shares = ReadonlyArray<readonly [string, Tokens]>
 
@@ -30,7 +30,17 @@ export class Meter {
   }
 
   record(usage: Usage): void {
-    this.add(usage, Object.entries(usage.byModel), usage.unreported)
+    this.add(usage, Object.entries(usage.byModel), usage.unreported, undefined)
+  }
+
+  /** `record` for one model's reply. Every step has one, so it makes no `Usage` only to take it apart. */
+  recordReply(model: string, tokens: Tokens): void {
+    this.add(tokens, [[model, tokens]], [], undefined)
+  }
+
+  /** `record` for usage that `journal` has stored already. */
+  recordStored(usage: Usage, journal: object): void {
+    this.add(usage, Object.entries(usage.byModel), usage.unreported, journal)
   }
 
   /** Starts a resumed run's meter at all that the run had spent. The meters above were told at the time. */
@@ -39,21 +49,16 @@ export class Meter {
     this.count(spent, Object.entries(spent.byModel), spent.unreported)
   }
 
-  /** `record` for what a replay reads back. It stops at a meter that has carried it over. */
+  /** `record` for what a replay reads back. It stops at a seeded meter, which has counted that already. */
   addReplayed(usage: Usage): void {
     if (this.isSeeded) return
     this.count(usage, Object.entries(usage.byModel), usage.unreported)
     this.parent?.addReplayed(usage)
   }
 
-  /** `record` for one model's reply. Every step has one, so it makes no `Usage` only to take it apart. */
-  recordReply(model: string, tokens: Tokens): void {
-    this.add(tokens, [[model, tokens]], [])
-  }
-
-  private add(total: Tokens, byModel: Shares, unreported: Usage["unreported"]): void {
+  protected add(total: Tokens, byModel: Shares, unreported: Usage["unreported"], storedBy: object | undefined): void {
     this.count(total, byModel, unreported)
-    this.parent?.add(total, byModel, unreported)
+    this.parent?.add(total, byModel, unreported, storedBy)
   }
 
   private count(total: Tokens, byModel: Shares, unreported: Usage["unreported"]): void {
@@ -80,18 +85,19 @@ export class Meter {
   }
 }
 
-/** The meter of a call that finds its remote task again. The task reports from its start, so what is known is skipped. */
-export class RejoinedMeter extends Meter {
-  private known: Usage
+/** The meter of a recorded step. It stores the step's own usage: all that no step below it, in its journal, has stored. */
+export class StepMeter extends Meter {
+  private readonly journal: object
+  private readonly store: (usage: Usage) => void
 
-  constructor(parent: Meter, known: Usage) {
+  constructor(parent: Meter, journal: object, store: (usage: Usage) => void) {
     super(parent)
-    this.known = known
-    this.addReplayed(known)
+    this.journal = journal
+    this.store = store
   }
 
-  override record(usage: Usage): void {
-    super.record(usageSince(this.known, usage))
-    this.known = usageSince(usage, this.known)
+  protected override add(total: Tokens, byModel: Shares, unreported: Usage["unreported"], storedBy: unknown): void {
+    if (storedBy !== this.journal) this.store(toUsage(total, Object.fromEntries(byModel), unreported))
+    super.add(total, byModel, unreported, this.journal)
   }
 }

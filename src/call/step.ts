@@ -1,7 +1,13 @@
+/**
+ * Steps, which are the units of work in a call tree, and the journal and the middleware that stand around each.
+ */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import type { Frame, Tree } from "./frame.ts"
+import type { Meter } from "./meter.ts"
 
 /**
  * A kind of service of which many can be in scope at once. Two layers of one key would replace each other,
@@ -49,8 +55,12 @@ export interface Step<A = unknown, E = unknown> {
   readonly reattaches?: boolean | undefined
   /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
   mismatch?(result: A): string | undefined
-  /** Hears a result that comes from an earlier attempt at the run. @internal */
-  recalled?(result: A): void
+  /** Hears the result that leaves the middleware, with the meter that counts for this step. @internal */
+  onResult?(result: A, meter: Meter): void
+  /** What a journal is to keep of an outcome, if not all of it. @internal */
+  toStore?(outcome: Result.Result<A, E>): Result.Result<A, E>
+  /** Hears when the step ran, if its outcome comes from an earlier attempt at the run. @internal */
+  onReplay?(times: { readonly startedAt: number; readonly endedAt: number }): void
   /** The codec of its result. */
   readonly success: Schema.Codec<A, unknown>
   /** The codec of its failure. */
@@ -62,11 +72,21 @@ export type Middleware = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>) => E
 
 export const middlewares = makeStack<Middleware>("Executor")
 
-export const runStep = <A, E>(
+export const throughMiddleware = <A, E>(
   executor: ReadonlyArray<Middleware>,
   step: Step<A, E>,
   run: Effect.Effect<A, E>
 ): Effect.Effect<A, E> => executor.reduceRight((inner, wrap) => Effect.suspend(() => wrap(step, inner)), run)
+
+/** All of a step that is inside the journal. */
+export const performStep = <A, E>(tree: Tree, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> => {
+  const outcome = throughMiddleware(tree.executor, step, run)
+  return step.onResult ? Effect.map(outcome, (result) => (step.onResult?.(result, tree.meter), result)) : outcome
+}
+
+/** Runs a step from `frame`: the journal, if the run has one, then the middleware, then `run`. */
+export const runStep = <A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  frame.tree.journal?.step(frame, step, run) ?? performStep(frame.tree, step, run)
 
 type Work = Effect.Effect<unknown, unknown>
 

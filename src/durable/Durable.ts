@@ -3,13 +3,11 @@
  * A finished step never runs again. One that a crash cut off does only if it is a model call or `idempotent`.
  */
 import { randomUUID } from "node:crypto"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
@@ -18,18 +16,15 @@ import type { ModelAgent } from "../agent/make.ts"
 import { readOutput } from "../agent/output.ts"
 import type { RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { enter } from "../call/frame.ts"
 import { toCount, toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { NoOutput, RunError } from "../errors/RunError.ts"
-import { describeThrown } from "../errors/ToolError.ts"
-import { limitsOf } from "../journal/state.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
-import { toJson } from "../schema/json.ts"
-import { type DurableError, durableError, fromSqlError, InvalidInput } from "./DurableError.ts"
+import { toRunRequest } from "./admission.ts"
+import { type DurableError, fromSqlError } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
-import { hasEnded, isStorable, type RunRequest, type Row } from "./records.ts"
+import { hasEnded, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
 import { Store } from "./store.ts"
 
@@ -66,7 +61,7 @@ const layerOn = <A extends AnyAgent, R>(
   return Layer.unwrap(
     Effect.map(Effect.context<never>(), (services) => {
       const start = SqlClient.use((sql) =>
-        Runner.start({ store: new Store(sql.withoutTransforms(), pollInterval), agents, services })
+        Runner.start({ store: new Store(sql.withoutTransforms(), pollInterval), agents, services }, drainTimeout)
       )
       return Layer.provide(
         Layer.effect(Durable, Effect.catchTag(start, "SqlError", fromSqlError)),
@@ -113,9 +108,10 @@ export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
   readonly runId?: string | undefined
 }
 
-const isJson = Schema.is(Schema.Json)
-
-/** Starts a run and gives its id. The run belongs to no caller's tree, and `conversation` is only read. */
+/**
+ * Starts a run and gives its id. The run belongs to no caller's tree, and `conversation` is only read.
+ * `agent` must be one of the layer's, or be defined in the same way. A run that could never work is refused.
+ */
 export const start = <I>(
   agent: ModelAgent<I, unknown, unknown>,
   input: NoInfer<I>,
@@ -123,25 +119,9 @@ export const start = <I>(
 ): Effect.Effect<string, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* (runner) {
-      const { context, conversation, runId = randomUUID(), timeout = Infinity } = options
-      const invalid = (detail: string): DurableError => durableError(new InvalidInput({ detail }))
-      if (!isStorable(runId) || runId.length < 1 || runId.length > 255) {
-        return yield* invalid("its runId must be well-formed text of 1 to 255 characters, with no NUL")
-      }
-      if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
-      yield* Effect.catchDefect(enter(options), (defect) => invalid(describeThrown(defect)))
-      const deadline = (yield* Clock.currentTimeMillis) + toMillis("timeout", timeout)
-      const order: RunRequest = {
-        input: yield* Effect.try({
-          try: () => toJson(input, "its input"),
-          catch: (thrown) => invalid(describeThrown(thrown))
-        }),
-        history: conversation?.messages ?? [],
-        limits: limitsOf(options),
-        ...(context !== undefined && { context }),
-        ...(deadline < Infinity && { deadline })
-      }
-      return yield* Effect.as(runner.submit(runId, agent.id, order), runId)
+      const { runId = randomUUID() } = options
+      yield* runner.submit(runId, agent, yield* toRunRequest(runId, input, options))
+      return runId
     })
   )
 

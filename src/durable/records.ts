@@ -1,6 +1,7 @@
 /**
  * What is stored of a run, and how it is read back.
  */
+import { chunksOf, type NonEmptyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AgentEvent } from "../call/AgentEvent.ts"
@@ -49,8 +50,8 @@ export interface Row {
   readonly execution: string
   readonly agentId: string
   readonly state: State
-  /** Counts the replays. Only the latest may write, and its number names the signal that wakes the run. */
-  readonly attempt: number
+  /** Counts the attempts. Only the latest may write, and its number names the signal that wakes the run. */
+  readonly epoch: number
   /** Whether something has been stored for the run that no attempt has seen. */
   readonly due: number
   readonly cancelling: number
@@ -71,3 +72,9 @@ const StoredEvent = Schema.Union([AgentEvent, Schema.declare(isLaterEvent)])
 /** Gives nothing for a kind of event that a later release has added, as happens while a deploy is under way. */
 export const readEvent = (runId: string, text: string): Effect.Effect<AgentEvent | undefined, DurableError> =>
   Effect.map(readJson(StoredEvent, runId, text), (event) => (isLaterEvent(event) ? undefined : event))
+
+/** Runs a statement for each few hundred of `rows`, since a database limits the parameters of one. None for no rows. */
+export const inChunks = <A, B, E>(
+  rows: ReadonlyArray<A>,
+  statement: (rows: NonEmptyArray<A>) => Effect.Effect<ReadonlyArray<B>, E>
+): Effect.Effect<ReadonlyArray<B>, E> => Effect.map(Effect.forEach(chunksOf(rows, 500), statement), (all) => all.flat())

@@ -8,14 +8,16 @@ import { Sharding } from "effect/cluster/Sharding"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
+import type { Agent } from "../agent/definition.ts"
 import { digest } from "../call/key.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
+import { checkInput, checkSameAgent } from "./admission.ts"
+import type { Host } from "./attemptRun.ts"
 import { durableError, InvalidInput, RunIdReused, unavailable, UnknownAgent } from "./DurableError.ts"
 import type { Engine } from "./engines.ts"
-import { checkAddresses, clearMessages } from "./messages.ts"
-import { hasEnded, type RunRequest, type Row } from "./records.ts"
+import { hasEnded, type Row, type RunRequest } from "./records.ts"
 import type { Query, Store } from "./store.ts"
-import { type Host, perform, Run, wake } from "./workflow.ts"
+import { forget, registerWorkflow, wake } from "./workflow.ts"
 
 export class Runner {
   readonly store: Store
@@ -29,13 +31,12 @@ export class Runner {
   }
 
   /** Takes up the runs that were left with something new to look at. The engine resumes those that were at work. */
-  static start = Effect.fnUntraced(function* (host: Host) {
+  static start = Effect.fnUntraced(function* (host: Host, drainTimeout: number) {
     const { store } = host
     const engine = yield* Effect.context<Engine>()
     const runner = new Runner(host, Context.pick(WorkflowEngine, Sharding, MessageStorage)(engine))
-    yield* checkAddresses(store)
     yield* store.unblockAll()
-    yield* (yield* WorkflowEngine).register(Run, (payload) => perform(host, payload))
+    yield* registerWorkflow(host, drainTimeout)
     yield* runner.wakeDue()
     yield* runner.wakeDue().pipe(Effect.ignore, Effect.delay("5 seconds"), Effect.forever, Effect.forkScoped)
     return runner
@@ -64,14 +65,21 @@ export class Runner {
   }
 
   /** Starts a run, or joins the one that has this id and the same input. */
-  submit(runId: string, agentId: string, order: RunRequest): Query<void> {
+  submit(runId: string, given: Agent<unknown>, request: RunRequest): Query<void> {
     const { agents, store } = this
+    const agentId = given.id
     return Effect.gen({ self: this }, function* () {
-      if (!agents.has(agentId)) return yield* durableError(new UnknownAgent({ agentId, known: [...agents.keys()] }))
-      yield* store.create({ runId, agentId, execution: randomUUID() }, order)
-      const [row, stored] = [yield* store.row(runId), yield* store.order(runId)]
+      const agent = agents.get(agentId)
+      if (agent === undefined) return yield* durableError(new UnknownAgent({ agentId, known: [...agents.keys()] }))
+      yield* checkSameAgent(given, agent)
+      // A run that exists may be joined, though its agent's schema has changed since.
+      yield* Effect.catch(checkInput(agent, request.input), (refusal) =>
+        Effect.catchTag(store.row(runId), "DurableError", () => refusal)
+      )
+      yield* store.create({ runId, agentId, execution: randomUUID() }, request)
+      const [row, stored] = [yield* store.row(runId), yield* store.request(runId)]
       const gist = ({ context, history, input }: RunRequest): string => digest([input, history, context])
-      if (row.agentId !== agentId || gist(stored) !== gist(order)) {
+      if (row.agentId !== agentId || gist(stored) !== gist(request)) {
         return yield* durableError(new RunIdReused({ runId }))
       }
       if (row.due) yield* this.wake(row)
@@ -95,12 +103,12 @@ export class Runner {
     )
   }
 
-  /** The steps go first: a prune that is cut short leaves a run to be pruned again, and no steps without one. */
+  /** The engine's rows go first, so a prune that is cut short leaves a run to be pruned again, and no rows without one. */
   prune(age: number): Query<number> {
     const { store } = this
     return Effect.gen(function* () {
       const rows = yield* store.endedBy((yield* Clock.currentTimeMillis) - age)
-      for (const row of rows) yield* Effect.andThen(clearMessages(row), store.remove(row))
+      for (const row of rows) yield* Effect.andThen(forget(row), store.remove(row))
       return rows.length
     }).pipe(Effect.provideContext(this.engine))
   }

@@ -5,34 +5,36 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { type Answer, InputRequest } from "../message/inputRequest.ts"
-import { AlreadyAnswered, type DurableError, durableError, UnknownRequest, UnknownRun } from "./DurableError.ts"
+import { Answer, InputRequest } from "../message/inputRequest.ts"
+import {
+  AlreadyAnswered,
+  type DurableError,
+  durableError,
+  fromSqlError,
+  UnknownRequest,
+  UnknownRun
+} from "./DurableError.ts"
 import { hasEnded, isStorable, RunRequest, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
+import { journalTables } from "./tables.ts"
 
 export type Query<A> = Effect.Effect<A, SqlError | DurableError>
 
-const whileUnreachable = Schedule.min([Schedule.exponential("50 millis"), Schedule.spaced("2 seconds")]).pipe(
-  Schedule.setInputType<SqlError | DurableError>(),
-  Schedule.while(({ input }) => isSqlError(input)),
-  Schedule.tap(({ attempt, input }) =>
-    attempt % 10 === 1 ? Effect.logWarning(`A durable run is waiting for its database: ${input.message}`) : Effect.void
-  )
-)
+/** The same statement would fail in the same way, however often it was sent. */
+const isPermanent = ({ reason }: SqlError): boolean =>
+  reason._tag === "SqlSyntaxError" || reason._tag === "ConstraintError" || reason._tag === "UniqueViolation"
 
-/** Waits for the database for as long as it takes. */
-export const retryWhileDown = <A>(query: Query<A>): Effect.Effect<A, DurableError> =>
-  Effect.catch(Effect.retry(query, whileUnreachable), (error) => (isSqlError(error) ? Effect.die(error) : error))
+/** How often a query may fail for no known reason while the database answers others. That takes about 10 seconds. */
+const maxUnexplainedFailures = 10
 
 /** The most that an integer column holds, on every database. */
 const fitted = (count: number): number => Math.min(count, 2 ** 31 - 1)
 
-const columns = `run_id as "runId", execution, agent_id as "agentId", state, attempt, due, cancelling, created_at as "createdAt"`
+const columns = `run_id as "runId", execution, agent_id as "agentId", state, epoch, due, cancelling, created_at as "createdAt"`
 
 const isOpen = "state in ('running', 'blocked')"
 
@@ -44,6 +46,27 @@ export class Store {
   constructor(sql: SqlClient, pollInterval: Duration.Input) {
     this.sql = sql
     this.pollInterval = pollInterval
+  }
+
+  /**
+   * Waits for the database for as long as it is down or locked. An error that waiting cannot mend is `Unavailable`.
+   * Drivers class many errors as unknown, a server's shutdown among them, so for those a second query tells which it is.
+   */
+  retryWhileDown<A>(query: Query<A>): Effect.Effect<A, DurableError> {
+    const from = (failures: number, unexplained: number): Effect.Effect<A, DurableError> =>
+      Effect.catchTag(
+        query,
+        "SqlError",
+        Effect.fnUntraced({ self: this }, function* (error: SqlError) {
+          if (isPermanent(error) || unexplained === maxUnexplainedFailures) return yield* fromSqlError(error)
+          const isUp = !error.isRetryable && (yield* Effect.isSuccess(this.sql`select 1`))
+          if (failures % 10 === 0)
+            yield* Effect.logWarning(`A durable run is waiting for its database: ${error.message}`)
+          yield* Effect.sleep(Math.min(50 * 2 ** failures, 2000))
+          return yield* from(failures + 1, isUp ? unexplained + 1 : 0)
+        })
+      )
+    return from(0, 0)
   }
 
   /** A topic is a run's state, or its events. */
@@ -61,10 +84,10 @@ export class Store {
         watchers.set(key, (watchers.get(key) ?? new Set()).add(latch))
         return latch
       }),
-      Effect.fnUntraced(function* (latch) {
+      Effect.fnUntraced({ self: this }, function* (latch: Latch.Latch) {
         while (true) {
           latch.closeUnsafe()
-          const found = yield* retryWhileDown(look)
+          const found = yield* this.retryWhileDown(look)
           if (found !== undefined) return found
           yield* Effect.timeoutOption(latch.await, pollInterval)
         }
@@ -95,7 +118,7 @@ export class Store {
     return this.find(runId, "null")
   }
 
-  order(runId: string): Query<RunRequest> {
+  request(runId: string): Query<RunRequest> {
     return Effect.flatMap(this.find(runId, "request"), ({ json }) => readJson(RunRequest, runId, json))
   }
 
@@ -124,11 +147,6 @@ export class Store {
     return this.rows(this.sql`due = 1 and ${this.sql.literal(isOpen)}`)
   }
 
-  /** The oldest few of the open runs that have had an attempt. */
-  begun(): Query<ReadonlyArray<Row>> {
-    return this.rows(this.sql`attempt > 0 and ${this.sql.literal(isOpen)} order by created_at limit 8`)
-  }
-
   endedBy(time: number): Query<ReadonlyArray<Row>> {
     return this.rows(this.sql`not ${this.sql.literal(isOpen)} and updated_at <= ${Math.max(time, -1)}`)
   }
@@ -151,30 +169,47 @@ export class Store {
     )
   }
 
+  answers(runId: string): Query<Array<readonly [requestId: string, Answer]>> {
+    return Effect.flatMap(
+      this.sql<{ id: string; answer: string }>`
+        select id, answer from troupe_requests where run_id = ${runId} and answer is not null`,
+      Effect.forEach(({ answer, id }) => Effect.map(readJson(Answer, runId, answer), (given) => [id, given] as const))
+    )
+  }
+
   /** Does nothing if the id is taken. */
   create(
     { agentId, execution, runId }: Pick<Row, "agentId" | "execution" | "runId">,
-    order: RunRequest
+    request: RunRequest
   ): Query<unknown> {
     return Effect.flatMap(
       Clock.currentTimeMillis,
       (now) => this.sql`
-      insert into troupe_runs (run_id, execution, agent_id, request, state, attempt, due, cancelling, created_at, updated_at)
-      values (${runId}, ${execution}, ${agentId}, ${JSON.stringify(order)}, 'running', 0, 1, 0, ${now}, ${now})
+      insert into troupe_runs (run_id, execution, agent_id, request, state, epoch, due, cancelling, created_at, updated_at)
+      values (${runId}, ${execution}, ${agentId}, ${JSON.stringify(request)}, 'running', 0, 1, 0, ${now}, ${now})
       on conflict do nothing`
     )
   }
 
-  /** Starts the next attempt, unless the run has ended or is gone. */
-  begin(execution: string, runId: string): Query<Row | undefined> {
+  /** Begins the next epoch, which fences out the attempt before, unless the run has ended or is gone. */
+  begin({ execution, runId }: Pick<Row, "execution" | "runId">): Query<Row | undefined> {
     const { sql } = this
-    const open = sql`run_id = ${runId} and execution = ${execution} and ${sql.literal(isOpen)}`
-    return sql.withTransaction(
-      Effect.andThen(
-        sql`update troupe_runs set attempt = attempt + 1, due = 0, state = 'running', outcome = null where ${open}`,
-        Effect.map(this.rows(open), ([row]) => row)
-      )
-    )
+    const begun = sql<Row>`
+      update troupe_runs set epoch = epoch + 1, due = 0, state = 'running', outcome = null
+      where run_id = ${runId} and execution = ${execution} and ${sql.literal(isOpen)} returning ${sql.literal(columns)}`
+    return Effect.map(begun, ([row]) => row)
+  }
+
+  /** PostgreSQL holds a row's lock to the end of the transaction. SQLite's transactions hold the whole file. */
+  private lock(mode: "share" | "update"): Fragment {
+    return this.sql.literal(this.sql.onDialectOrElse({ pg: () => `for ${mode}`, orElse: () => "" }))
+  }
+
+  /** Whether the run is still in this row's epoch. If it is, no other can begin until the transaction ends. */
+  holdsRun({ epoch, execution, runId }: Row): Query<boolean> {
+    const held = this.sql`
+      select 1 from troupe_runs where run_id = ${runId} and execution = ${execution} and epoch = ${epoch} ${this.lock("share")}`
+    return Effect.map(held, (rows) => rows.length > 0)
   }
 
   /** Keeps the first answer to an open request. */
@@ -182,6 +217,8 @@ export class Store {
     const { sql } = this
     const request = isStorable(requestId) ? sql`run_id = ${runId} and id = ${requestId}` : sql`1 = 0`
     const keep = Effect.gen({ self: this }, function* () {
+      // An attempt locks the run before its requests. In the other order, the two could deadlock.
+      if (isStorable(runId)) yield* sql`select 1 from troupe_runs where run_id = ${runId} ${this.lock("update")}`
       const { cancelling, state } = yield* this.row(runId)
       const isWaiting = !hasEnded(state) && !cancelling
       const kept = isWaiting
@@ -196,12 +233,6 @@ export class Store {
     return sql.withTransaction(keep)
   }
 
-  /** Drops the open requests that the latest attempt did not make. */
-  keepRequests(runId: string, ids: ReadonlyArray<string>): Query<unknown> {
-    const { sql } = this
-    return sql`delete from troupe_requests where run_id = ${runId} and answer is null and id not in ${sql.in(ids)}`
-  }
-
   /** Does nothing to a run that has ended. */
   markCancelling({ runId }: Row): Query<unknown> {
     const { sql } = this
@@ -212,14 +243,21 @@ export class Store {
     return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked'`
   }
 
-  settle({ attempt, runId }: Row, state: State, outcome: Outcome): Query<void> {
+  /** Stores an attempt's outcome, and drops the open requests of a run that has ended. False if it was taken over. */
+  settle({ epoch, execution, runId }: Row, state: State, outcome: Outcome): Query<boolean> {
+    const { sql } = this
     const json = JSON.stringify(Schema.encodeSync(Outcome)(outcome))
-    return Effect.flatMap(
-      Clock.currentTimeMillis,
-      (now) => this.sql`
-      update troupe_runs set state = ${state}, outcome = ${json}, updated_at = ${now}
-      where run_id = ${runId} and attempt = ${attempt}`
-    ).pipe(Effect.andThen(this.changed("state", runId)), Effect.andThen(this.changed("events", runId)))
+    const settle = Effect.gen(function* () {
+      const settled = yield* sql`
+        update troupe_runs set state = ${state}, outcome = ${json}, updated_at = ${yield* Clock.currentTimeMillis}
+        where run_id = ${runId} and execution = ${execution} and epoch = ${epoch} returning run_id`
+      if (settled.length === 0) return false
+      if (hasEnded(state)) yield* sql`delete from troupe_requests where run_id = ${runId} and answer is null`
+      return true
+    })
+    return sql
+      .withTransaction(settle)
+      .pipe(Effect.tap(this.changed("state", runId)), Effect.tap(this.changed("events", runId)))
   }
 
   /** Does nothing if another prune was first, since the id may be a new run's by now. */
@@ -229,7 +267,7 @@ export class Store {
       const gone =
         yield* sql`delete from troupe_runs where run_id = ${runId} and execution = ${execution} returning run_id`
       if (gone.length === 0) return
-      for (const table of ["troupe_events", "troupe_notes", "troupe_requests"]) {
+      for (const table of journalTables) {
         yield* sql`delete from ${sql(table)} where run_id = ${runId}`
       }
     })

@@ -1,111 +1,80 @@
 /**
  * One attempt at a run over its journal. Suspended and durable runs both go through here, and through the one loop.
  */
-import * as Context from "effect/Context"
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Latch from "effect/Latch"
-import { callerFrame, inFrame, withTree } from "../call/frame.ts"
-import { CurrentCheckpoint, CurrentGateRecorder } from "../call/journal.ts"
-import { middlewares } from "../call/step.ts"
-import type { InputRequest } from "../message/inputRequest.ts"
-import { onceOnly, Source } from "./events.ts"
-import { Inside, makeRecorder } from "./recorder.ts"
-import type { Journal } from "./records.ts"
-import { WorkCounter, ReplayOrder } from "./standstill.ts"
-
-/** Why an attempt stopped short of the run's end. */
-export type StopCause =
-  | { readonly _tag: "Waiting"; readonly pending: ReadonlyArray<InputRequest> }
-  | { readonly _tag: "Mismatch"; readonly detail: string }
+import { callerFrame, type Frame, inFrame, newCallState, type Sink, withTree } from "../call/frame.ts"
+import { EmittingStep, onceOnly } from "./events.ts"
+import { unreplayedNote } from "./format1.ts"
+import { Recorder } from "./recorder.ts"
+import type { Records } from "./records.ts"
+import { Session, type StopCause } from "./session.ts"
+import { Branch, ReplayOrder, WorkCounter } from "./standstill.ts"
 
 export type Attempt<A> = { readonly _tag: "Ended"; readonly value: A } | StopCause
 
-const Recording = middlewares.newKey()
+export interface Options {
+  readonly runId: string
+  /** Whether an interrupt from outside means that the run will go on elsewhere, rather than that it is cancelled. */
+  readonly outlivesInterrupts?: boolean
+  /** Asked before each new step. Once it says yes, the steps at work finish and no other starts. */
+  readonly shouldStop?: () => boolean
+}
 
-/** A run inside a tool has a journal of its own, and to the journal around it is only part of that tool's step. */
-const apart = Context.make(Inside, undefined).pipe(
-  Context.add(Source, undefined),
-  Context.add(CurrentCheckpoint, undefined)
-)
-
-/**
- * Runs `body` in the caller's tree, under the journal's run id, until it ends or every branch waits for a person.
- * To leave interrupts the branches, but cancels no remote task and emits nothing.
- */
-export const replay = Effect.fnUntraced(function* <A, E, R>(
-  journal: Journal,
-  runId: string,
+const attemptIn = Effect.fnUntraced(function* <A, E, R>(
+  caller: Frame,
+  records: Records,
+  { outlivesInterrupts = false, runId, shouldStop = () => false }: Options,
   body: Effect.Effect<A, E, R>
 ): Effect.fn.Return<Attempt<A>, E, R> {
-  const traffic = new WorkCounter()
-  const turns = new ReplayOrder(traffic)
-  const replayed = Latch.makeUnsafe(journal.isEmpty && !journal.isEnding)
-  const asked = Latch.makeUnsafe(false)
-  const halt = Deferred.makeUnsafe<StopCause>()
-  const requests = new Map<InputRequest, Effect.Effect<void>>()
-  let releases: ReadonlyArray<Effect.Effect<void>> = []
-  let isLeaving = false
-  const leave = (why: StopCause): void => {
-    isLeaving = true
-    replayed.closeUnsafe()
-    Deferred.doneUnsafe(halt, Effect.succeed(why))
-  }
+  const session = new Session(records, shouldStop)
+  const counter = new WorkCounter()
+  const order = new ReplayOrder(records.steps.size > 0 || session.format1 !== undefined)
 
-  const recorder = makeRecorder({
-    journal,
-    traffic,
-    turns,
-    replayed: replayed.await,
-    isLeaving: () => isLeaving,
-    mismatch: (detail) => Effect.suspend(() => (leave({ _tag: "Mismatch", detail }), Effect.never)),
-    pending: (request, release, wait) =>
-      Effect.acquireUseRelease(
-        Effect.sync(() => (requests.set(request, release), asked.openUnsafe())),
-        () => wait,
-        () => Effect.sync(() => requests.delete(request))
-      )
+  // If this run is inside a tool of another, its events are that tool's to the other's journal.
+  const outerStep = yield* EmittingStep
+  const outer = caller.tree.sink
+  const observer: Sink | undefined =
+    outer && outerStep ? (...sent) => Effect.provideService(outer(...sent), EmittingStep, outerStep) : outer
+  const once = onceOnly(records, (event) => session.announced(event), observer)
+  // An event that waits for a slow reader counts as work, even if it comes from a tool that is otherwise idle.
+  const sink: Sink = (event, sender) =>
+    session.isLeaving
+      ? Effect.void
+      : Effect.acquireUseRelease(
+          Effect.sync(() => counter.add(1)),
+          () => once(event, sender),
+          () => Effect.sync(() => counter.add(-1))
+        )
+
+  const journal = new Recorder(session, { branch: new Branch(counter), order, enclosing: [] })
+  // The root call has the key "0" in every attempt, wherever the attempt is started.
+  const root = { ...withTree(caller, { runId, journal, sink, onInput: undefined }), key: "", state: newCallState() }
+  const work = Effect.provideService(inFrame(root, body), EmittingStep, undefined)
+  const running = yield* Effect.forkChild(work, { startImmediately: true })
+
+  const stopped = Effect.flatMap(order.run(counter), () => {
+    if (session.stopCause?._tag !== "Mismatch") records.setNote(unreplayedNote, undefined)
+    return counter.atStandstill(() => session.leave())
   })
-
-  const watch = Effect.gen(function* () {
-    yield* turns.giveAll()
-    if (isLeaving) return
-    if (journal.isEnding) return leave({ _tag: "Waiting", pending: [] })
-    yield* replayed.open
-    do {
-      yield* asked.await
-      yield* traffic.standstill()
-      asked.closeUnsafe()
-    } while (requests.size === 0)
-    // An answer to one of a call's questions has claimed it again, though it still waits for another.
-    releases = [...requests.values()]
-    leave({ _tag: "Waiting", pending: [...requests.keys()] })
-  })
-
-  const caller = yield* callerFrame
-  const { sink } = caller.tree
-  const source = yield* Source
-  const once = onceOnly(
-    journal,
-    sink && source ? (...sent) => Effect.provideService(sink(...sent), Source, source) : sink
-  )
-  const frame = withTree(caller, {
-    runId,
-    onInput: undefined,
-    sink: (event, sender) => (isLeaving ? Effect.void : traffic.working(undefined, () => once(event, sender)))
-  })
-  // Every attempt numbers its calls from the same place, wherever it is started.
-  const root = { ...frame, key: "", children: { count: 0 } }
-  const own = apart.pipe(Context.add(Recording, recorder.steps), Context.add(CurrentGateRecorder, recorder.gates))
-  const recording = Effect.provideContext(inFrame(root, body), own)
-  const running = yield* Effect.forkChild(recording, { startImmediately: true })
-  const watching = yield* Effect.forkChild(watch)
-
   const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))
-  return yield* Effect.raceFirst(ended, Deferred.await(halt)).pipe(
-    Effect.onInterrupt(() => Effect.sync(() => (isLeaving ||= journal.outlivesInterrupts))),
-    Effect.ensuring(Fiber.interruptAll([watching, running])),
-    Effect.tap(() => Effect.all(releases, { discard: true }))
+  return yield* Effect.raceFirst(ended, stopped).pipe(
+    Effect.onInterrupt(() => Effect.sync(() => outlivesInterrupts && session.leave())),
+    Effect.ensuring(Fiber.interrupt(running))
   )
 })
+
+/**
+ * Runs `body` in the caller's tree until it ends or stands still. In the second case the attempt *leaves*: it
+ * interrupts the branches, but cancels no remote task, withdraws no request and emits nothing.
+ */
+export const attempt = <A, E, R>(
+  records: Records,
+  options: Options,
+  body: Effect.Effect<A, E, R>
+): Effect.Effect<Attempt<A>, E, R> =>
+  Effect.flatMap(callerFrame, (caller) => {
+    const work = (frame: Frame): Effect.Effect<Attempt<A>, E, R> => attemptIn(frame, records, options, body)
+    // An outer run must not suspend in the middle of this one, whose steps it does not record.
+    return caller.tree.journal?.branch(caller, work) ?? work(caller)
+  })

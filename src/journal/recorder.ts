@@ -1,284 +1,375 @@
 /**
- * What became of each call at its gates. A call that has ended keeps its verdict, whatever has changed since: the model
- * has read it. One that has not is judged anew by each attempt at the run.
+ * The journal as the pipeline and the loop meet it: it records each step, and in a replay reads the step back.
  */
-import * as Context from "effect/Context"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { currentFrame, type Frame, inFrame, withTree } from "../call/frame.ts"
-import { CurrentCheckpoint, type GateRecorder } from "../call/journal.ts"
-import { approvalId, digest } from "../call/key.ts"
-import { Meter, RejoinedMeter } from "../call/meter.ts"
-import { callerPrefix, type Middleware, type Step } from "../call/step.ts"
-import { OutcomeUnknown, ToolError } from "../errors/ToolError.ts"
-import { InputRequest } from "../message/inputRequest.ts"
-import { noUsage, Usage } from "../message/usage.ts"
-import { Source, voidStreamed } from "./events.ts"
+import { type Frame, inFrame, withTree } from "../call/frame.ts"
+import type { CallIdentity, Checkpoint, Gates, InFrame, Journal } from "../call/journal.ts"
+import * as Key from "../call/key.ts"
+import { Meter, StepMeter } from "../call/meter.ts"
+import { performStep, type Step } from "../call/step.ts"
+import { OutcomeUnknown, ToolError, withoutDefectText } from "../errors/ToolError.ts"
+import type { Answer, InputRequest } from "../message/inputRequest.ts"
+import { addUsage, noUsage, type Usage } from "../message/usage.ts"
 import { toJson } from "../schema/json.ts"
-import type { Entry, Journal } from "./records.ts"
-import type { Branch, WorkCounter, ReplayOrder } from "./standstill.ts"
+import { EmittingStep, voidStreamed } from "./events.ts"
+import type { Entry } from "./format1.ts"
+import { isCall, signatureOf } from "./identity.ts"
+import { noStore, type StepRecord, type StepResult } from "./records.ts"
+import { askPerson, isSameRequest } from "./requests.ts"
+import { approvalNote, type Place, type Session } from "./session.ts"
+import { Branch, hold, ReplayOrder, WorkCounter } from "./standstill.ts"
 
-/** The note on a request that has been put to a person. It holds the digest of what they were asked to approve. */
-export const askedNote = (requestId: string): string => `asked ${requestId}`
-
-export const subjectDigest = (tool: string | undefined, input: unknown): string => digest([tool, input])
-
-// Hand-written code may make another call at the same position when it runs again.
-const verdictNote = ({ input, key, tool }: Frame): string => `verdict ${key} ${subjectDigest(tool, input)}`
-
-/** A call that its gates let through: the last of its restarts to begin, and whether that one has ended. */
-const isProgress = Schema.is(Schema.Struct({ restart: Schema.Natural, ended: Schema.Boolean }))
-
-const progressOf = Effect.fnUntraced(function* (journal: Journal, call: Frame) {
-  const known = yield* journal.get(verdictNote(call))
-  return isProgress(known) ? known : { restart: 0, ended: false }
-})
-
-/** Notes that an attempt at the current call has ended, unless this is a replay and a later one has begun. */
-export const noteEnded = Effect.fnUntraced(function* (journal: Journal) {
-  const call = yield* currentFrame
-  const { restart } = yield* progressOf(journal, call)
-  if (call.restart >= restart) yield* journal.set(verdictNote(call), { restart: call.restart, ended: true })
-})
-
-export const noteRestarted = Effect.fnUntraced(function* (journal: Journal) {
-  const call = yield* currentFrame
-  const { ended, restart } = yield* progressOf(journal, call)
-  if (ended) yield* journal.set(verdictNote(call), { restart: restart + 1, ended: false })
-})
-
-/** `refuse` ends the current call with an error, as a step whose new work is `keep`. */
-export const gatekeeper = (
-  journal: Journal,
-  refuse: (error: ToolError, keep: Effect.Effect<void>) => Effect.Effect<never, ToolError>
-): GateRecorder =>
-  Effect.fnUntraced(function* (checkGates, skipGates) {
-    const call = yield* currentFrame
-    const name = verdictNote(call)
-    const verdict = yield* journal.get(name)
-    if (isProgress(verdict) && verdict.ended) return yield* skipGates
-    if (verdict !== undefined && !isProgress(verdict)) {
-      return yield* refuse(yield* Effect.orDie(Schema.decodeUnknownEffect(ToolError)(verdict)), Effect.void)
-    }
-    const asked = yield* journal.get(askedNote(approvalId(call.tree.runId, call.key)))
-    const wasAsked = asked !== undefined && asked === subjectDigest(call.tool, call.input)
-    return yield* Effect.catch(checkGates(wasAsked), (error) =>
-      refuse(error, journal.set(name, toJson(Schema.encodeSync(ToolError)(error))))
-    )
-  })
-
-/**
- * The middleware that records steps in a journal and reads them back.
- */
-
-/** What the steps of one attempt at a run share. */
-export interface Session {
-  readonly journal: Journal
-  readonly traffic: WorkCounter
-  readonly turns: ReplayOrder
-  /** Holds new work back until the journal has been replayed and found to fit. */
-  readonly replayed: Effect.Effect<void>
-  readonly mismatch: (detail: string) => Effect.Effect<never>
-  /** Lists a request as pending while `wait` runs. If the run leaves meanwhile, `release` runs once it has. */
-  readonly pending: <A>(request: InputRequest, release: Effect.Effect<void>, wait: Effect.Effect<A>) => Effect.Effect<A>
-  readonly isLeaving: () => boolean
+/** A step on its way through the recorder. */
+interface Recording<A, E> {
+  readonly frame: Frame
+  readonly step: Step<A, E>
+  readonly signature: string
+  /** Tells the step's events from those of other steps with the same call. */
+  readonly name: string
+  /** Puts the step's work in the middleware, if the middleware is to see this step. */
+  readonly perform: (frame: Frame, work: Effect.Effect<A, E>) => Effect.Effect<A, E>
 }
 
-/** The hand-written or remote call that a step runs inside. */
-interface Outer {
-  readonly branch: Branch
-  /** The notes that say of it, and of the calls around it, that they may be acting. */
-  readonly claims: ReadonlyArray<string>
-}
-
-export const Inside = Context.Reference<Outer | undefined>(`${callerPrefix}Inside`, { defaultValue: () => undefined })
-
-const isCall = ({ kind }: Step<unknown, unknown>): boolean => kind === "tool" || kind === "agent"
-
-const isUsage = Schema.is(Usage)
-const toRequest = Schema.decodeUnknownSync(InputRequest)
-
-/** An approval holds for one call. A question may be worded anew. */
-const subjectOf = (request: InputRequest): string | null =>
-  request.kind === "approval" ? subjectDigest(request.tool, request.input) : null
-
-const inputOf = (step: Step<unknown, unknown>): unknown =>
-  isCall(step) ? step.input : step.kind === "input" ? subjectOf(toRequest(step.input)) : null
-
-/** New instructions, models and tools fit an old journal. Another call at the same position does not. */
-const signature = (step: Step<unknown, unknown>): string =>
-  digest([step.kind, step.agentId, step.kind === "model" ? "" : step.name, inputOf(step)])
-
-const refusal = (key: string, { tool }: ToolError): Step<never, ToolError> => ({
-  key: `${key}:refusal`,
+/** A refusal is a step too, so that a replay gives it in its turn. */
+const refusalOf = ({ key, tool = "" }: Frame): Step<never, ToolError> => ({
+  key: Key.decision(key, "refusal"),
   kind: "decision",
   agentId: "",
   name: tool,
   input: null,
   idempotent: true,
+  toStore: Result.mapError(withoutDefectText),
   success: Schema.Never,
   error: ToolError
 })
 
-/** The two halves of a replay: one stands around each step, and one around each call's gates. */
-export interface Recorder {
-  readonly steps: Middleware
-  readonly gates: GateRecorder
+const encode = <A, E>(step: Step<A, E>, outcome: Result.Result<A, E>): StepResult => {
+  const kept = step.toStore?.(outcome) ?? outcome
+  return Result.isSuccess(kept)
+    ? { ok: true, value: toJson(Schema.encodeUnknownSync(step.success)(toJson(kept.success))) }
+    : { ok: false, value: toJson(Schema.encodeSync(step.error)(kept.failure)) }
 }
 
-export const makeRecorder = ({
-  isLeaving,
-  journal,
-  mismatch,
-  pending,
-  replayed,
-  traffic,
-  turns
-}: Session): Recorder => {
-  const read = <A, E>(step: Step<A, E>, entry: Entry): Effect.Effect<A, E> => {
-    const refuse = (why: string): Effect.Effect<never> => mismatch(`the step ${step.key} of "${step.agentId}" ${why}`)
-    if (entry.of !== signature(step)) return refuse(`was not the ${step.kind} "${step.name}" that it is now`)
-    const unreadable = (): Effect.Effect<never> => refuse("has a stored result that cannot be read")
-    if (!entry.ok)
-      return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.error)(entry.value), unreadable), Effect.fail)
-    return Effect.flatMap(Effect.catch(Schema.decodeEffect(step.success)(entry.value), unreadable), (value) => {
-      const fault = step.mismatch?.(value)
-      if (fault !== undefined) return refuse(fault)
-      step.recalled?.(value)
-      return Effect.succeed(value)
+/** Gives the stored outcome, or why the step cannot use it. */
+const decode = <A, E>(
+  { signature, step }: Recording<A, E>,
+  stored: Pick<StepRecord, "signature" | "result">
+): Result.Result<Result.Result<A, E>, string> => {
+  const { result } = stored
+  if (stored.signature !== signature || result === undefined) {
+    return Result.fail(`was not the ${step.kind} "${step.name}" that it is now`)
+  }
+  const outcome: Result.Result<Result.Result<A, E>, unknown> = result.ok
+    ? Result.map(Schema.decodeUnknownResult(step.success)(result.value), Result.succeed)
+    : Result.map(Schema.decodeUnknownResult(step.error)(result.value), Result.fail)
+  if (Result.isFailure(outcome)) return Result.fail("has a stored result that cannot be read")
+  const fault = Result.isSuccess(outcome.success) ? step.mismatch?.(outcome.success.success) : undefined
+  return fault === undefined ? Result.succeed(outcome.success) : Result.fail(fault)
+}
+
+export class Recorder implements Journal {
+  readonly checkpoint: Checkpoint | undefined
+  private readonly session: Session
+  private readonly place: Place
+
+  constructor(session: Session, place: Place, checkpoint?: Checkpoint) {
+    this.session = session
+    this.place = place
+    this.checkpoint = checkpoint
+  }
+
+  get storesEvents(): boolean {
+    return this.session.records.store !== noStore
+  }
+
+  keyOfCall(caller: Frame, identity: CallIdentity): string {
+    return caller.key === "" ? Key.child("", 0) : this.session.positions.ofCall(caller, identity)
+  }
+
+  keyOfQuestion(caller: Frame, text: string, id: string | undefined): Effect.Effect<string> {
+    const { positions } = this.session
+    const found = id === undefined ? positions.ofQuestion(caller, text) : positions.ofNamedQuestion(caller, id)
+    if (typeof found === "string") return Effect.succeed(found)
+    return Effect.map(hold(caller, this.place.order.end(this.place.branch)), found.guess)
+  }
+
+  private fork(): Recorder {
+    const { branch } = this.place
+    return new Recorder(this.session, { ...this.place, branch: new Branch(branch.counter, branch) })
+  }
+
+  private forked<A, E, R>(work: (recorder: Recorder) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.acquireUseRelease(
+      Effect.sync(() => this.fork()),
+      work,
+      ({ place }) => Effect.sync(() => place.branch.close())
+    )
+  }
+
+  branch<A, E, R>(frame: Frame, work: InFrame<A, E, R>): Effect.Effect<A, E, R> {
+    return this.forked((journal) => work(withTree(frame, { journal })))
+  }
+
+  branches<E>(frame: Frame, works: ReadonlyArray<InFrame<unknown, E>>): Effect.Effect<void, E> {
+    return Effect.acquireUseRelease(
+      Effect.sync(() => works.map((work) => ({ work, journal: this.fork() }))),
+      Effect.forEach(
+        ({ journal, work }) => Effect.map(work(withTree(frame, { journal })), () => journal.place.branch.close()),
+        { concurrency: "unbounded", discard: true }
+      ),
+      (all) => Effect.sync(() => all.forEach(({ journal }) => journal.place.branch.close()))
+    )
+  }
+
+  call<A, E, R>(caller: Frame, key: string, work: InFrame<A, E, R>): Effect.Effect<A, E, R> {
+    return this.branch(caller, (frame) => {
+      const outcome = Effect.onExitPrimitive(work(frame), () => this.withdrawWithin(key))
+      // Hand-written code may act on an outcome at once, so it gets only one that is stored.
+      if (this.place.enclosing.length === 0) return outcome
+      return Effect.flatMap(Effect.result(outcome), (result) =>
+        Effect.andThen(this.session.flush(caller), Effect.fromResult(result))
+      )
     })
   }
 
-  /** Runs a call, unless it may have acted already and can neither be repeated nor found again. */
-  const guarded = Effect.fnUntraced(function* <A, E>(
+  /** That this attempt has not made a request proves nothing, so a request stays pending until its call ends. */
+  private withdrawWithin(call: string): undefined {
+    const { isLeaving, records } = this.session
+    if (isLeaving) return
+    for (const id of records.pending.keys()) if (Key.isWithin(Key.ofRequest(id), call)) records.withdrawRequest(id)
+  }
+
+  private holdUntilLeaving(frame: Frame): Effect.Effect<never> {
+    const forEver = this.place.branch.wait<never>(() => () => {})
+    return Effect.andThen(hold(frame, forEver), Effect.never)
+  }
+
+  /** Stops the attempt because the code no longer fits the journal. The tools around this branch can run again later. */
+  private mismatch(frame: Frame, detail: string): Effect.Effect<never> {
+    const { session } = this
+    if (session.stopCause?._tag !== "Mismatch") session.stopCause = { _tag: "Mismatch", detail }
+    session.longWaits.add({ enclosing: this.place.enclosing })
+    return this.holdUntilLeaving(frame)
+  }
+
+  gates(call: Frame, { check, skip }: Gates): Effect.Effect<unknown, ToolError> {
+    const { format1, records } = this.session
+    const refusal = refusalOf(call)
+    const refuse = (work: Effect.Effect<never, ToolError>): Effect.Effect<never, ToolError> =>
+      this.record(call, refusal, work, (_, work) => work)
+
+    const imported = format1?.refusal(call)
+    if (imported !== undefined) return refuse(imported)
+    // The stored refusal is read back, so the work is never run.
+    if (records.steps.get(refusal.key)?.state === "done") return refuse(Effect.never)
+    if (this.hasEnded(call)) return skip
+    const approval = Key.approval(call.key)
+    const id = Key.requestId(call.tree.runId, approval)
+    const wasAsked =
+      records.notes.has(approvalNote(id)) || records.steps.has(approval) || format1?.approval(id) !== undefined
+    return Effect.catch(check(wasAsked), refuse)
+  }
+
+  /** Whether the last restart of a call has ended. The model has then read its outcome, whatever has changed since. */
+  private hasEnded(call: Frame): boolean {
+    const { format1, records } = this.session
+    const { key } = call
+    const imported = format1?.progress(call)
+    let restart = imported?.restart ?? 0
+    while (records.steps.get(Key.restartDecision(key, restart + 1))?.result?.value === true) restart++
+    const isDone = records.steps.get(Key.step({ key, restart }))?.state === "done"
+    return isDone || (imported?.restart === restart && imported.ended)
+  }
+
+  step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    const { records } = this.session
+    const perform = ({ tree }: Frame, work: Effect.Effect<A, E>): Effect.Effect<A, E> => performStep(tree, step, work)
+    // A sub-agent does have a result if it was a remote or a hand-written agent when it ran.
+    if (!step.composite || records.steps.get(step.key)?.result) return this.record(frame, step, run, perform)
+    return Effect.flatMap(Effect.result(perform(frame, run)), (outcome) => {
+      if (!records.steps.has(step.key)) records.updateStep(step.key, { state: "done", signature: signatureOf(step) })
+      return Effect.fromResult(outcome)
+    })
+  }
+
+  private record<A, E>(
+    frame: Frame,
     step: Step<A, E>,
-    name: string,
     run: Effect.Effect<A, E>,
-    here: Outer
-  ) {
-    if (step.idempotent && !step.reattaches) return yield* Effect.provideService(run, Inside, here)
-    const claim = `claim ${name}`
-    const claimed = yield* journal.get(claim)
-    if (claimed === true && !step.reattaches) {
-      const { tool = step.name } = yield* currentFrame
-      // Only calls come here, and a call's error is a `ToolError`.
-      return yield* Effect.fail(new ToolError({ tool, reason: new OutcomeUnknown() }) as E)
-    }
-    yield* journal.set(claim, true)
-    const inside = Effect.provideService(run, Inside, { ...here, claims: [...here.claims, claim] })
-    if (!step.reattaches) return yield* inside
-    const isRerun = claimed !== undefined
-    return yield* Effect.provideService(inside, CurrentCheckpoint, {
-      isRerun,
-      saved: isRerun ? yield* journal.get(`saved ${name}`) : undefined,
-      save: (value) => journal.set(`saved ${name}`, value),
-      isEnding: journal.isEnding,
-      isLeaving
+    perform: Recording<A, E>["perform"]
+  ): Effect.Effect<A, E> {
+    return EmittingStep.use((emitter) => {
+      const { format1, positions, records } = this.session
+      const signature = signatureOf(step)
+      const name = format1?.nameOf(step, signature, this.place.enclosing.length > 0) ?? step.key
+      const recording = { frame, step, signature, name, perform }
+      const stored = records.steps.get(step.key)
+      if (stored?.state === "done") return this.replay(recording, stored)
+
+      const finished = format1?.finished(step, recording, emitter?.name)
+      if (finished !== undefined) return this.upgrade(recording, finished.note, finished.entry)
+      const unfinished = stored ? undefined : format1?.unfinished(name, step.agentId, positions.countUnder(frame.key))
+      if (unfinished !== undefined) records.updateStep(step.key, { ...unfinished, signature })
+      return this.runAnew(recording, run)
     })
-  })
+  }
 
-  const recorded = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, here: Outer) {
-    const frame = yield* currentFrame
-    const of = signature(step)
-    // Hand-written code may do something else when it runs again, so a step inside it is known by what it is too.
-    const name = here.branch.parent
-      ? `${step.key} ${digest([of, step.kind === "model" ? step.input : null])}`
-      : step.key
-    let live: Result.Result<A, E> | undefined
+  /** Waits for a stored outcome's turn, and reads it. */
+  private read<A, E>(
+    recording: Recording<A, E>,
+    stored: Omit<StepRecord, "state">
+  ): Effect.Effect<Result.Result<A, E>> {
+    const { frame, step } = recording
+    const { branch, order } = this.place
+    return Effect.flatMap(hold(frame, order.turn(branch, stored.order ?? 0, stored.result?.ok !== true)), () =>
+      Result.match(decode(recording, stored), {
+        onSuccess: Effect.succeed,
+        onFailure: (why) => this.mismatch(frame, `the step ${step.key} of "${step.agentId}" ${why}`)
+      })
+    )
+  }
 
-    const work = Effect.gen(function* () {
-      const cancels = journal.isEnding && step.reattaches && (yield* journal.get(`saved ${name}`)) !== undefined
-      yield* traffic.waiting(here.branch, cancels ? Effect.void : replayed)
-      // A durable run keeps no total: each attempt counts all anew.
-      const notesUsage = step.reattaches && !journal.outlivesInterrupts
-      const known = notesUsage ? yield* journal.get(`spent ${name}`) : undefined
-      const meter = isUsage(known) ? new RejoinedMeter(frame.tree.meter, known) : new Meter(frame.tree.meter)
-      const call = (): Effect.Effect<A, E> => {
-        const metered = inFrame(withTree(frame, { meter }), guarded(step, name, run, here))
-        return notesUsage ? Effect.onInterrupt(metered, () => journal.set(`spent ${name}`, meter.usage)) : metered
-      }
-      const isModel = step.kind === "model"
-      const own = isModel ? Effect.andThen(voidStreamed(journal, frame, step.key), run) : isCall(step) ? call() : run
-      const outcome = (live = yield* Effect.result(Effect.provideService(own, Source, { name, isModel })))
-      if (isCall(step)) yield* noteEnded(journal)
-      const ok = Result.isSuccess(outcome)
-      const value = ok
-        ? Schema.encodeSync(step.success)(outcome.success)
-        : Schema.encodeSync(step.error)(outcome.failure)
-      return {
-        of,
-        ok,
-        value: toJson(value),
-        order: turns.next(),
-        ...(meter.usage !== noUsage && { usage: meter.usage }),
-        ...(isCall(step) && frame.children.count > 0 && { children: frame.children.count })
-      }
+  /** Gives back a step that finished in an earlier attempt. No middleware sees it. */
+  private replay<A, E>(recording: Recording<A, E>, stored: StepRecord): Effect.Effect<A, E> {
+    const { positions, records } = this.session
+    const { frame, step } = recording
+    return Effect.flatMap(this.read(recording, stored), (outcome) => {
+      const below = isCall(step) ? positions.keysUnder(frame).map((key) => records.usageOfCall(key)) : []
+      const usage = below.reduce(addUsage, stored.usage ?? noUsage)
+      if (usage !== noUsage) frame.tree.meter.addReplayed(usage)
+      const { endedAt, startedAt } = stored.result ?? {}
+      if (startedAt !== undefined && endedAt !== undefined) step.onReplay?.({ startedAt, endedAt })
+      return Effect.fromResult(outcome)
     })
-    const entry = yield* journal.once(name, work)
-    if (live !== undefined) return yield* Effect.fromResult(live)
-    yield* turns.await(here.branch, entry)
-    if (entry.children) frame.children.count = entry.children
-    if (entry.usage) frame.tree.meter.addReplayed(entry.usage)
-    return yield* read(step, entry)
-  })
+  }
 
-  /** The calls around a question are known to be waiting and not acting, so they may run again to get its answer. */
-  const ask = Effect.fnUntraced(function* <A, E>(step: Step<A, E>, { branch, claims }: Outer) {
-    const request = toRequest(step.input)
-    const claim = (acting: boolean): Effect.Effect<void> =>
-      Effect.forEach(claims, (name) => journal.set(name, acting), { discard: true })
-    const [note, what] = [askedNote(request.id), subjectOf(request)]
-    const before = yield* journal.get(note)
-    if (before !== undefined && before !== what)
-      return yield* mismatch(`the request ${request.id} was to approve another call`)
-    let answer = yield* journal.answerTo(request)
-    if (answer === undefined) {
-      yield* traffic.waiting(branch, replayed)
-      yield* journal.set(note, what)
-      yield* claim(false)
-      const given = Effect.flatMap(journal.awaitAnswer(request), (wait) =>
-        pending(request, claim(false), traffic.waiting(branch, wait))
-      )
-      answer = yield* Effect.onInterrupt(given, () => (isLeaving() ? Effect.void : journal.withdraw(request)))
-      // An answer that comes as the run leaves is for the next attempt.
-      if (isLeaving()) return yield* Effect.never
-      yield* claim(true)
+  /** Stores a finished step of format 1 anew. Its result is from before middleware, so it passes through that once. */
+  private upgrade<A, E>(recording: Recording<A, E>, note: string, entry: Entry): Effect.Effect<A, E> {
+    const { format1, positions, records } = this.session
+    const { frame, perform, signature, step } = recording
+    const { children = 0, of, ok, order = 0, value } = entry
+    return Effect.gen({ self: this }, function* () {
+      const old = yield* this.read(recording, { signature: of, result: { ok, value }, order })
+      const meter = new Meter()
+      const outcome = yield* Effect.result(perform(withTree(frame, { meter }), Effect.fromResult(old)))
+      const usage = entry.usage ?? meter.usage
+      records.updateStep(step.key, { state: "done", signature, result: encode(step, outcome), usage, order })
+      records.setNote(note, undefined)
+      positions.useUp(frame, children)
+      if (format1?.isState) frame.tree.meter.addReplayed(usage)
+      else frame.tree.meter.recordStored(usage, records)
+      return yield* Effect.fromResult(outcome)
+    })
+  }
+
+  /** Runs a step that has not finished before, unless it may have acted and can neither be repeated nor found again. */
+  private runAnew<A, E>(recording: Recording<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    const { place, session } = this
+    const { records } = session
+    const { frame, signature, step } = recording
+    const earlier = records.steps.get(step.key)
+    const work = Effect.suspend(() => this.work(recording, run, earlier))
+    return Effect.gen({ self: this }, function* () {
+      if (earlier?.usage) frame.tree.meter.addReplayed(earlier.usage)
+      yield* hold(frame, place.order.end(place.branch))
+      // A step inside a tool goes on, since that tool is at work and must be able to finish.
+      if (place.enclosing.length === 0 && session.isStopping()) return yield* this.holdUntilLeaving(frame)
+
+      const isUnknown = earlier?.state === "started" && !step.idempotent && !step.reattaches
+      if (!step.idempotent || step.reattaches) records.updateStep(step.key, { state: "started", signature })
+      const startedAt = yield* Clock.currentTimeMillis
+      if (step.kind !== "decision") yield* this.session.flush(frame)
+      const outcome: Result.Result<A, E> = isUnknown
+        ? // Only a call can be unsafe to repeat, and a call's error is a `ToolError`.
+          Result.fail(new ToolError({ tool: frame.tool ?? step.name, reason: new OutcomeUnknown() }) as E)
+        : yield* Effect.result(work)
+
+      const times = step.onReplay && { startedAt, endedAt: yield* Clock.currentTimeMillis }
+      const result = { ...encode(step, outcome), ...times }
+      records.updateStep(step.key, { state: "done", signature, result, order: session.nextOrder() })
+      if (isCall(step)) this.withdrawWithin(frame.key)
+      return yield* Effect.fromResult(outcome)
+    })
+  }
+
+  /** A step's middleware and work, in a frame that stores the step's usage and knows the steps inside it as such. */
+  private work<A, E>(
+    { frame, name, perform, signature, step }: Recording<A, E>,
+    run: Effect.Effect<A, E>,
+    earlier: StepRecord | undefined
+  ): Effect.Effect<A, E> {
+    const { place, session } = this
+    const { format1, positions, records } = session
+    const { key } = step
+    const isModel = step.kind === "model"
+    const addOwn = (usage: Usage): void =>
+      records.updateStep(key, { signature, usage: addUsage(records.steps.get(key)?.usage ?? noUsage, usage) })
+    const meter = new StepMeter(frame.tree.meter, records, addOwn)
+    const under = (journal: Journal): Effect.Effect<A, E> => {
+      const inner = withTree(frame, { journal, meter })
+      const work = Effect.andThen(isModel ? voidStreamed(records, frame, key) : Effect.void, perform(inner, run))
+      return Effect.provideService(inFrame(inner, work), EmittingStep, { name, isModel })
     }
-    return yield* Effect.orDie(Schema.decodeEffect(step.success)(answer))
-  })
+    if (!isCall(step)) return under(this)
 
-  const working = <A, E>(work: (here: Outer) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-    Inside.use((outer) => traffic.working(outer?.branch, (branch) => work({ branch, claims: outer?.claims ?? [] })))
+    const enclosing = [...place.enclosing, key]
+    if (step.reattaches) {
+      const checkpoint: Checkpoint = {
+        earlier: earlier && { task: earlier.remote },
+        save: (remote) => records.updateStep(key, { signature, remote }),
+        flush: this.session.flush(frame),
+        isLeaving: () => session.isLeaving
+      }
+      return under(new Recorder(session, { ...place, enclosing }, checkpoint))
+    }
+    const hasRunBefore = positions.keysUnder(frame).length > 0 || format1 !== undefined
+    return hasRunBefore ? this.withOwnReplay(enclosing, under) : under(new Recorder(session, { ...place, enclosing }))
+  }
 
-  const steps: Middleware = (step, run) => {
-    if (step.composite) {
-      return Effect.flatMap(Effect.result(run), (outcome) =>
-        Effect.andThen(
-          working(() => noteEnded(journal)),
-          Effect.fromResult(outcome)
+  /** A tool that runs again is new work to the replay around it, so the steps that it had made have a replay of their own. */
+  private withOwnReplay<A, E>(
+    enclosing: ReadonlyArray<string>,
+    work: (journal: Journal) => Effect.Effect<A, E>
+  ): Effect.Effect<A, E> {
+    const outer = this.place.branch
+    return Effect.uninterruptibleMask((restore) => {
+      const [counter, order] = [new WorkCounter(outer.counter), new ReplayOrder(true)]
+      const branch = new Branch(counter, outer)
+      // While that replay has turns to give, the run around it must not seem to stand still.
+      const givingTurns = new Branch(outer.counter)
+      const turns = Effect.map(order.run(counter), () => givingTurns.close())
+      return Effect.flatMap(Effect.forkChild(Effect.interruptible(turns)), (fiber) =>
+        Effect.ensuring(
+          restore(work(new Recorder(this.session, { branch, order, enclosing }))),
+          Effect.suspend(() => {
+            branch.close()
+            givingTurns.close()
+            return Fiber.interrupt(fiber)
+          })
         )
       )
-    }
-    return working((here) => {
-      // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
-      if (step.kind === "input") {
-        return Effect.flatMap(currentFrame, ({ tree }) => (tree.onInput ? recorded(step, run, here) : ask(step, here)))
-      }
-      const decision = step.kind === "decision" ? step.name : undefined
-      if (decision === "active" || decision === "authorize") return run
-      if (decision !== "restart") return recorded(step, run, here)
-      const noted = Effect.tap(run, (again) => (again === true ? noteRestarted(journal) : Effect.void))
-      return recorded(step, noted, here)
     })
   }
 
-  // A refusal is a step too, so that a replay gives it in its turn.
-  const gates = gatekeeper(journal, (error, keep) =>
-    Effect.flatMap(currentFrame, ({ key }) =>
-      working((here) => recorded(refusal(key, error), Effect.andThen(keep, Effect.fail(error)), here))
-    )
-  )
-
-  return { steps, gates }
+  request(
+    frame: Frame,
+    step: Step<Answer, never> & { readonly input: InputRequest },
+    ask: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
+  ): Effect.Effect<Answer> {
+    const { onInput } = frame.tree
+    const request = step.input
+    return this.forked((recorder) => {
+      if (!isSameRequest(this.session, frame, request)) {
+        return recorder.mismatch(frame, `the request ${request.id} was to approve another call`)
+      }
+      if (onInput === undefined) return askPerson(this.session, recorder.place, frame, request, ask)
+      // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
+      const answer = Effect.suspend(() => onInput(request))
+      return ask(recorder.record(frame, step, answer, (_, work) => work))
+    })
+  }
 }

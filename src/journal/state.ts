@@ -1,7 +1,6 @@
 /**
- * The state of a suspended run: a journal in memory, and the JSON that a user stores.
+ * The state of a suspended run: its journal's records and its options, as the JSON that a user stores.
  */
-import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -12,9 +11,10 @@ import { CannotResume } from "../errors/RunError.ts"
 import { Answer, InputRequest } from "../message/inputRequest.ts"
 import { Message, Usage } from "../message/Message.ts"
 import { toJson } from "../schema/json.ts"
-import { Entry, type Journal } from "./records.ts"
+import { Entry, importedNotes } from "./format1.ts"
+import { Records, StepRecord } from "./records.ts"
 
-const version = 1
+const version = 2
 
 /** The options that stay with a run. */
 export const Limits = Schema.Struct({
@@ -52,20 +52,29 @@ const State = Schema.Struct({
   spent: Usage,
   /** A context may hold secrets, so only the fact that there was one is kept. */
   hadContext: Schema.Boolean,
-  steps: Schema.Record(Schema.String, Entry),
+  steps: Schema.Record(Schema.String, StepRecord),
   notes: Schema.Record(Schema.String, Schema.Json),
+  /** The ids of the events that have been emitted. */
   events: Schema.Array(Schema.String),
   answers: Schema.Record(Schema.String, Answer),
   pending: Schema.Array(InputRequest)
 })
 export type State = typeof State.Type
 
+const State1 = Schema.Struct({ ...State.fields, steps: Schema.Record(Schema.String, Entry) })
+
+const fromFormat1 = (state: typeof State1.Type): State => ({
+  ...state,
+  steps: {},
+  notes: { ...state.notes, ...Object.fromEntries(importedNotes("state", Object.entries(state.steps), state.pending)) }
+})
+
 export const seal = (state: State): Schema.Json => {
   const run = toJson(state)
   return { version, checksum: digest(run), run }
 }
 
-/** Reads what `seal` gave, as JSON or as its text. */
+/** Reads what `seal` gave in this or any earlier release, as JSON or as its text. */
 export const unseal = (stored: unknown): Result.Result<State, CannotResume> =>
   Result.gen(function* () {
     const damaged = (why: string): CannotResume => new CannotResume({ detail: `its state is damaged (${why})` })
@@ -79,35 +88,34 @@ export const unseal = (stored: unknown): Result.Result<State, CannotResume> =>
       const detail = `its state has format ${sealed.version}, and this release reads up to ${version}; upgrade effect-troupe`
       return yield* Result.fail(new CannotResume({ detail }))
     }
-    if (sealed.version !== version || sealed.checksum !== digest(sealed.run ?? null))
+    if (![1, version].includes(sealed.version) || sealed.checksum !== digest(sealed.run ?? null)) {
       return yield* Result.fail(damaged("its checksum does not match"))
-    return yield* Result.mapError(Schema.decodeUnknownResult(State)(sealed.run), ({ message }) => damaged(message))
+    }
+    const state =
+      sealed.version === 1
+        ? Result.map(Schema.decodeUnknownResult(State1)(sealed.run), fromFormat1)
+        : Schema.decodeUnknownResult(State)(sealed.run)
+    return yield* Result.mapError(state, ({ message }) => damaged(message))
   })
 
-type Progress = Pick<State, "steps" | "notes" | "events">
+/** The part of a state that is its journal. */
+export type Progress = Pick<State, "steps" | "notes" | "events" | "answers" | "pending">
 
-/** A journal that starts from a state, and tells how far it has come. */
-export const inMemory = (start: Progress & Pick<State, "answers">): Journal & { readonly progress: () => Progress } => {
-  const steps = new Map(Object.entries(start.steps))
-  const notes = new Map(Object.entries(start.notes))
-  const answers = new Map(Object.entries(start.answers))
-  const events = new Set(start.events)
-  return {
-    once: (name, work) =>
-      Effect.suspend(() => {
-        const entry = steps.get(name)
-        return entry ? Effect.succeed(entry) : Effect.tap(work, (made) => Effect.sync(() => steps.set(name, made)))
-      }),
-    get: (name) => Effect.sync(() => notes.get(name)),
-    set: (name, value) => Effect.sync(() => void notes.set(name, value)),
-    answerTo: ({ id }) => Effect.sync(() => answers.get(id)),
-    awaitAnswer: () => Effect.succeed(Effect.never),
-    withdraw: () => Effect.void,
-    record: (_, id) => Effect.sync(() => id === undefined || events.size < events.add(id).size),
-    hasRecorded: (id) => events.has(id),
-    isEmpty: steps.size === 0,
-    isEnding: false,
-    outlivesInterrupts: false,
-    progress: () => ({ steps: Object.fromEntries(steps), notes: Object.fromEntries(notes), events: [...events] })
-  }
-}
+export const noProgress: Progress = { steps: {}, notes: {}, events: [], answers: {}, pending: [] }
+
+export const toRecords = ({ answers, events, notes, pending, steps }: Progress): Records =>
+  new Records({
+    steps: Object.entries(steps),
+    notes: Object.entries(notes),
+    answers: Object.entries(answers),
+    eventIds: events,
+    pending
+  })
+
+export const toProgress = ({ answers, eventIds, notes, pending, steps }: Records): Progress => ({
+  steps: Object.fromEntries(steps),
+  notes: Object.fromEntries(notes),
+  answers: Object.fromEntries(answers),
+  events: [...eventIds],
+  pending: [...pending.values()]
+})

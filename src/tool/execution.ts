@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Schedule from "effect/Schedule"
 import { atWork, currentFrame, emit, type Frame, setFrame } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
 import { backoff } from "../call/options.ts"
 import { Permit } from "../call/permit.ts"
 import { intercepted } from "../call/step.ts"
@@ -44,9 +45,6 @@ export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown
 export const failing = <A>(evaluate: () => A): Effect.Effect<A, unknown> =>
   Effect.try({ try: evaluate, catch: identity })
 
-/** Each restart of a call is a step of its own. */
-export const stepKey = ({ key, restart }: Frame): string => (restart === 0 ? key : `${key}!${restart}`)
-
 /** Parts that a tool made itself are checked, since they go into messages and events as they are. */
 const readResult = (value: unknown): ReadonlyArray<Part> => {
   if (!(value instanceof Content) || isParts(value.parts)) return toParts(value)
@@ -65,7 +63,7 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
       const work = Effect.suspend(() => {
         setFrame(fiber, atWork(call, watch, permit))
         return Effect.flatMap(permit.begin(), () =>
-          Effect.flatMap(intercepted(fiber, stepKey(call), tool.execute, input), (value) =>
+          Effect.flatMap(intercepted(fiber, Key.step(call), tool.execute, input), (value) =>
             failing(() => readResult(value))
           )
         )

@@ -1,5 +1,10 @@
+/**
+ * A tool's result as parts, and how a long one is cut.
+ */
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { Part } from "../message/Message.ts"
+import { Failed, ToolError, withoutDefectText } from "../errors/ToolError.ts"
+import { Part, toText } from "../message/Message.ts"
 import { toJson } from "../schema/json.ts"
 
 export const isParts: (value: unknown) => value is ReadonlyArray<Part> = Schema.is(Schema.Array(Part))
@@ -20,3 +25,52 @@ export const toParts = (value: unknown): ReadonlyArray<Part> => {
   if (value instanceof Content) return value.parts
   return [{ type: "data", data: toJson(value, "it ran, but its result") }]
 }
+
+export const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
+
+let segmenter: Intl.Segmenter | undefined
+
+const cutNote = (shown: number, length: number | string): string =>
+  `\n[The result was cut: only ${shown} of its ${length} characters are shown.]`
+
+/** Whether `clip` has made this text, with a size of at most `size`. */
+const isClipped = (text: string, size: number): boolean => {
+  const shown = text.lastIndexOf("\n")
+  return shown <= size && text.slice(shown) === cutNote(shown, /(\d+) characters/.exec(text.slice(-40))?.[1] ?? "")
+}
+
+/**
+ * Keeps at most `size` UTF-16 units of a result's text and data, cut between whole characters. Files stay whole.
+ * To cut a result again changes nothing, so a replay gives the model what it was first given.
+ */
+export const clip = (parts: ReadonlyArray<Part>, size: number): ReadonlyArray<Part> => {
+  const text = toText(parts.filter(({ type }) => type !== "file"))
+  if (text.length <= size || isClipped(text, size)) return parts
+  segmenter ??= new Intl.Segmenter()
+  const end = segmenter.segment(text.slice(0, size + 2)).containing(size)?.index ?? size
+  return [
+    { type: "text", text: text.slice(0, end) + cutNote(end, text.length) },
+    ...parts.filter(({ type }) => type === "file")
+  ]
+}
+
+/** An error whose message is that of `error` after `clip`. Only the text of `Failed` can be of any length. */
+const clipError = (error: ToolError, size: number): ToolError => {
+  const { message, reason, tool } = error
+  const lead = message.length - reason.message.length
+  if (reason._tag !== "Failed" || message.length <= size || size < lead) return error
+  const detail = toText(clip(errorParts(error), size)).slice(lead)
+  return new ToolError({
+    tool,
+    reason: new Failed({ detail, ...(reason.code !== undefined && { code: reason.code }) })
+  })
+}
+
+type Outcome = Result.Result<ReadonlyArray<Part>, ToolError>
+
+/** What a journal keeps of a call's outcome: no more than its caller's model is given. */
+export const toStored = (outcome: Outcome, size: number): Outcome =>
+  Result.mapBoth(outcome, {
+    onSuccess: (parts) => (size === Infinity ? parts : clip(parts, size)),
+    onFailure: (error) => clipError(withoutDefectText(error), size)
+  })

@@ -168,7 +168,7 @@ describe("a resume is refused, and runs nothing, given", () => {
   }
 
   it.effect.each<[string, (parts: Parts) => Partial<Parts>, RegExp]>([
-    ["a newer format", ({ state }) => ({ state: { ...state, version: 2 } }), /format 2.*upgrade/],
+    ["a newer format", ({ state }) => ({ state: { ...state, version: 3 } }), /format 3.*upgrade/],
     [
       "an edited state",
       ({ state }) => ({ state: JSON.parse(JSON.stringify(state).replaceAll(":7", ":8")) }),

@@ -19,7 +19,7 @@ const start = async (log: string, url: string, ...freezeAfter: Array<string>) =>
   asRunner(await launch("test/cluster/chaosRunner.ts", [log, url, String(await freePort()), ...freezeAfter]))
 
 it.for([
-  ["the store", "(attempt|epoch) \\+ 1"],
+  ["the store", "for share"],
   ["the engine", "insert into .troupe_engine_replies"]
 ] as const)(
   "takes over every run of a runner that freezes in a transaction of %s, and it does no harm when it wakes",

@@ -262,7 +262,7 @@ describe("the store refuses", () => {
       yield* query(filename, "update troupe_runs set outcome = '{\"result\":'")
       assert.strictEqual(yield* reasonOf(Durable.status(runId).pipe(life(filename, lead))), "Damaged")
 
-      yield* query(filename, "update troupe_format set version = 2")
+      yield* query(filename, "update troupe_format set version = 3")
       yield* query(filename, "drop table troupe_notes")
       assert.strictEqual(yield* reasonOf(life(filename, lead)(Effect.void)), "NewerFormat")
       assert.isEmpty(yield* query(filename, "select name from sqlite_master where name = 'troupe_notes'"))

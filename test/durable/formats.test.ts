@@ -125,17 +125,18 @@ it.live.each([
   ["key", /\/run\/'/g, () => "/run/0'"],
   ["shard", /(?<='default:)\d+/g, (shard: string) => String((Number(shard) % 300) + 1)]
 ] as const)(
-  "refuses to repeat the steps of open runs whose %s the installed effect derives otherwise",
-  ([, ours, other]) =>
-    Effect.gen(function* () {
-      const log: Array<string> = []
-      const runner = restored(fixture("database-1.sql").replace(ours, other), shop(log))
-      const error = yield* Effect.flip(Effect.provide(Effect.void, runner))
+  "finishes an open run, and repeats no step, though the installed effect derives its %s otherwise",
+  ([, ours, other]) => {
+    const log: Array<string> = []
+    const agents = shop(log)
+    return Effect.gen(function* () {
+      const { pending } = yield* Durable.status("waiting")
+      yield* Durable.answer("waiting", pending[0]!.id, true)
 
-      expect(error).toMatchObject({ reason: { _tag: "Damaged", runId: "waiting" } })
-      assert.match(error.message, /version of effect does not find its finished steps/)
-      assert.isEmpty(log)
-    })
+      expect((yield* reaching("waiting", "completed")).result).toMatchObject(finished)
+      assert.deepStrictEqual(log, leftToDo)
+    }).pipe(Effect.provide(restored(fixture("database-1.sql").replace(ours, other), agents)))
+  }
 )
 
 it.live("passes over the kinds of event that a later release has added, but not over a damaged one", () => {

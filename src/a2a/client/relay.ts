@@ -1,3 +1,6 @@
+/**
+ * Passes what a remote task reports, its events and its usage, on to the caller's tree.
+ */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
@@ -27,10 +30,9 @@ const withKnownParts = (event: unknown): unknown => {
 
 const totalOf = ({ inputTokens, outputTokens }: Tokens): number => inputTokens + outputTokens
 
-/** Passes what a remote task reports, its events and its usage, on to the caller's tree. */
 export class Relay {
-  /** What is already on a meter. For a task that an earlier call started, its first snapshot says. */
-  private spent: Usage | undefined
+  /** The task's total that is already on a meter. For a task that an earlier call started, its first snapshot says. */
+  spent: Usage | undefined
   private sender: AgentCard
   private lastSaid: Message | undefined
   private readonly frame: Frame

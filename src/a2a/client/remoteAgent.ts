@@ -1,3 +1,6 @@
+/**
+ * The agent behind a card, whose tools call it over A2A.
+ */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -18,6 +21,7 @@ import { type Headers, seenFrom } from "../../http/client.ts"
 import type * as Card from "../../message/card.ts"
 import { compile } from "../../schema/compile.ts"
 import { isRecord, toJson } from "../../schema/json.ts"
+import type { SkillOf } from "../../tool/definition.ts"
 import { defaultTimeout } from "../../tool/execution.ts"
 import { Content } from "../../tool/result.ts"
 import { addressOf, parseAddress } from "../address.ts"
@@ -41,7 +45,7 @@ const messageSchema = {
 const anySchema = { jsonSchema: { type: "object" }, parse: (input: unknown): unknown => input }
 
 /** Where calls go. */
-interface Route {
+export interface Route {
   readonly protocol: Card.Protocol
   readonly url: URL
   /** Whether `url` has the origin of the card's endpoint, which the credentials were given for. */
@@ -54,13 +58,13 @@ const toReason = (error: ConnectError): ToolReason => {
   return isShared ? reason : new Protocol({ detail: error.message })
 }
 
-const findRoute = Effect.fnUntraced(function* (
+export const findRoute = Effect.fnUntraced(function* (
   card: Card.AgentCard,
-  link: ConnectionOptions
+  connection: ConnectionOptions
 ): Effect.fn.Return<Route, ToolReason> {
   const address = addressOf(card.endpoint) ?? card.protocol?.url
   if (address === undefined) return yield* new Protocol({ detail: `the card of "${card.agentId}" has no endpoint` })
-  const protocol = card.protocol ?? (yield* Effect.mapError(fetchCard(address, link), toReason)).protocol
+  const protocol = card.protocol ?? (yield* Effect.mapError(fetchCard(address, connection), toReason)).protocol
   if (protocol === undefined) return yield* new Protocol({ detail: `the card at ${address} names no A2A interface` })
   const parsed = Result.all([parseAddress(address), parseAddress(protocol.url)])
   const [home, named] = yield* Effect.mapError(Effect.fromResult(parsed), toReason)
@@ -85,7 +89,7 @@ const isMessage = (input: unknown): input is { readonly message: string; readonl
 const readInput = (
   skill: Card.Skill,
   given: unknown,
-  link: ConnectionOptions
+  connection: ConnectionOptions
 ): Result.Result<Input, SchemaMismatch> => {
   const asData = Result.try({
     try: (): Input => ({ input: { data: toJson(given, "it") }, thread: undefined }),
@@ -95,25 +99,39 @@ const readInput = (
   if (Predicate.isString(given)) return Result.succeed({ input: { text: given }, thread: undefined })
   if (!isMessage(given)) return asData
   const thread = Predicate.isString(given.thread) ? decodeThread(given.thread) : undefined
-  if (link.freeForm && Object.keys(given).length > (thread ? 2 : 1)) return asData
+  if (connection.freeForm && Object.keys(given).length > (thread ? 2 : 1)) return asData
   if (thread || !given.thread) return Result.succeed({ input: { text: given.message }, thread })
   const message = "is not a thread that this tool returned; copy it exactly, or leave it out to start anew"
   return Result.fail(new SchemaMismatch({ issues: [{ path: "thread", message }] }))
 }
 
-/** The agent that a card describes, whose tools call it over A2A. Nothing is contacted before the first call. */
-export const remoteAgent = (card: Card.AgentCard, link: ConnectionOptions = {}): Agent => {
-  const timeout = link.timeout === undefined ? undefined : toMillis("timeout", link.timeout)
-  const limits = resolveLimits(link.limits)
+/** A skill of a remote agent. It says how to reach the agent, so that a task can be cancelled with no call under way. */
+export interface RemoteSkill extends SkillOf {
+  readonly connection: ConnectionOptions
+}
+
+export const isRemote = (skill: SkillOf | undefined): skill is RemoteSkill =>
+  skill !== undefined && "connection" in skill
+
+/** Nothing is contacted before the first call. */
+export const remoteAgent = (card: Card.AgentCard, connection: ConnectionOptions = {}): Agent => {
+  const timeout = connection.timeout === undefined ? undefined : toMillis("timeout", connection.timeout)
+  const limits = resolveLimits(connection.limits)
   let known: Route | undefined
 
   const call = Effect.fnUntraced(function* (frame: Frame, skill: Card.Skill, given: unknown) {
-    const input = yield* Effect.fromResult(readInput(skill, given, link))
-    const { isTrusted, protocol, url } = (known ??= yield* findRoute(card, link))
+    const input = yield* Effect.fromResult(readInput(skill, given, connection))
+    const { isTrusted, protocol, url } = (known ??= yield* findRoute(card, connection))
     const headers = Object.assign({}, metadataHeaders(frame.tree.metadata), traceHeaders(yield* currentSpan))
-    const tls = certificatesOf(link, isTrusted)
-    const connect = Effect.map(credentialsOf(isTrusted ? link : {}), (credentials) =>
-      transportOf(protocol, { url, headers: Object.assign({}, headers, credentials), pool: link.pool, tls, limits })
+    const tls = certificatesOf(connection, isTrusted)
+    const connect = Effect.map(credentialsOf(isTrusted ? connection : {}), (credentials) =>
+      transportOf(protocol, {
+        url,
+        headers: Object.assign({}, headers, credentials),
+        pool: connection.pool,
+        tls,
+        limits
+      })
     )
     const parts = remoteCall({
       input: input.input,
@@ -122,24 +140,26 @@ export const remoteAgent = (card: Card.AgentCard, link: ConnectionOptions = {}):
       card,
       skill: skill.name,
       takesThread: skill.inputSchema === undefined && input.input.data === undefined,
-      team: link.team,
-      extension: protocol.extension,
+      team: connection.team,
+      protocol,
+      url,
       limits,
       timeout: timeout ?? defaultTimeout,
       connect
     })
-    if (isTrusted || link.headers === undefined) return yield* parts
+    if (isTrusted || connection.headers === undefined) return yield* parts
     const withheld = `the headers were not sent, as the card points to another origin, ${url.origin}`
     return yield* Effect.catchTag(parts, "Unauthorized", ({ detail = "refused" }) =>
       Effect.fail(new Unauthorized({ detail: `${detail}; ${withheld}` }))
     )
   })
 
+  const remote: Omit<RemoteSkill, "card" | "name"> = { reattaches: true, connection }
   return assemble(card, (skill) => ({
-    inputSchema: compile(skill.inputSchema ?? (link.freeForm ? anySchema : messageSchema)),
+    inputSchema: compile(skill.inputSchema ?? (connection.freeForm ? anySchema : messageSchema)),
     outputSchema: skill.outputSchema && compile(skill.outputSchema),
     timeout,
-    skill: { reattaches: true },
+    skill: remote,
     execute: (input: unknown) =>
       Effect.flatMap(currentFrame, (frame) =>
         Effect.mapBoth(call(frame, skill, input), {

@@ -7,17 +7,16 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Frame } from "../../call/frame.ts"
-import { CurrentCheckpoint } from "../../call/journal.ts"
-import { digest, requestId, requestKey } from "../../call/key.ts"
+import type { StoredTask } from "../../call/journal.ts"
+import * as Key from "../../call/key.ts"
 import { isCredential } from "../../call/options.ts"
 import { requestInput } from "../../call/requestInput.ts"
-import { Cancelled, Failed, ToolReason, Unanswered, Unauthorized } from "../../errors/ToolError.ts"
-import type { AgentCard } from "../../message/card.ts"
+import { Cancelled, Failed, OutcomeUnknown, ToolReason, Unanswered, Unauthorized } from "../../errors/ToolError.ts"
+import type { AgentCard, Protocol } from "../../message/card.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
 import { isRecord } from "../../schema/json.ts"
-import { stepKey } from "../../tool/execution.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
 import * as A2a from "../protocol.ts"
 import { Inbound } from "../server/inbound.ts"
@@ -37,7 +36,9 @@ export interface RemoteCall {
   /** The waiting task that the input answers. */
   readonly thread: Thread | undefined
   readonly team: ReadonlyArray<AgentCard> | undefined
-  readonly extension: boolean
+  readonly protocol: Protocol
+  /** Where the requests go. */
+  readonly url: URL
   readonly limits: ResolvedLimits
   /** In milliseconds. */
   readonly timeout: number
@@ -53,15 +54,15 @@ const carrying = (params: CallParams | AnswerParams): Pick<A2a.Message, "extensi
 const finite = (limit: number): number | undefined => (limit === Infinity ? undefined : Math.max(0, limit))
 
 const opening = (
-  { extension, frame, input, skill, team, timeout }: RemoteCall,
+  { frame, input, protocol, skill, team, timeout }: RemoteCall,
   key: string,
   now: number,
   durable: true | undefined
 ): A2a.Message => {
   const { deadline, maxDepth, metadata, meter, runId } = frame.tree
   const parts = [input, ...frame.attachments.map(A2a.toWirePart)]
-  const messageId = digest([runId, key, skill, ...parts])
-  if (!extension) {
+  const messageId = Key.digest([runId, key, skill, ...parts])
+  if (!protocol.extension) {
     const shared = Object.entries(metadata).filter(([name]) => !isCredential(name))
     return { messageId, role: "ROLE_USER", parts, metadata: { ...Object.fromEntries(shared), skillId: skill } }
   }
@@ -82,7 +83,7 @@ const opening = (
 }
 
 const answering = ({ contextId, requestId, taskId }: Thread, answer: Answer, seed: unknown): A2a.Message => ({
-  messageId: digest([seed, taskId, answer]),
+  messageId: Key.digest([seed, taskId, answer]),
   role: "ROLE_USER",
   taskId,
   contextId,
@@ -124,43 +125,73 @@ const toContinue = (question: string, thread: Thread): Part => ({
 
 /** The call that made a request, whose key starts the request's id. `key` is this call's, as the remote agent knows it. */
 const askerOf = (frame: Frame, key: string, { id, path }: InputRequest): Frame => {
-  const asker = requestKey(id).replace(/(:approval|\/[^/]*)$/, "")
+  const asker = Key.callOf(Key.ofRequest(id))
   if (!asker.startsWith(`${key}/`)) return frame
-  const parentKey = asker.slice(0, asker.lastIndexOf("/"))
+  const parentKey = Key.parentOf(asker)
   return { ...frame, key: asker, parentKey: parentKey === key ? frame.key : parentKey, path }
+}
+
+/** What a journal keeps of a task, to find it again or to cancel it. */
+const toStored = ({ card, protocol, url }: RemoteCall, retry: number, { relay, view }: RemoteTask): StoredTask => {
+  const { binding, extension, tenant, version } = protocol
+  return {
+    agentId: card.agentId,
+    retry,
+    protocol: { url: url.origin + url.pathname, binding, version, extension, ...(tenant !== undefined && { tenant }) },
+    ...(view.id !== undefined && { taskId: view.id }),
+    ...(relay.spent !== undefined && { usage: relay.spent }),
+    ...(A2a.isTerminal(view.status.state) && { hasEnded: true })
+  }
 }
 
 /** However it ends, it leaves no remote task at work, except one whose `thread` it returns or whose run will be back. */
 export const remoteCall = Effect.fnUntraced(function* (
   call: RemoteCall
 ): Effect.fn.Return<ReadonlyArray<Part>, ToolReason> {
-  const { card, extension, frame, thread } = call
-  // Attempts share the counter. Each has its own key, or servers at any depth would take it for a repeat of the last.
-  const attempt = frame.children.count++
-  const key = attempt === 0 ? stepKey(frame) : `${stepKey(frame)}~${attempt}`
-  const checkpoint = yield* CurrentCheckpoint
+  const { card, frame, thread } = call
+  const { extension } = call.protocol
+  const checkpoint = frame.tree.journal?.checkpoint
+  const earlier = checkpoint?.earlier
+  if (checkpoint) checkpoint.earlier = undefined
+  // Each try has a key of its own, or servers at any depth would take it for a repeat of the last.
+  const retry = earlier?.task?.retry ?? frame.state.remoteTries
+  frame.state.remoteTries = retry + 1
+  const key = Key.remoteRetry(frame, retry)
   // A question from below a durable caller must be able to wait as long as that caller can.
   const isDurable = checkpoint !== undefined || paramsIn((yield* Inbound)?.message.metadata)?.durable === true
   const seed = [frame.tree.runId, key]
   const view = new TaskView(!extension)
+  const save = (mustWait: boolean): Effect.Effect<void> => {
+    checkpoint?.save(toStored(call, retry, task))
+    return mustWait && checkpoint ? checkpoint.flush : Effect.void
+  }
   const task: RemoteTask = {
     transport: yield* call.connect,
     view,
     limits: call.limits,
     relay: new Relay(frame, card, key, thread !== undefined),
-    onNamed: checkpoint && ((taskId) => checkpoint.save({ taskId }))
+    save: checkpoint && save
   }
   const now = yield* Clock.currentTimeMillis
 
   const converse = Effect.gen(function* () {
-    const isAttached = yield* reattach(task, checkpoint, extension)
-    if (!isAttached && thread === undefined) {
+    // A replay must not take the task of the last try for this one's.
+    if (retry > 0 && earlier === undefined) yield* save(true)
+    if (earlier?.task?.taskId !== undefined) {
+      task.relay.spent = earlier.task.usage ?? task.relay.spent
+      view.id = earlier.task.taskId
+      yield* save(false)
+      yield* reattach(task, view.id)
+    } else if (earlier !== undefined && !extension) {
+      // The message may have been sent. Only our own server knows a repeat, and runs it once.
+      return yield* new OutcomeUnknown()
+    } else if (thread === undefined) {
       yield* send(
         task,
         opening(call, key, now, isDurable || undefined),
         extension ? undefined : { skillId: call.skill }
       )
-    } else if (!isAttached && thread) {
+    } else {
       view.resume(thread.asked)
       const answer = answering(thread, call.input.text ?? "", seed)
       yield* send(task, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
@@ -169,10 +200,10 @@ export const remoteCall = Effect.fnUntraced(function* (
       const { contextId, id: taskId = "", request: given, status } = view
       const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
       // A replay counts turns from where it finds the task, so there a question is known by its message.
-      const asked = checkpoint ? digest([status.message?.messageId, question]).slice(0, 8) : turn
-      const id = requestId(frame.tree.runId, `${key}/${asked}`)
+      const asked = checkpoint ? Key.digest([status.message?.messageId, question]).slice(0, 8) : turn
+      const id = Key.requestId(frame.tree.runId, Key.child(key, asked))
       const request: InputRequest = given ?? { kind: "question", id, path: frame.path, question }
-      const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: digest(status) }
+      const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: Key.digest(status) }
       const answer = yield* requestInput(frame, request, askerOf(frame, key, request))
       // An approval is never left to the calling model.
       if (answer === null && call.takesThread && view.isQuestion) return [toContinue(question, waiting)]
@@ -187,9 +218,10 @@ export const remoteCall = Effect.fnUntraced(function* (
   return yield* converse.pipe(
     Effect.onError(() => (checkpoint?.isLeaving() ? detach(task) : abandon(task))),
     Effect.ensuring(
-      Effect.sync(() => {
+      Effect.suspend(() => {
         const hasWorked = view.id !== undefined || view.isSettled
         if (!extension && hasWorked) frame.tree.meter.record({ ...noUsage, unreported: [card.agentId] })
+        return save(false)
       })
     )
   )

@@ -1,11 +1,11 @@
 /**
- * How a call in a suspended or durable run finds its remote task again.
+ * Follows one task on a remote agent over as many requests as that takes: to its end, after a lost connection, or after
+ * the run that started it has been away.
  */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { Checkpoint } from "../../call/journal.ts"
-import { Cancelled, Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
+import { Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import { pause } from "../../http/client.ts"
 import { isTerminal, type Message } from "../protocol.ts"
 import { Exceeded, type ResolvedLimits, tooLarge } from "./connection.ts"
@@ -20,7 +20,6 @@ const healthyMillis = 1000
 const longestPollWait = 1000
 const cancelMillis = 1000
 
-/** One task on a remote agent, followed over as many requests as that takes. */
 export interface RemoteTask {
   transport: Transport
   /** The request that is being read. It stays here after an interrupt, for `abandon`. */
@@ -28,8 +27,8 @@ export interface RemoteTask {
   readonly view: TaskView
   readonly relay: Relay
   readonly limits: ResolvedLimits
-  /** Hears the task's id as soon as the agent has given it. */
-  readonly onNamed?: ((taskId: string) => Effect.Effect<void>) | undefined
+  /** In a run that may be replayed: stores what is known of the task. `isNamed` says that its id has just come. */
+  readonly save?: ((isNamed: boolean) => Effect.Effect<void>) | undefined
 }
 
 /** Reads the replies to a request until the task settles or they end. */
@@ -41,10 +40,11 @@ const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Repli
   for (let isFirst = isSend; !view.isSettled; isFirst = false) {
     const event = yield* replies.next
     if (event === null) break
-    const known = view.id
+    const [id, spent] = [view.id, relay.spent]
     const isNews = view.fold(event, isFirst)
-    if (task.onNamed && view.id !== undefined && known === undefined) yield* task.onNamed(view.id)
-    yield* relay.pass(event, isNews && !view.isSettled)
+    const passed = relay.pass(event, isNews && !view.isSettled)
+    if (task.save && (view.id !== id || relay.spent !== spent)) yield* task.save(view.id !== id)
+    yield* passed
     if (view.size > task.limits.resultBytes) return yield* tooLarge("the agent's result", "resultBytes", task.limits)
     // A task that still waits for an answer which was lost would leave a subscriber waiting too.
     if (!isNews && !isSend) break
@@ -94,7 +94,7 @@ const poll = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
 })
 
 /** Follows a task that exists, with no open request for it, until it ends or waits for its caller. */
-export const follow = (task: RemoteTask, id: string, cause?: Mishap): Effect.Effect<void, Failure> =>
+const follow = (task: RemoteTask, id: string, cause?: Mishap): Effect.Effect<void, Failure> =>
   task.transport.streaming ? recover(task, id, cause) : poll(task, id)
 
 const unnamed = ({ address, streaming }: Transport): Failure =>
@@ -127,7 +127,10 @@ const cancel = Effect.fnUntraced(function* (task: RemoteTask) {
   if (view.id === undefined || isTerminal(view.status.state)) return
   const replies = (task.open = transport.cancel(view.id))
   const event = yield* replies.next
-  if (event?.task) yield* relay.pass(event, false)
+  if (event?.task) {
+    view.fold(event, false)
+    yield* relay.pass(event, false)
+  }
   yield* replies.exchange.release()
 })
 
@@ -147,26 +150,9 @@ export const abandon = (task: RemoteTask): Effect.Effect<void> =>
 /** Stops listening, and leaves the task at work. */
 export const detach = (task: RemoteTask): Effect.Effect<void> => Effect.sync(() => task.open?.exchange.destroy())
 
-const isSaved = Schema.is(Schema.Struct({ taskId: Schema.String }))
-
-// A tool's own retries share its checkpoint. Each of those starts a new task.
-const consulted = new WeakSet<Checkpoint>()
-
-/** Follows the task that an earlier attempt at the run started, and gives false if a message is still to be sent. */
-export const reattach = Effect.fnUntraced(function* (
-  task: RemoteTask,
-  checkpoint: Checkpoint | undefined,
-  runsRepeatsOnce: boolean
-): Effect.fn.Return<boolean, ToolReason> {
-  if (!checkpoint?.isRerun || consulted.has(checkpoint)) return false
-  consulted.add(checkpoint)
-  if (!isSaved(checkpoint.saved)) return runsRepeatsOnce ? false : yield* new OutcomeUnknown()
-
-  const id = (task.view.id = checkpoint.saved.taskId)
-  if (checkpoint.isEnding) return yield* new Cancelled({})
-  yield* Effect.catchTag(follow(task, id), "Disconnected", () => new OutcomeUnknown())
-  return true
-})
+/** Follows the task that an earlier attempt at the run had started. If it is gone, nobody knows what it did. */
+export const reattach = (task: RemoteTask, id: string): Effect.Effect<void, ToolReason> =>
+  Effect.catchTag(follow(task, id), "Disconnected", () => new OutcomeUnknown())
 
 /** All that it takes to answer a task that waits for input, from any process. */
 export interface Thread {

@@ -1,5 +1,6 @@
 /**
- * The low-level way to answer a message: in A2A's own terms, with no skill.
+ * A task's work: one call through the pipeline, at the place in the call tree that its message gives, or else the
+ * server's `onMessage`, which answers in A2A's own terms with no skill.
  */
 import { randomUUID } from "node:crypto"
 import * as Cause from "effect/Cause"
@@ -37,7 +38,7 @@ import { type AcceptTeam, admitTeam, asksForExtension, readMetadata, readParentS
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import type { LiveTask as Task } from "./liveTask.ts"
+import type { LiveTask } from "./liveTask.ts"
 
 /** What `run` has of its task. */
 export interface RawTask {
@@ -64,8 +65,8 @@ export type OnMessage = (
 ) => Returned<RawReply | undefined>
 
 /** `ask` waits for the task's next answer. */
-export const runRaw = (
-  task: Task,
+const runRaw = (
+  task: LiveTask,
   run: Run,
   ask: (question: string) => Effect.Effect<unknown>
 ): Effect.Effect<void, unknown> =>
@@ -114,10 +115,6 @@ export class SharedPermits {
   }
 }
 
-/**
- * A task's work: one call through the pipeline, at the place in the call tree that its message gives.
- */
-
 /** What all the tasks of a server share. */
 export interface ServerContext {
   /** What its tools require is in the context that `fork` runs in. */
@@ -162,7 +159,7 @@ const speaksExtension = ({ caller, params }: TaskRequest): boolean => params !==
  * One that does not speak the extension would see any event but progress as an empty update.
  */
 const sinkFor =
-  ({ agent, card }: ServerContext, task: Task, key: string, wantsAll: boolean): Sink =>
+  ({ agent, card }: ServerContext, task: LiveTask, key: string, wantsAll: boolean): Sink =>
   (event, sender) => {
     if (!wantsAll && event._tag !== "Progress") return Effect.void
     const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
@@ -180,14 +177,14 @@ const sinkFor =
     )
   }
 
-const onInputFor = (task: Task): NonNullable<Tree["onInput"]> => {
+const onInputFor = (task: LiveTask): NonNullable<Tree["onInput"]> => {
   const oneAtATime = Semaphore.makeUnsafe(1)
   const expire = Effect.sync(() => task.stop(new Cancelled({ detail: "its request for input expired unanswered" })))
   const expiry = Effect.andThen(Effect.delay(expire, task.expiry), Effect.never)
   return (question) => oneAtATime.withPermits(1)(Effect.raceFirst(task.ask(question), expiry))
 }
 
-const frameFor = (server: ServerContext, task: Task, request: TaskRequest, key: string): Frame => {
+const frameFor = (server: ServerContext, task: LiveTask, request: TaskRequest, key: string): Frame => {
   const { caller, params = {} } = request
   const root = withTree(rootFrame(), {
     runId: params.runId ?? randomUUID(),
@@ -202,7 +199,7 @@ const frameFor = (server: ServerContext, task: Task, request: TaskRequest, key: 
   return Object.assign(root, { key: key.slice(0, Math.max(0, key.lastIndexOf("/"))), path: params.path ?? [] })
 }
 
-const call = Effect.fnUntraced(function* (server: ServerContext, task: Task, request: TaskRequest) {
+const call = Effect.fnUntraced(function* (server: ServerContext, task: LiveTask, request: TaskRequest) {
   const { caller, message, params, skill } = request
   const read = readCall(server.agent, skill, message)
   if (Result.isFailure(read)) return task.fail(read.failure, "TASK_STATE_REJECTED")
@@ -224,7 +221,7 @@ const call = Effect.fnUntraced(function* (server: ServerContext, task: Task, req
   return task.complete(parts.map(toWirePart))
 })
 
-const callRaw = ({ agent }: ServerContext, task: Task, run: Run): Effect.Effect<void, ToolError> => {
+const callRaw = ({ agent }: ServerContext, task: LiveTask, run: Run): Effect.Effect<void, ToolError> => {
   const onInput = onInputFor(task)
   let asked = 0
   return Effect.mapError(
@@ -235,7 +232,7 @@ const callRaw = ({ agent }: ServerContext, task: Task, run: Run): Effect.Effect<
 }
 
 /** Stops a task that has worked for `millis` on end. */
-const limitWork = Effect.fnUntraced(function* ({ clock }: ServerContext, task: Task, millis: number) {
+const limitWork = Effect.fnUntraced(function* ({ clock }: ServerContext, task: LiveTask, millis: number) {
   for (let left = millis; left > 0; left = task.workingSince + millis - clock.currentTimeMillisUnsafe()) {
     yield* Effect.sleep(left)
     yield* task.unblocked.await
@@ -243,7 +240,7 @@ const limitWork = Effect.fnUntraced(function* ({ clock }: ServerContext, task: T
   task.stop(new TimedOut({ limit: "deadline", millis }))
 })
 
-const perform = Effect.fnUntraced(function* (server: ServerContext, task: Task, request: TaskRequest) {
+const perform = Effect.fnUntraced(function* (server: ServerContext, task: LiveTask, request: TaskRequest) {
   const { params, raw } = request
   if (task.isOver) return
   const millis = params?.timeLeftMs
@@ -262,7 +259,7 @@ const perform = Effect.fnUntraced(function* (server: ServerContext, task: Task, 
   return task.fail(new Failed({ detail: raw.reject }), "TASK_STATE_REJECTED")
 })
 
-const failTask = (task: Task, request: TaskRequest, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
+const failTask = (task: LiveTask, request: TaskRequest, cause: Cause.Cause<ToolError>): Effect.Effect<void> => {
   const error = Cause.findError(cause)
   if (Result.isSuccess(error)) {
     task.fail(withoutDefectText(error.success).reason)
@@ -278,7 +275,7 @@ const failTask = (task: Task, request: TaskRequest, cause: Cause.Cause<ToolError
 }
 
 /** Starts the work. `onEnd` runs once the task is terminal and the handler's finalizers have run. */
-export const start = (server: ServerContext, task: Task, request: TaskRequest, onEnd: () => void): void => {
+export const start = (server: ServerContext, task: LiveTask, request: TaskRequest, onEnd: () => void): void => {
   if (request.params !== undefined && !task.isDurable) {
     const abandon = Effect.sync(() => {
       if (task.request === undefined) task.stop(new Cancelled({ detail: "its caller vanished" }))

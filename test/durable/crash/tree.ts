@@ -45,9 +45,24 @@ export const tree = (log: Log) => {
       return { text: words.join(""), toolCalls, usage: { inputTokens: 10, outputTokens: 1 } }
     })
   })
-  const witness = Executor.layer((step, run) =>
-    step.kind === "model" || step.kind === "tool" ? Effect.tap(run, log("settled", step.kind, step.key)) : run
-  )
+  // A step is settled once a later one has begun on its result: a call on its model's reply, or an agent's next model
+  // step on all that the agent has done so far.
+  const ended = new Set<string>()
+  const witness = Executor.layer((step, run) => {
+    if (step.kind !== "model" && step.kind !== "tool") return run
+    const isBasis = (key: string) =>
+      step.kind === "tool" ? step.key.replace(/\.\d+$/, "") === key : key.startsWith(step.key.replace(/[^/]+$/, ""))
+    return Effect.gen(function* () {
+      const { runId } = yield* Call.current
+      for (const each of ended) {
+        const [run, kind, key] = each.split(" ") as [string, string, string]
+        if (run === runId && isBasis(key) && ended.delete(each)) yield* log("settled", kind, key)
+      }
+      const result = yield* run
+      ended.add(`${runId} ${step.kind} ${step.key}`)
+      return result
+    })
+  })
   return {
     lead: Agent.make("lead", { tools: [...regions, ...tools] }),
     services: Layer.merge(Model.layer(model), witness)

@@ -1,0 +1,108 @@
+/**
+ * Turns the arguments of `Durable.start` into what is stored, and refuses a run that could never work.
+ */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import * as Conversation from "../agent/Conversation.ts"
+import { type Agent, specOf } from "../agent/definition.ts"
+import { type RunOptions, toSkillInput } from "../agent/run.ts"
+import { enter } from "../call/frame.ts"
+import { digest } from "../call/key.ts"
+import { toMillis } from "../call/options.ts"
+import { describeThrown } from "../errors/ToolError.ts"
+import { limitsOf } from "../journal/state.ts"
+import { describeMismatches } from "../schema/compile.ts"
+import { maxDepth, toJson } from "../schema/json.ts"
+import { isTooDeep } from "../schema/validate.ts"
+import type { ToolItem } from "../tool/plan.ts"
+import { type DurableError, durableError, InvalidInput } from "./DurableError.ts"
+import { isStorable, type RunRequest } from "./records.ts"
+
+const invalid = (detail: string): DurableError => durableError(new InvalidInput({ detail }))
+
+const isJson = Schema.is(Schema.Json)
+
+export const toRunRequest = Effect.fnUntraced(
+  function* (
+    runId: string,
+    input: unknown,
+    options: Omit<RunOptions, "onInput" | "onEvent">
+  ): Effect.fn.Return<RunRequest, DurableError> {
+    const { context, conversation, timeout = Infinity } = options
+    if (!isStorable(runId) || runId.length < 1 || runId.length > 255) {
+      return yield* invalid("its runId must be well-formed text of 1 to 255 characters, with no NUL")
+    }
+    const json = toJson(input, "its input")
+    if (isTooDeep(json)) return yield* invalid(`its input nests deeper than ${maxDepth} levels`)
+    if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
+    const history = conversation?.messages ?? []
+    // Both throw at what a plain run would throw at.
+    Conversation.make(history)
+    yield* enter(options)
+    const deadline = (yield* Clock.currentTimeMillis) + toMillis("timeout", timeout)
+    return {
+      input: json,
+      history,
+      limits: limitsOf(options),
+      ...(context !== undefined && { context }),
+      ...(deadline < Infinity && { deadline })
+    }
+  },
+  Effect.catchDefect((thrown) => invalid(describeThrown(thrown)))
+)
+
+/** Refuses input that the agent's schema does not take. */
+export const checkInput = (agent: Agent, input: unknown): Effect.Effect<void, DurableError> =>
+  Effect.forEach(
+    agent.tools.slice(0, 1),
+    (skill) =>
+      Effect.fromResult(toSkillInput(skill, input)).pipe(
+        Effect.mapError(({ issues }) => issues),
+        Effect.flatMap((given) => skill.inputSchema.decode(given.input)),
+        Effect.mapError((issues) => invalid(`its input does not match its schema: ${describeMismatches(issues)}`))
+      ),
+    { discard: true }
+  )
+
+const isModelAgent = (item: Partial<Agent<unknown>>): item is Agent<unknown> => specOf(item.card) !== undefined
+
+/** What can be compared of a tool, a module or an agent. A function cannot be, so only its presence counts. */
+const outline = (item: ToolItem<unknown>, inside: ReadonlyArray<unknown>): unknown => {
+  if (typeof item !== "object" || item === null) return item
+  const { description, id } = item
+  if (inside.includes(item)) return id
+  if (isModelAgent(item)) return [id, description, definitionOf(item, [...inside, item])]
+  if ("tools" in item) return [id, description, item.tools.map((tool) => outline(tool, [...inside, item]))]
+  const gates = [item.active, item.authorize, item.needsApproval, item.resolve]
+  const policy = [...gates.map((gate) => Predicate.isFunction(gate) || gate), item.idempotent === true]
+  return [id, description, item.inputSchema?.jsonSchema, policy]
+}
+
+/** The parts of a model-driven agent's definition, by the names that a message gives them. */
+const definitionOf = ({ card }: Agent<unknown>, inside: ReadonlyArray<unknown> = []): Record<string, unknown> => {
+  const { instructions, maxResultSize, maxSteps, model, onFailure, onLimit, tokenBudget, tools } = specOf(card) ?? {}
+  return {
+    instructions,
+    tools: tools?.map((item) => outline(item, inside)),
+    model: model?.name,
+    schemas: card.skills.map(({ inputSchema, outputSchema }) => [inputSchema, outputSchema]),
+    limits: [maxSteps, tokenBudget, onLimit, maxResultSize],
+    onFailure: Predicate.isObject(onFailure) ? [onFailure.maxRestarts, onFailure.within] : onFailure
+  }
+}
+
+/** It is the layer's agent that runs, so the one that a caller gives must have the same definition. */
+export const checkSameAgent = (
+  given: Agent<unknown>,
+  registered: Agent<unknown>
+): Effect.Effect<void, DurableError> => {
+  if (given.card === registered.card) return Effect.void
+  const [ours, theirs] = [definitionOf(registered), definitionOf(given)]
+  const different = Object.keys(ours).filter((part) => digest([ours[part]]) !== digest([theirs[part]]))
+  if (different.length === 0) return Effect.void
+  return invalid(
+    `the agent "${given.id}" differs in its ${different.join(" and ")} from the layer's agent of that id, which is the one that would run`
+  )
+}

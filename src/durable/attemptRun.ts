@@ -1,0 +1,223 @@
+/**
+ * One attempt at a durable run, from the epoch that it begins to the outcome that it stores.
+ */
+import * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { Scope } from "effect/Scope"
+import * as Conversation from "../agent/Conversation.ts"
+import { specOf } from "../agent/definition.ts"
+import { Log } from "../agent/log.ts"
+import type { ModelAgent } from "../agent/make.ts"
+import { runToEnd } from "../agent/run.ts"
+import { toolsBelow } from "../agent/tools.ts"
+import { CurrentFrame, enter, inFrame } from "../call/frame.ts"
+import { CannotResume, RunError, type RunReason } from "../errors/RunError.ts"
+import { Cancelled, TimedOut, ToolError, toToolError, withoutDefectText } from "../errors/ToolError.ts"
+import { type Attempt, attempt } from "../journal/attempt.ts"
+import { unreplayedNote } from "../journal/format1.ts"
+import type { Message } from "../message/Message.ts"
+import { addUsage, noUsage, type Usage } from "../message/usage.ts"
+import type { Tool } from "../tool/definition.ts"
+import { readRegistry } from "../tool/registry.ts"
+import { cancelRemoteTasks } from "./cancel.ts"
+import type { DurableError } from "./DurableError.ts"
+import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
+import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
+import type { Store } from "./store.ts"
+
+/** What a runner has to run with. */
+export interface Host {
+  readonly store: Store
+  /** What they require is in `services`. */
+  readonly agents: ReadonlyMap<string, ModelAgent<unknown, unknown>>
+  readonly services: Context.Context<never>
+}
+
+/** What is to become of a run after an attempt. */
+export type Next =
+  | { readonly _tag: "Ended" }
+  /** It waits for a person or is blocked. It is to wake at its deadline, if it has one. */
+  | { readonly _tag: "Sleep"; readonly epoch: number; readonly deadline: number | undefined }
+  /** It has work to do, which is for its next owner. */
+  | { readonly _tag: "HandOver" }
+
+interface AttemptResult {
+  readonly state: State
+  readonly outcome: Outcome
+}
+
+const failed = (
+  { agentId }: Row,
+  reason: RunReason,
+  messages: ReadonlyArray<Message> = [],
+  usage: Usage = noUsage
+): AttemptResult => ({
+  state: reason._tag === "Cancelled" ? "cancelled" : reason._tag === "CannotResume" ? "blocked" : "failed",
+  outcome: { error: new RunError({ agentId, reason, messages, usage }) }
+})
+
+const blocked = (row: Row, detail: string): AttemptResult => failed(row, new CannotResume({ detail }))
+
+const toolsOf = ({ agents, services }: Host): ReadonlyArray<Tool> =>
+  toolsBelow(
+    [...agents.values()].flatMap(({ card }) => specOf(card) ?? []),
+    readRegistry(services)
+  )
+
+/** Passes the answers that come during an attempt to its branches, until the run is cancelled or taken over. */
+const watch = (store: Store, row: Row, { records }: SqlJournal): Effect.Effect<void, DurableError | TakenOver> => {
+  const look = Effect.gen(function* () {
+    const now = yield* store.row(row.runId)
+    if (now.epoch !== row.epoch || now.execution !== row.execution) return Effect.fail(new TakenOver())
+    if (now.cancelling) return Effect.void
+    if (!now.due || records.pending.size === 0) return undefined
+    for (const [id, answer] of yield* store.answers(row.runId)) records.answer(id, answer)
+    return undefined
+  })
+  return Effect.flatten(store.until("state", row.runId, look))
+}
+
+interface Replay {
+  readonly agent: ModelAgent<unknown, unknown>
+  readonly journal: SqlJournal
+  readonly log: Log
+  /** Where the run's own messages start in the log. */
+  readonly start: number
+  readonly timeout: number
+  readonly shouldStop: () => boolean
+  /** Interrupts the run from inside, which unlike leaving cancels the remote tasks that it is following. */
+  readonly cancelled: Effect.Effect<void>
+}
+
+/** Runs the agent over its journal. It ends with no result if it is cancelled. */
+const replay = (
+  row: Row,
+  { context, input, limits }: RunRequest,
+  { agent, cancelled, journal: { records }, log, shouldStop, start, timeout }: Replay
+): Effect.Effect<Attempt<AttemptResult | undefined>> => {
+  const run = runToEnd(agent, input, { conversation: log, timeout }, { position: start, spent: records.usage })
+  const work = Effect.match(run, {
+    onSuccess: (result): AttemptResult => ({ state: "completed", outcome: { result } }),
+    onFailure: (error): AttemptResult => {
+      // A run that has begun may fit the next deploy.
+      if (error._tag === "CatalogError") {
+        return row.epoch > 1 ? blocked(row, error.message) : { state: "failed", outcome: { error } }
+      }
+      const { messages, reason, usage } = error
+      const stored = failed(row, reason instanceof ToolError ? withoutDefectText(reason) : reason, messages, usage)
+      return { ...stored, state: "failed" }
+    }
+  })
+  const body = Effect.raceFirst(work, Effect.as(cancelled, undefined))
+  return Effect.flatMap(enter({ ...limits, context }), (frame) => {
+    frame.tree.meter.seedUsage(records.usage)
+    return inFrame(frame, attempt(records, { runId: row.execution, outlivesInterrupts: true, shouldStop }, body))
+  })
+}
+
+/** Takes a run as far as it can go. `ending` is why it must end instead, if it must. */
+const advance = Effect.fnUntraced(function* (
+  host: Host,
+  row: Row,
+  request: RunRequest,
+  ending: RunReason | undefined,
+  shouldStop: () => boolean
+): Effect.fn.Return<AttemptResult | "Waiting" | "Stopped", DurableError | TakenOver, Scope> {
+  const { agents, store } = host
+  const journal = yield* sqlJournal(store, row)
+  const { records } = journal
+  const history = Conversation.make(request.history).messages
+  const log = new Log([...history, ...journal.messages])
+  log.onChange = (position, message) => journal.saveMessage(position - history.length, message)
+  const cancelTasks = cancelRemoteTasks(row.runId, records, () => toolsOf(host))
+  const end = (reason: RunReason): Effect.Effect<AttemptResult> =>
+    Effect.map(cancelTasks, (more) => failed(row, reason, log.messages, addUsage(records.usage, more)))
+
+  const agent = agents.get(row.agentId)
+  const given = { journal, log, start: history.length }
+  if (ending !== undefined) {
+    // Format 1 stored no messages and no addresses of tasks. One last replay, which starts no step, finds them.
+    if (agent !== undefined && records.notes.has(unreplayedNote)) {
+      yield* replay(row, request, {
+        ...given,
+        agent,
+        timeout: Infinity,
+        shouldStop: () => true,
+        cancelled: Effect.never
+      })
+    }
+    return yield* end(ending)
+  }
+  if (agent === undefined) return blocked(row, "this runner does not have the agent")
+
+  const cancelled = Deferred.makeUnsafe<void>()
+  const watching = Effect.andThen(
+    watch(store, row, journal),
+    Effect.andThen(Deferred.succeed(cancelled, undefined), Effect.never)
+  )
+  const timeout = Math.max(0, (request.deadline ?? Infinity) - (yield* Clock.currentTimeMillis))
+  const outcome = yield* replay(row, request, {
+    ...given,
+    agent,
+    timeout,
+    shouldStop,
+    cancelled: Deferred.await(cancelled)
+  }).pipe(
+    Effect.catchDefect((defect) => {
+      const value = failed(row, toToolError(row.agentId, defect), log.messages, records.usage)
+      return Effect.succeed({ _tag: "Ended", value } as const)
+    }),
+    Effect.tap(records.store.flush),
+    Effect.raceFirst(Effect.raceFirst(journal.lost, watching))
+  )
+
+  if (outcome._tag === "Mismatch") return blocked(row, `the agent no longer fits its journal: ${outcome.detail}`)
+  if (outcome._tag !== "Ended") return outcome._tag
+  if (outcome.value === undefined) return yield* end(new Cancelled({}))
+  // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
+  if (hasEnded(outcome.value.state)) yield* cancelTasks
+  return outcome.value
+})
+
+/**
+ * Begins the run's next epoch and makes the attempt. Once `shouldStop` says so, the steps at work finish and no other
+ * starts. It fails only if the database refuses even to begin the attempt or to store its outcome.
+ */
+export const attemptRun = Effect.fnUntraced(function* (
+  host: Host,
+  run: Pick<Row, "runId" | "execution">,
+  shouldStop: () => boolean
+): Effect.fn.Return<Next, DurableError> {
+  const { services, store } = host
+  const row = yield* store.retryWhileDown(store.begin(run))
+  if (row === undefined) return { _tag: "Ended" }
+  const request = yield* Effect.result(store.retryWhileDown(store.request(row.runId)))
+  const { deadline, history } = Result.getOrElse(request, () => ({ deadline: undefined, history: [] }))
+  const isLate = (deadline ?? Infinity) <= (yield* Clock.currentTimeMillis)
+  const ending = row.cancelling
+    ? new Cancelled({})
+    : isLate
+      ? new TimedOut({ limit: "deadline", millis: 0 })
+      : undefined
+
+  const result = yield* Effect.fromResult(request).pipe(
+    Effect.flatMap((request) => Effect.scoped(advance(host, row, request, ending, shouldStop))),
+    Effect.provideService(CurrentFrame, undefined),
+    Effect.provideContext(services),
+    // A run must be able to end even if its records cannot be read or written.
+    Effect.catchTag("DurableError", ({ message }) =>
+      Effect.succeed(ending ? failed(row, ending, history) : blocked(row, message))
+    ),
+    Effect.catchDefect((defect) => Effect.succeed(failed(row, ending ?? toToolError(row.agentId, defect)))),
+    Effect.catchTag("TakenOver", () => Effect.succeed("Stopped" as const))
+  )
+  if (result === "Stopped") return { _tag: "HandOver" }
+  if (result !== "Waiting") {
+    if (!(yield* store.retryWhileDown(store.settle(row, result.state, result.outcome)))) return { _tag: "HandOver" }
+    if (hasEnded(result.state)) return { _tag: "Ended" }
+  }
+  return { _tag: "Sleep", epoch: row.epoch, deadline }
+})

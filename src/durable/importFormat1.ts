@@ -1,0 +1,90 @@
+/**
+ * Brings a database of format 1 up to format 2. Format 1 kept a run's finished steps as activities of its workflow, in
+ * the tables of effect/cluster. This copies those of the open runs into notes, which `journal/format1.ts` reads.
+ * The engine's rows, and all our own, stay as they are.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import { describeThrown } from "../errors/ToolError.ts"
+import { Entry, importedNotes } from "../journal/format1.ts"
+import { InputRequest } from "../message/inputRequest.ts"
+import { Damaged, type DurableError, durableError } from "./DurableError.ts"
+import { inChunks, readJson } from "./records.ts"
+
+const entityType = "Workflow/effect-troupe/Run"
+
+const RunMessage = Schema.Struct({ execution: Schema.String })
+const ActivityMessage = Schema.Struct({ name: Schema.String })
+
+/** The reply to an activity that finished. Any other says that it was suspended or interrupted. */
+const isFinished = Schema.is(
+  Schema.Struct({ value: Schema.Struct({ exit: Schema.TaggedStruct("Success", { value: Schema.String }) }) })
+)
+
+const cannotImport = (runId: string, why: string): DurableError => {
+  const advice = "restore them, or end the run with the release that began it"
+  const detail = `its finished steps of format 1 cannot be imported (${why}), so nothing was changed; ${advice}`
+  return durableError(new Damaged({ runId, detail }))
+}
+
+/** `enginePrefix` starts the names of the engine's tables. The caller's transaction undoes all this if it fails. */
+export const importFormat1 = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  enginePrefix: string
+): Effect.fn.Return<void, DurableError | SqlError> {
+  // A runner of format 1 that is still up now fails in each query that would let it start a call.
+  yield* sql`alter table troupe_runs rename column attempt to epoch`
+  const begun = yield* sql<{ run_id: string; execution: string }>`
+    select run_id, execution from troupe_runs where epoch > 0 and state in ('running', 'blocked') order by created_at`
+  const [first] = begun
+  if (first === undefined) return
+
+  const [messages, replies] = [sql(`${enginePrefix}_messages`), sql(`${enginePrefix}_replies`)]
+  const explained = <A>(runId: string, work: Effect.Effect<A, DurableError | SqlError>): typeof work =>
+    Effect.mapError(work, (error) => {
+      if (isSqlError(error)) return error.isRetryable ? error : cannotImport(runId, describeThrown(error.reason.cause))
+      return error.reason._tag === "Damaged" ? cannotImport(runId, error.reason.detail) : error
+    })
+
+  // The message that began a run ties the engine's id for it to ours.
+  const started = yield* explained(
+    first.run_id,
+    sql<{ entity_id: string; payload: string }>`
+      select entity_id, payload from ${messages} where entity_type = ${entityType} and tag = 'run'`
+  )
+  const readRun = Schema.decodeUnknownOption(Schema.fromJsonString(RunMessage))
+  const entities = new Map<string, string>()
+  for (const { entity_id, payload } of started) {
+    const message = readRun(payload)
+    if (message._tag === "Some") entities.set(message.value.execution, entity_id)
+  }
+
+  const importRun = Effect.fnUntraced(function* (runId: string, entityId: string) {
+    const activities = yield* sql<{ message: string; reply: string }>`
+      select m.payload as message, r.payload as reply from ${messages} m join ${replies} r on r.request_id = m.request_id
+      where m.entity_type = ${entityType} and m.entity_id = ${entityId} and m.tag = 'activity'`
+    const entries: Array<readonly [string, Entry]> = []
+    for (const activity of activities) {
+      const reply = yield* readJson(Schema.Json, runId, activity.reply)
+      if (!isFinished(reply)) continue
+      const { name } = yield* readJson(ActivityMessage, runId, activity.message)
+      entries.push([name, yield* readJson(Entry, runId, reply.value.exit.value)])
+    }
+    const asked = yield* sql<{ request: string }>`select request from troupe_requests where run_id = ${runId}`
+    const requests = yield* Effect.forEach(asked, ({ request }) => readJson(InputRequest, runId, request))
+    const notes = [...new Map(importedNotes("database", entries, requests))]
+    yield* inChunks(
+      notes.map(([name, value]) => ({ run_id: runId, name, value: JSON.stringify(value) })),
+      (rows) => sql`
+        insert into troupe_notes ${sql.insert(rows)} on conflict (run_id, name) do update set value = excluded.value`
+    )
+  })
+
+  for (const { execution, run_id: runId } of begun) {
+    const entityId = entities.get(execution)
+    if (entityId === undefined) return yield* cannotImport(runId, `${enginePrefix}_messages does not have the run`)
+    yield* explained(runId, importRun(runId, entityId))
+  }
+})
