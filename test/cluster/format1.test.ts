@@ -9,12 +9,16 @@ const dump = fixture("postgres-1.sql")
 describe("a PostgreSQL database of format 1", () =>
   testDatabase(
     dump,
-    Effect.gen(function* () {
+    Effect.fnUntraced(function* (dump) {
       const [url, port] = [yield* Effect.promise(newDatabase), yield* Effect.promise(freePort)]
       // The killed runner is still listed. It gets the new runner's port, so that nothing calls the old one.
       const moved = dump.replace(/(?<='127\.0\.0\.1:|"port":)\d+/g, String(port))
-      yield* Effect.provide(load(moved), postgres(url))
-      return (agents) =>
-        Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port, agents, drainTimeout: 0 }), postgres(url))
+      const client = postgres(url)
+      yield* Effect.provide(load(moved), client)
+      return {
+        client,
+        runner: (agents) =>
+          Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port, agents, drainTimeout: 0 }), client)
+      }
     })
   ))

@@ -68,9 +68,11 @@ describe.each(deploys)("a suspended state of format 1, with %s", (_, changes) =>
 describe("a SQLite database of format 1", () =>
   testDatabase(
     dump,
-    Effect.gen(function* () {
+    Effect.fnUntraced(function* (dump) {
       const filename = scratchFile()
-      yield* Effect.provide(load(dump), LibsqlClient.layer({ url: `file:${filename}` }))
-      return (agents) => Durable.layerSqlite({ filename, agents, drainTimeout: 0 })
+      // The engine's ids do not fit in a number.
+      const client = LibsqlClient.layer({ url: `file:${filename}`, intMode: "bigint" })
+      yield* Effect.provide(load(dump), client)
+      return { client, runner: (agents) => Durable.layerSqlite({ filename, agents, drainTimeout: 0 }) }
     })
   ))

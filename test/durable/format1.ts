@@ -3,8 +3,9 @@ import { readFileSync } from "node:fs"
 import { assert, expect, it } from "@effect/vitest"
 import { Effect, Layer, Stream } from "effect"
 import { type AgentEvent, type Call, Message, type Model } from "effect-troupe"
-import { Durable } from "effect-troupe/durable"
+import { Durable, type DurableError } from "effect-troupe/durable"
 import { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
 import { type Options, scenarios } from "../fixtures/formats/journal/agents.ts"
 import { remoteAgent } from "../fixtures/formats/journal/remote.ts"
 import { reaching } from "./kit.ts"
@@ -64,7 +65,11 @@ const names = Object.keys(open) as Array<Scenario>
 type Changes = Omit<Options, "remote" | "reach">
 
 /** How the agents may have changed since the runs were stored, with no effect on them. */
-export const deploys: Array<readonly [string, Changes]> = [["the same agents", {}]]
+export const deploys: Array<readonly [string, Changes]> = [
+  ["the same agents", {}],
+  ["calls and questions that start in another order", { reversed: true }],
+  ["new instructions for the agents that tools run", { nestedInstructions: "Pay the bill, and say thank you." }]
+]
 
 export const subjectOf = (request: Call.InputRequest) => (request.kind === "approval" ? request.tool : request.question)
 
@@ -141,8 +146,27 @@ export const load = (dump: string) => {
 
 type Agents = ReturnType<typeof scenarios>["agents"]
 
-/** Puts the dump in a new database, and gives the way to start a runner on that. */
-type Restore = Effect.Effect<(agents: Agents) => Layer.Layer<Durable.Durable, unknown, Model.Model>, unknown>
+/** Puts a dump in a new database, and gives the ways to start a runner on that and to query it. */
+type Restore = (dump: string) => Effect.Effect<
+  {
+    readonly runner: (agents: Agents) => Layer.Layer<Durable.Durable, DurableError | SqlError, Model.Model>
+    readonly client: Layer.Layer<SqlClient, unknown>
+  },
+  unknown
+>
+
+/** Every table's name, with its rows. */
+const contents = Effect.gen(function* () {
+  const sql = yield* SqlClient
+  const tables = yield* sql.onDialectOrElse({
+    pg: () =>
+      sql<{ name: string }>`select tablename::text as name from pg_tables where schemaname = 'public' order by 1`,
+    orElse: () => sql<{ name: string }>`select name from sqlite_master where type = 'table' order by 1`
+  })
+  const withRows = ({ name }: { name: string }) =>
+    Effect.map(sql`select * from ${sql(name)}`, (rows) => [name, rows] as const)
+  return Object.fromEntries(yield* Effect.forEach(tables, withRows))
+})
 
 const eventsOf = (runId: string, offset = 0) => Stream.runCollect(Durable.events(runId, { offset, follow: false }))
 
@@ -150,7 +174,7 @@ const eventsOf = (runId: string, offset = 0) => Stream.runCollect(Durable.events
 export const testDatabase = (dump: string, restore: Restore) => {
   const setUp = Effect.fnUntraced(function* (changes?: Changes, hold?: boolean) {
     const deployed = yield* deploy(changes, hold)
-    const runner = Layer.provide((yield* restore)(deployed.agents), deployed.layer)
+    const runner = Layer.provide((yield* restore(dump)).runner(deployed.agents), deployed.layer)
     return { ...deployed, withRunner: Effect.provide(runner) }
   })
 
@@ -158,9 +182,10 @@ export const testDatabase = (dump: string, restore: Restore) => {
     Effect.gen(function* () {
       const { withRunner } = yield* setUp({ lostTool: true }, true)
       yield* Effect.gen(function* () {
-        // A runner that starts tries these two again at once.
+        // A runner that starts tries these three again at once.
         yield* reaching("blocked", "blocked")
         yield* reaching("cancelling", "cancelled")
+        yield* reaching("badConversation", "failed")
 
         const runs = yield* Durable.list()
         const listed = runs.map(({ pending, runId, status }) => [runId, [status, ...pending.map(subjectOf)]])
@@ -172,7 +197,7 @@ export const testDatabase = (dump: string, restore: Restore) => {
           failed: ["failed"],
           cancelled: ["cancelled"],
           cancelling: ["cancelled"],
-          badConversation: ["running"]
+          badConversation: ["failed"]
         })
 
         for (const { agentId, pending, runId, status } of runs) {
@@ -203,6 +228,33 @@ export const testDatabase = (dump: string, restore: Restore) => {
         { error: { reason: { _tag: "Cancelled" }, usage: { inputTokens: 20 }, messages: { length: 5 } } }
       ])
       assert.isEmpty(ended.flatMap(ran))
+    })
+  )
+
+  it.live("fails a run whose conversation can never be used, and says why", () =>
+    Effect.gen(function* () {
+      const { ran, withRunner } = yield* setUp()
+      const { error } = yield* withRunner(reaching("badConversation", "failed"))
+
+      assert.include(error?.message, "follows no open call")
+      assert.isEmpty(ran("badConversation"))
+    })
+  )
+
+  it.live("is refused as damaged, and left as it was, if the steps of an open run cannot be found", () =>
+    Effect.gen(function* () {
+      const { agents, layer, ran } = yield* deploy()
+      const damaged = dump.replace(/^INSERT INTO \S+_messages .*'run', ?'\{"runId":"nestedRun".*\n/m, "")
+      assert.isBelow(damaged.length, dump.length)
+      const { client, runner } = yield* restore(damaged)
+      const before = yield* Effect.provide(contents, client)
+      const started = yield* Effect.result(Effect.provide(Effect.void, Layer.provide(runner(agents), layer)))
+
+      expect(started).toMatchObject({ failure: { reason: { _tag: "Damaged", runId: "nestedRun" } } })
+      const after = yield* Effect.provide(contents, client)
+      expect(after).toEqual(before)
+      expect(after.troupe_format?.map(({ version }) => Number(version))).toEqual([1])
+      assert.isEmpty(names.flatMap(ran))
     })
   )
 
