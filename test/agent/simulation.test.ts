@@ -2,16 +2,15 @@ import { expect, it } from "@effect/vitest"
 import { Effect, type Layer } from "effect"
 import { Executor } from "effect-troupe"
 import { brokenPromises } from "./simulation/promises.ts"
+import { firstSeeds, howToRepeat, isSurvey, seeds } from "./simulation/seeds.ts"
 import { simulate } from "./simulation/simulate.ts"
 
-const seeds = Number(process.env.SIMULATION_SEEDS ?? 200)
-
 /** Gives the seeds that broke each promise, and how often each kind of ending occurred. */
-const survey = Effect.fnUntraced(function* (count: number, planted?: Layer.Layer<never>) {
+const survey = Effect.fnUntraced(function* (played: ReadonlyArray<number>, planted?: Layer.Layer<never>) {
   const broken: Record<string, Array<number>> = {}
   const endings: Record<string, number> = {}
   let acts = 0
-  for (let seed = 0; seed < count; seed++) {
+  for (const seed of played) {
     const outcome = yield* simulate(seed, planted)
     for (const promise of brokenPromises(outcome)) (broken[promise] ??= []).push(seed)
     endings[outcome.ending] = (endings[outcome.ending] ?? 0) + 1
@@ -21,18 +20,19 @@ const survey = Effect.fnUntraced(function* (count: number, planted?: Layer.Layer
 })
 
 it.live(
-  `${seeds} random trees keep every promise through failures, hangs and interrupts`,
+  `${seeds.length} random trees keep every promise through failures, hangs and interrupts`,
   () =>
     Effect.gen(function* () {
       const { acts, broken, endings } = yield* survey(seeds)
-      console.info(`${seeds} seeds, ${acts} tool runs`, endings)
+      console.info(`${seeds.length} seeds, ${acts} tool runs`, endings)
 
-      expect(broken).toEqual({})
+      expect(broken, howToRepeat).toEqual({})
+      if (!isSurvey) return
       expect(Object.keys(endings)).toEqual(
         expect.arrayContaining(["done", "interrupted", "TimedOut", "BudgetSpent", "ToolError", "RestartLimit"])
       )
     }),
-  seeds * 200
+  30_000 + seeds.length * 200
 )
 
 it.live("a seed plays the same way each time", () =>
@@ -63,5 +63,7 @@ const bugs: ReadonlyArray<readonly [string, string, Executor.Middleware]> = [
 ]
 
 it.live.each(bugs)("the simulation catches %s", ([, promise, bug]) =>
-  Effect.map(survey(25, Executor.layer(bug)), ({ broken }) => expect(Object.keys(broken)).toContain(promise))
+  Effect.map(survey(firstSeeds(25), Executor.layer(bug)), ({ broken }) =>
+    expect(Object.keys(broken)).toContain(promise)
+  )
 )

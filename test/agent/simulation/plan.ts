@@ -18,7 +18,7 @@ export const makeDice = (seed: string) => {
     pick: <const A>(...choices: ReadonlyArray<A>) => choices[int(0, choices.length - 1)]!
   }
 }
-type Dice = ReturnType<typeof makeDice>
+export type Dice = ReturnType<typeof makeDice>
 
 const drawTool = ({ chance, int, pick }: Dice, id: string) => ({
   kind: "tool" as const,

@@ -1,0 +1,60 @@
+/**
+ * Plays a scenario as a run that is suspended at each wait, and resumed from the text of its state.
+ */
+import { Effect, Result } from "effect"
+import { Agent, type AgentEvent, type Call, Conversation } from "effect-troupe"
+import { makeDice } from "../plan.ts"
+import { checkTokens, endingOf } from "./ending.ts"
+import type { Person } from "./person.ts"
+import type { Scenario } from "./plan.ts"
+import { buildAgent, executorOf, type Process, rootInput } from "./team.ts"
+import { ticketOf } from "./tickets.ts"
+
+/** Approves a call, and resumes with code that would give it another amount. That must be refused, and change nothing. */
+const tryDeploy = Effect.fnUntraced(function* (
+  { root }: Scenario,
+  process: Process,
+  state: string,
+  pending: ReadonlyArray<Call.InputRequest>
+) {
+  const { ledger } = process
+  const isReachedAtOnce = (ticket: string) => !ledger.calls.get(ticket)?.isServed && !ledger.mayComeLate(ticket)
+  const request = pending.find((request) => request.kind === "approval" && isReachedAtOnce(ticketOf(request)))
+  if (request === undefined) return
+  const repriced = ticketOf(request)
+  const resumed = Agent.resume(buildAgent({ ...process, repriced }, root), state, { [request.id]: true })
+  const { reason } = endingOf(Result.merge(yield* Effect.result(resumed)))
+  ledger.check("approved", reason === "CannotResume", () => `${repriced} was resumed with another amount: ${reason}`)
+})
+
+export const playSuspended = (scenario: Scenario, process: Process, person: Person) =>
+  Effect.gen(function* () {
+    const { concurrency, keepsConversation, root, seed, triesDeploy } = scenario
+    const { ledger } = process
+    const dice = makeDice(`person ${seed}`)
+    const agent = buildAgent(process, root)
+    const options = {
+      conversation: keepsConversation ? Conversation.make() : undefined,
+      onEvent: (event: AgentEvent) => ledger.hear(event)
+    }
+
+    let attempt = Agent.run(agent, rootInput, { ...options, concurrency, onInput: "suspend" })
+    for (let waits = 0; ; waits++) {
+      const end = Result.merge(yield* Effect.result(attempt))
+      if ("stopReason" in end || end._tag !== "RunError" || end.reason._tag !== "Suspended") {
+        if (options.conversation) checkTokens(ledger, options.conversation.usage)
+        return { ending: endingOf(end), waits }
+      }
+      const { pending } = end.reason
+      const state = JSON.stringify(end.reason.state)
+      ledger.checkText("a state", state)
+      checkTokens(ledger, end.usage)
+      person.checkPending(pending)
+      if (pending.length === 0) return yield* Effect.die("the run is suspended, and nothing is pending")
+      if (triesDeploy && person.canPredict && dice.chance(0.3)) yield* tryDeploy(scenario, process, state, pending)
+
+      const chosen = dice.chance(0.1) ? [] : person.choose(dice, pending)
+      const answers = Object.fromEntries(chosen.map((request) => [request.id, person.answer(request)]))
+      attempt = Agent.resume(agent, state, answers, options)
+    }
+  }).pipe(Effect.provide(executorOf(process)))
