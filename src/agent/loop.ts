@@ -51,11 +51,11 @@ const loop = Effect.fnUntraced(function* (
       if (onLimit === "fail") return yield* new MaxSteps({ maxSteps })
       limit = "maxSteps"
     }
-    const step = childFrame(frame, Key.modelStep(frame, index))
+    const stepFrame = childFrame(frame, Key.modelStep(frame, index))
     const view = viewOf(spec, tools, log, limit !== undefined)
 
     // Ask.
-    const asked = yield* Effect.result(ask(model, view, frame, step))
+    const asked = yield* Effect.result(askModel(model, view, frame, stepFrame))
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = "tokenBudget"
@@ -70,9 +70,9 @@ const loop = Effect.fnUntraced(function* (
     const isLast = limit !== undefined || stopReason === "refusal"
     if (isLast) message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
-    if (calls.length > 0) yield* runCalls({ key: step.key, calls, position, isCut: stopReason === "length" })
+    if (calls.length > 0) yield* runCalls({ key: stepFrame.key, calls, position, isCut: stopReason === "length" })
     const usage = usageOf(agentId, reply)
-    yield* emit(step, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
+    yield* emit(stepFrame, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
 
     // Decide.
     if (calls.length > 0) continue
@@ -106,7 +106,7 @@ interface Answered {
 }
 
 /** Asks the model, and counts its reply once: as it arrives, or afterwards if middleware answered in the model's place. */
-const ask = (
+const askModel = (
   model: Model.Model,
   prompt: Prompt,
   agent: Frame,

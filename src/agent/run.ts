@@ -55,7 +55,7 @@ const endingOf = ({ outputSchema }: Spec, parts: ReadonlyArray<Part>): Effect.Ef
 }
 
 /** The pipeline reports every failure as the `ask` tool's. To its own caller a run gives what lies behind that. */
-const behind = (error: RunReason): RunReason | CatalogError => {
+const unwrap = (error: RunReason): RunReason | CatalogError => {
   if (!(error instanceof ToolError)) return error
   const { cause, reason } = error
   if (cause instanceof CatalogError) return cause
@@ -78,14 +78,26 @@ export const toSkillInput = (
 
 const isTyped = ({ skill }: Tool): boolean => skill?.card.skills[0]?.inputSchema !== undefined
 
-/** Calls the agent's `ask` skill through the pipeline, like any other caller, but with the given log. */
-const ask = (spec: Spec, skill: Tool, given: unknown, frame: Frame, log: Log): Effect.Effect<Ending, RunReason> => {
+/**
+ * Calls the agent's `ask` skill through the pipeline, so that gates, middleware and the journal apply to the run. The
+ * skill's own `execute` is replaced by one that uses `log`, and keeps the typed ending that the pipeline turns into parts.
+ */
+const callSkill = (
+  spec: Spec,
+  skill: Tool,
+  given: unknown,
+  frame: Frame,
+  log: Log
+): Effect.Effect<Ending, RunReason> => {
   const read = toSkillInput(skill, given)
   if (Result.isFailure(read)) return Effect.fail(read.failure)
   const { input, parts } = read.success
   let ending: Ending | undefined
   const execute = (): Effect.Effect<unknown, unknown> =>
-    Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => toContent((ending = ended)))
+    Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => {
+      ending = ended
+      return toContent(ended)
+    })
   // In a replay it is the same run only if it starts from the same history, and `input` has only the text of files.
   const extras = frame.tree.journal && [...log.soFar, ...(parts?.filter(({ type }) => type === "file") ?? [])]
   return Effect.flatMap(
@@ -112,7 +124,7 @@ export const runToEnd = <I, O, R>(
     // `R` is in this function's type.
     const asked = Effect.suspend(() =>
       log.open(meter, rewind)
-        ? withDeadline(ask(spec, skill as Tool, input, frame, log), options.timeout, identity)
+        ? withDeadline(callSkill(spec, skill as Tool, input, frame, log), options.timeout, identity)
         : Effect.fail(new ConversationBusy())
     )
     return Effect.matchEffect(
@@ -120,7 +132,7 @@ export const runToEnd = <I, O, R>(
         log.close(meter)
       }),
       {
-        onFailure: (error) => Effect.fail(failure(spec.id, behind(error), log, meter)),
+        onFailure: (error) => Effect.fail(failure(spec.id, unwrap(error), log, meter)),
         onSuccess: ({ output, stopReason, text }) =>
           Effect.succeed({
             text,

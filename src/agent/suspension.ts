@@ -22,7 +22,7 @@ import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
 
 /** The key of a run in its caller's tree. One that is resumed in the call that began it keeps the key that it had. */
-const placeOf = (caller: Frame, { agentId, history, input, runId = "" }: Start): string => {
+const keyOfRun = (caller: Frame, { agentId, history, input, runId = "" }: Start): string => {
   const { key, tree } = caller
   const own = runId.slice(tree.runId.length + 1)
   const isHome = runId.startsWith(`${tree.runId}/`) && Key.parentOf(own) === key
@@ -30,11 +30,11 @@ const placeOf = (caller: Frame, { agentId, history, input, runId = "" }: Start):
   return tree.journal?.keyOfCall(caller, { name: agentId, input, extras: history }) ?? nextKey(caller)
 }
 
-/** A journal knows its run by the key "0", wherever it is started. Its events take the run's place in the tree. */
-const placed = (caller: Frame, place: string): Frame => {
+/** A journal knows its run by the key "0", wherever it is started. This moves its events' keys to `runKey`. */
+const withEventsAt = (caller: Frame, runKey: string): Frame => {
   const { sink } = caller.tree
-  if (sink === undefined || place === "0") return caller
-  const move = (key: string): string => Key.movedTo(place, key)
+  if (sink === undefined || runKey === "0") return caller
+  const move = (key: string): string => Key.movedTo(runKey, key)
   return withTree(caller, {
     sink: (event, sender) => {
       const parentKey = event.parentKey === undefined ? caller.key : move(event.parentKey)
@@ -51,15 +51,15 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const log = logOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
   const { meter } = frame.tree
-  const place = placeOf(frame, start)
-  const runId = start.runId ?? `${frame.tree.runId}/${place}`
+  const runKey = keyOfRun(frame, start)
+  const runId = start.runId ?? `${frame.tree.runId}/${runKey}`
   const records = toRecords(start)
   const position = start.history.length
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
   if (rewind) meter.seedUsage(rewind.spent)
   // The stored input is the JSON of an `I`, and is validated like any other.
   const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
-  const outcome = yield* inFrame(placed(frame, place), attempt(records, { runId }, body))
+  const outcome = yield* inFrame(withEventsAt(frame, runKey), attempt(records, { runId }, body))
   if (outcome._tag === "Ended") return outcome.value
 
   log.suspend(position)
@@ -78,6 +78,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
     ...limits,
     runId,
     spent: usage,
+    // A resume checks that the conversation is still as this run left it.
     left: fingerprint(messages)
   })
   return yield* fail(new Suspended({ pending: progress.pending, state }))

@@ -87,11 +87,11 @@ export interface Journal {
   gates(call: Frame, gates: Gates): Effect.Effect<unknown, ToolError>
   /** Gives a step's stored outcome, or else runs it through the middleware and stores what comes out. */
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E>
-  /** Stands around the whole of a request, and gives `ask` the wait for its answer. */
+  /** Stands around the whole of a request, and gives `announceAndWait` the wait for its answer. */
   request(
     frame: Frame,
     step: Step<Answer, never> & { readonly input: InputRequest },
-    ask: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
+    announceAndWait: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
   ): Effect.Effect<Answer>
   /** Whether the run's events are stored too, as those of a durable run are. */
   readonly storesEvents: boolean

@@ -30,24 +30,24 @@ export const digest = (value: unknown): string =>
 export const child = (parent: string, position: number | string): string =>
   parent === "" ? String(position) : `${parent}/${position}`
 
-/** One run of a call's work. A supervisor may restart the work, and each restart is a step of its own. */
-export interface Attempt {
+/** A call, and how often a supervisor has restarted its work. Each restart is a step of its own. */
+export interface Restart {
   readonly key: string
   readonly restart: number
 }
 
-export const step = ({ key, restart }: Attempt): string => (restart === 0 ? key : `${key}!${restart}`)
+export const step = ({ key, restart }: Restart): string => (restart === 0 ? key : `${key}!${restart}`)
 
-export const remoteRetry = (call: Attempt, retry: number): string =>
+export const remoteRetry = (call: Restart, retry: number): string =>
   retry === 0 ? step(call) : `${step(call)}~${retry}`
 
-export const modelStep = ({ key, restart }: Attempt, index: number): string => `${key}/${restart}.${index}`
+export const modelStep = ({ key, restart }: Restart, index: number): string => `${key}/${restart}.${index}`
 
 export const nextModelStep = (modelStep: string): string => modelStep.replace(/\d+$/, (index) => `${Number(index) + 1}`)
 
 export const modelCall = (modelStep: string, index: number): string => `${modelStep}.${index}`
 
-export const toolList = ({ key, restart }: Attempt): string => `${key}/${restart}:tools`
+export const toolList = ({ key, restart }: Restart): string => `${key}/${restart}:tools`
 
 export const decision = (call: string, name: string): string => `${call}:${name}`
 

@@ -23,7 +23,7 @@ export const requestInput = (frame: Frame, request: InputRequest, asker = frame)
     success: Answer,
     error: Schema.Never
   } as const
-  const ask = (wait: Effect.Effect<Answer>): Effect.Effect<Answer> => {
+  const announceAndWait = (wait: Effect.Effect<Answer>): Effect.Effect<Answer> => {
     const answered = Effect.tap(throughMiddleware(executor, step, wait), (answer) =>
       emit(asker, { _tag: "InputAnswered", requestId: request.id, answer })
     )
@@ -33,6 +33,6 @@ export const requestInput = (frame: Frame, request: InputRequest, asker = frame)
     )
   }
   return journal
-    ? journal.request(frame, step, ask)
-    : ask(Effect.suspend(() => onInput?.(request) ?? Effect.succeed(null)))
+    ? journal.request(frame, step, announceAndWait)
+    : announceAndWait(Effect.suspend(() => onInput?.(request) ?? Effect.succeed(null)))
 }

@@ -80,7 +80,7 @@ const watch = (store: Store, row: Row, { records }: SqlJournal): Effect.Effect<v
   return Effect.flatten(store.until("state", row.runId, look))
 }
 
-interface Replay {
+interface RunSetup {
   readonly agent: ModelAgent<unknown, unknown>
   readonly journal: SqlJournal
   readonly log: Log
@@ -93,10 +93,10 @@ interface Replay {
 }
 
 /** Runs the agent over its journal. It ends with no result if it is cancelled. */
-const replay = (
+const runOverJournal = (
   row: Row,
   { context, input, limits }: RunRequest,
-  { agent, cancelled, journal: { records }, log, shouldStop, start, timeout }: Replay
+  { agent, cancelled, journal: { records }, log, shouldStop, start, timeout }: RunSetup
 ): Effect.Effect<Attempt<AttemptResult | undefined>> => {
   const run = runToEnd(agent, input, { conversation: log, timeout }, { position: start, spent: records.usage })
   const work = Effect.match(run, {
@@ -141,7 +141,7 @@ const advance = Effect.fnUntraced(function* (
   if (ending !== undefined) {
     // Format 1 stored no messages and no addresses of tasks. One last replay, which starts no step, finds them.
     if (agent !== undefined && records.notes.has(unreplayedNote)) {
-      yield* replay(row, request, {
+      yield* runOverJournal(row, request, {
         ...given,
         agent,
         timeout: Infinity,
@@ -159,7 +159,7 @@ const advance = Effect.fnUntraced(function* (
     Effect.andThen(Deferred.succeed(cancelled, undefined), Effect.never)
   )
   const timeout = Math.max(0, (request.deadline ?? Infinity) - (yield* Clock.currentTimeMillis))
-  const outcome = yield* replay(row, request, {
+  const outcome = yield* runOverJournal(row, request, {
     ...given,
     agent,
     timeout,

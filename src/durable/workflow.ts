@@ -62,7 +62,7 @@ export const registerWorkflow = Effect.fnUntraced(function* (
   const [engine, sharding, owns] = [yield* WorkflowEngine, yield* Sharding, yield* Owns]
   // The engine interrupts a workflow as soon as it doubts that the shard is still this runner's, as it does when the
   // database drops a connection. Attempts have fibers of their own, so a tool at work can still finish and be stored.
-  // The fence decides whose run it is.
+  // If another runner has taken the run by then, the epoch check in `sqlJournal.ts` refuses the write.
   const attempts = yield* FiberMap.make<string, Exit.Exit<Next, DurableError>, never>()
   /** When the steps at work must have finished, once this runner is stopping. */
   let drainedBy: number | undefined
@@ -116,6 +116,7 @@ export const registerWorkflow = Effect.fnUntraced(function* (
       )
     )
   )
+  // From here on, `Run.execute` in any process leads to `perform` on the runner that owns the run.
   yield* engine.register(Run, perform)
   yield* Effect.addFinalizer(() => Effect.map(Clock.currentTimeMillis, (now) => (drainedBy = now + drainTimeout)))
 })

@@ -31,7 +31,7 @@ const attemptIn = Effect.fnUntraced(function* <A, E, R>(
   const counter = new WorkCounter()
   const order = new ReplayOrder(records.steps.size > 0 || session.format1 !== undefined)
 
-  // If this run is inside a tool of another, its events are that tool's to the other's journal.
+  // If this run is inside a tool of another run, the outer journal counts these events as that tool's.
   const outerStep = yield* EmittingStep
   const outer = caller.tree.sink
   const observer: Sink | undefined =
@@ -53,10 +53,15 @@ const attemptIn = Effect.fnUntraced(function* <A, E, R>(
   const work = Effect.provideService(inFrame(root, body), EmittingStep, undefined)
   const running = yield* Effect.forkChild(work, { startImmediately: true })
 
-  const stopped = Effect.flatMap(order.run(counter), () => {
+  // While stored results are left, each standstill releases the next one. After that, a standstill means that every
+  // branch waits for something outside this attempt, so the attempt leaves.
+  const replayed = Effect.map(order.run(counter), () => {
     if (session.stopCause?._tag !== "Mismatch") records.setNote(unreplayedNote, undefined)
-    return counter.atStandstill(() => session.leave())
   })
+  const stopped = Effect.andThen(
+    replayed,
+    counter.atStandstill(() => session.leave())
+  )
   const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))
   return yield* Effect.raceFirst(ended, stopped).pipe(
     Effect.onInterrupt(() => Effect.sync(() => outlivesInterrupts && session.leave())),

@@ -81,7 +81,7 @@ export class Positions {
     return known
   }
 
-  private identify(parent: Key.Attempt, kind: Kind, digest: string): Identity {
+  private identify(parent: Key.Restart, kind: Kind, digest: string): Identity {
     const subject = `position ${Key.step(parent)} ${kind} ${digest}`
     const occurrence = this.occurrences.get(subject) ?? 0
     this.occurrences.set(subject, occurrence + 1)
@@ -106,7 +106,7 @@ export class Positions {
     return numbering.lowestFree
   }
 
-  private assign(parent: Key.Attempt, { name }: Identity, position: number): string {
+  private assign(parent: Key.Restart, { name }: Identity, position: number): string {
     const { positions, unasked } = this.children(Key.step(parent))
     positions.add(position)
     unasked.delete(position)
@@ -115,7 +115,7 @@ export class Positions {
     return Key.child(parent.key, position)
   }
 
-  ofCall(parent: Key.Attempt, { extras, input, name, step }: CallIdentity): string {
+  ofCall(parent: Key.Restart, { extras, input, name, step }: CallIdentity): string {
     const digest = callDigest(name, input)
     const identity = this.identify(parent, "call", extras.length === 0 ? digest : Key.digest([digest, extras]))
     const digests = this.format1?.digestsOfCall(digest, step && signatureOf(step)) ?? []
@@ -126,7 +126,7 @@ export class Positions {
     return this.assign(parent, identity, position)
   }
 
-  ofNamedQuestion(parent: Key.Attempt, id: string): string {
+  ofNamedQuestion(parent: Key.Restart, id: string): string {
     const identity = this.identify(parent, "named", Key.digest(id))
     return this.assign(parent, identity, this.stored(identity) ?? this.lowestFree(parent.key))
   }
@@ -135,7 +135,7 @@ export class Positions {
    * A text that matches no stored question may be a stored one reworded, so it takes the oldest that this attempt has
    * not asked. That is a guess, which the caller should put off until the other questions have been asked.
    */
-  ofQuestion(parent: Key.Attempt, text: string): string | { readonly guess: () => string } {
+  ofQuestion(parent: Key.Restart, text: string): string | { readonly guess: () => string } {
     const digest = Key.digest(text)
     const identity = this.identify(parent, "question", digest)
     const { unasked } = this.children(Key.step(parent))
@@ -158,7 +158,7 @@ export class Positions {
   }
 
   /** Keeps the next restart of a call from the positions that a step of format 1 had used up. */
-  useUp(parent: Key.Attempt, count: number): void {
+  useUp(parent: Key.Restart, count: number): void {
     for (let position = 0; position < count; position++) {
       if (this.numbering(parent.key).taken.has(position)) continue
       this.assign(parent, this.identify(parent, "unknown", "-"), position)
@@ -171,7 +171,7 @@ export class Positions {
   }
 
   /** The keys of the calls and questions that a step has made. */
-  keysUnder(parent: Key.Attempt): ReadonlyArray<string> {
+  keysUnder(parent: Key.Restart): ReadonlyArray<string> {
     return Array.from(this.byStep.get(Key.step(parent))?.positions ?? [], (position) => Key.child(parent.key, position))
   }
 }

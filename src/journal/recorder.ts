@@ -1,5 +1,7 @@
 /**
  * The journal as the pipeline and the loop meet it: it records each step, and in a replay reads the step back.
+ *
+ * `format1` reads a journal that was imported from format 1. For any other run it is `undefined`.
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -188,7 +190,8 @@ export class Recorder implements Journal {
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
     const { records } = this.session
     const perform = ({ tree }: Frame, work: Effect.Effect<A, E>): Effect.Effect<A, E> => performStep(tree, step, work)
-    // A sub-agent does have a result if it was a remote or a hand-written agent when it ran.
+    // A model-driven agent's step stores no result: in a replay its loop runs again, over its own stored steps. It has
+    // one only if the agent was remote or hand-written when it ran.
     if (!step.composite || records.steps.get(step.key)?.result) return this.record(frame, step, run, perform)
     return Effect.flatMap(Effect.result(perform(frame, run)), (outcome) => {
       if (!records.steps.has(step.key)) records.updateStep(step.key, { state: "done", signature: signatureOf(step) })
@@ -358,7 +361,7 @@ export class Recorder implements Journal {
   request(
     frame: Frame,
     step: Step<Answer, never> & { readonly input: InputRequest },
-    ask: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
+    announceAndWait: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
   ): Effect.Effect<Answer> {
     const { onInput } = frame.tree
     const request = step.input
@@ -366,10 +369,10 @@ export class Recorder implements Journal {
       if (!isSameRequest(this.session, frame, request)) {
         return recorder.mismatch(frame, `the request ${request.id} was to approve another call`)
       }
-      if (onInput === undefined) return askPerson(this.session, recorder.place, frame, request, ask)
+      if (onInput === undefined) return askPerson(this.session, recorder.place, frame, request, announceAndWait)
       // A run inside a tool may have an `onInput` of its own, whose answer is a step like any other.
       const answer = Effect.suspend(() => onInput(request))
-      return ask(recorder.record(frame, step, answer, (_, work) => work))
+      return announceAndWait(recorder.record(frame, step, answer, (_, work) => work))
     })
   }
 }

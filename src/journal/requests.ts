@@ -22,23 +22,24 @@ export const isSameRequest = (
 }
 
 /**
- * Gives `ask` the stored answer, or else the wait for one. That wait ends if the answer comes while other branches
- * still work. Otherwise the run stands still, and the attempt leaves.
+ * Gives `announceAndWait` the stored answer, or else the wait for one. That wait ends if the answer comes while other
+ * branches still work. Otherwise the run stands still, and `attempt.ts` interrupts it.
  */
 export const askPerson = (
   session: Session,
   { branch, enclosing, order }: Place,
   frame: Frame,
   request: InputRequest,
-  ask: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
+  announceAndWait: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
 ): Effect.Effect<Answer> => {
   const { records } = session
   const { id } = request
   const known = records.answers.get(id)
-  if (known !== undefined) return ask(Effect.succeed(known))
+  if (known !== undefined) return announceAndWait(Effect.succeed(known))
 
   const wait = Effect.gen(function* () {
     yield* hold(frame, order.end(branch))
+    // `Session.announced` has listed the request with its event, unless an earlier attempt had emitted that event.
     session.openRequest(request)
     yield* records.store.flush
     const answer = yield* branch.wait<Answer>(
@@ -68,7 +69,7 @@ export const askPerson = (
   })
   const answered = Effect.acquireUseRelease(
     begin,
-    () => ask(wait),
+    () => announceAndWait(wait),
     () => end
   )
   return enclosing.length === 0 ? answered : Effect.tap(answered, session.flush(frame))

@@ -108,7 +108,7 @@ export class Branch {
  * first came, and all before any new work starts. Otherwise a stored failure could cut off siblings that had finished
  * before it, and a call that had lost a race could start again.
  *
- * Its waits give nothing where there is no need to wait.
+ * `turn` and `end` return `undefined` when there is no need to wait.
  */
 export class ReplayOrder {
   private isOver: boolean

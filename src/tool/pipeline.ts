@@ -2,6 +2,9 @@
  * The one way in which a tool runs, whatever the entry point:
  *
  * read arguments → gates (active, validate, resolve, authorize, approval) → journal → middleware → execute → result
+ *
+ * Where a run has a journal, it also stands around the gates: it counts them as work, and skips them for a call that
+ * has ended.
  */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -120,7 +123,7 @@ export const reject = (caller: Frame, request: Request, reason: ToolReason): Out
       return announced(
         frame,
         request,
-        Effect.onExitPrimitive(outcome, (exit) => tell(frame, request, exit))
+        Effect.onExitPrimitive(outcome, (exit) => reportOutcome(frame, request, exit))
       )
     }
     return journal?.call(caller, key, end) ?? end(caller)
@@ -173,7 +176,7 @@ const run = (caller: Frame, tool: Tool, request: Request, key: string, given: Gi
     })
     const outcome = Effect.onExitPrimitive(staged, (exit) => {
       fiber.setContext(outer)
-      tell(frame, request, exit)
+      reportOutcome(frame, request, exit)
     })
     return yielding(caller.permit, announced(frame, request, outcome))
   })
@@ -213,8 +216,12 @@ const perform = ({ frame: first, name, tool }: Pending, input: unknown, restart:
   return restart === 0 ? stepped : inFrame(frame, stepped)
 }
 
-/** Tells the caller of the outcome. */
-const tell = (frame: Frame, { onOutcome }: Request, exit: Exit.Exit<ReadonlyArray<Part>, ToolError>): undefined => {
+/** Gives the outcome to the request's `onOutcome`, and marks an error as having left its call. */
+const reportOutcome = (
+  frame: Frame,
+  { onOutcome }: Request,
+  exit: Exit.Exit<ReadonlyArray<Part>, ToolError>
+): undefined => {
   frame.watch?.resetIdle()
   if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
   const error = Option.getOrUndefined(Exit.findErrorOption(exit))
