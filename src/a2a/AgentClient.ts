@@ -46,7 +46,7 @@ export const connect = (
     /** If the agent is down, gives one with no tools, which toolboxes list as skipped. Give it an `id` too. */
     readonly optional?: boolean | undefined
   } = {}
-): Effect.Effect<Agent, ConnectError> =>
+): Effect.Effect<Agent & { readonly "~noModel"?: true }, ConnectError> =>
   fetchCard(address, options).pipe(
     Effect.map((card) => toAgent(card, options)),
     Effect.catchIf(
@@ -59,7 +59,10 @@ export const connect = (
   )
 
 /** Gives the agent that a card describes, without contacting it. The card may be ours or A2A's, as an object or JSON. */
-export const fromCard = (card: unknown, options: Options = {}): Effect.Effect<Agent, ConnectError> =>
+export const fromCard = (
+  card: unknown,
+  options: Options = {}
+): Effect.Effect<Agent & { readonly "~noModel"?: true }, ConnectError> =>
   Effect.map(givenCard(card, options.id ?? "card"), (read) => toAgent(read, options))
 
 /**

@@ -27,7 +27,7 @@ export const fromTools = <T extends Tool<unknown> = never>(
   options: Pick<AgentCard.Options, "name" | "version" | "description" | "defaultSkill"> & {
     readonly tools: ReadonlyArray<T>
   }
-): Agent<Requirements<T>> => {
+): Agent<Requirements<T>> & { readonly "~noModel"?: true } => {
   // The compiler cannot see that a union of tools is a tool of the union of their requirements.
   const planned = Result.getOrThrow(plan(options.tools as ReadonlyArray<Tool<Requirements<T>>>, emptyRegistry))
   const tools = Array.from(planned.tools.values(), ({ tool }) => tool)

@@ -19,6 +19,17 @@ export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = ne
   readonly "~types"?: { readonly input: Types.Contravariant<I>; readonly output: Types.Covariant<O> }
 }
 
+/**
+ * An agent that can be run: any but one whose type `A` has the marker `"~noModel"`, as the results of `Agent.fromTools`
+ * and `AgentClient` do. Use `Agent.call` for those. A plain `Agent` passes, since it may hold a model-driven agent, and
+ * so does a union with an unmarked member, since `keyof` gives only the keys that all members have.
+ *
+ * The marker exists only in types. It is written out where it is used, and has no name, so that a user's own
+ * declaration files can spell it.
+ */
+export type Runnable<I, O, R, A> = ModelAgent<I, O, R> &
+  A & { readonly "~noModel"?: "~noModel" extends keyof A ? never : true }
+
 /** What a model-driven agent is told, what it may use, and where it stops. */
 export interface Options<T, M, S, O> extends Pick<AgentCard.Options, "name" | "version"> {
   /** Tells other models when to ask this agent. Default: its id. */

@@ -7,7 +7,7 @@ import { attempt } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import type { RunError } from "../errors/RunError.ts"
 import type { Answer } from "../message/inputRequest.ts"
-import type { ModelAgent } from "./make.ts"
+import type { Runnable } from "./make.ts"
 import type { RunOptions } from "./run.ts"
 import { resume, type ResumeOptions, run } from "./suspension.ts"
 
@@ -31,16 +31,16 @@ const eventsOf = <E, R>(
   )
 
 /** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
-export const stream = <I, O, R>(
-  agent: ModelAgent<I, O, R>,
+export const stream = <I, O, R, A = unknown>(
+  agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
   options: RunOptions = {}
 ): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
   eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
 
 /** `resume` as a stream, of the events that the run has not given before. */
-export const resumeStream = <I, O, R>(
-  agent: ModelAgent<I, O, R>,
+export const resumeStream = <I, O, R, A = unknown>(
+  agent: Runnable<I, O, R, A>,
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
   options: ResumeOptions = {}

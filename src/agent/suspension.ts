@@ -16,7 +16,7 @@ import { noUsage } from "../message/usage.ts"
 import { toJson } from "../schema/json.ts"
 import type { Conversation } from "./Conversation.ts"
 import { fingerprint, Log, logOf } from "./log.ts"
-import type { ModelAgent } from "./make.ts"
+import type { ModelAgent, Runnable } from "./make.ts"
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
 
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
@@ -88,8 +88,8 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
  * Runs an agent until it answers. Inside a tool, the run joins that tool's call tree. Interrupting it interrupts every
  * descendant and waits for them. With `[]` for input it goes on from the end of `conversation`.
  */
-export const run = <I, O, R>(
-  agent: ModelAgent<I, O, R>,
+export const run = <I, O, R, A = unknown>(
+  agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
   options: RunOptions = {}
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> => {
@@ -144,8 +144,8 @@ const faultIn = (state: State, agentId: string, answers: unknown, options: Resum
  * Goes on with a suspended run, given answers by request id. It suspends again if it still needs a person.
  * Finished steps are read from `state`; the rest run each time that it is resumed, so resume a state only once.
  */
-export const resume = <I, O, R>(
-  agent: ModelAgent<I, O, R>,
+export const resume = <I, O, R, A = unknown>(
+  agent: Runnable<I, O, R, A>,
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
   options: ResumeOptions = {}

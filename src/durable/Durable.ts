@@ -12,7 +12,7 @@ import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
 import { type Agent, specOf } from "../agent/definition.ts"
-import type { ModelAgent } from "../agent/make.ts"
+import type { ModelAgent, Runnable } from "../agent/make.ts"
 import { readOutput } from "../agent/output.ts"
 import type { RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
@@ -112,8 +112,8 @@ export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
  * Starts a run and gives its id. The run belongs to no caller's tree, and `conversation` is only read.
  * `agent` must be one of the layer's, or be defined in the same way. A run that could never work is refused.
  */
-export const start = <I>(
-  agent: ModelAgent<I, unknown, unknown>,
+export const start = <I, A = unknown>(
+  agent: Runnable<I, unknown, unknown, A>,
   input: NoInfer<I>,
   options: Options = {}
 ): Effect.Effect<string, DurableError, Durable> =>
@@ -126,8 +126,8 @@ export const start = <I>(
   )
 
 /** Starts or joins a run and waits for its end, through any waits for people. To interrupt this only stops the waiting. */
-export const run = Effect.fnUntraced(function* <I, O>(
-  agent: ModelAgent<I, O, unknown>,
+export const run = Effect.fnUntraced(function* <I, O, A = unknown>(
+  agent: Runnable<I, O, unknown, A>,
   input: NoInfer<I>,
   options?: Options
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {

@@ -67,6 +67,7 @@ export interface Context {
   /** `progress` goes to the caller. `done` and `error` end the call, and later messages are ignored. */
   readonly stream: MessageStream
   /** Asks the person behind the call and resolves to the answer. */
+  ask(question: string, options: Call.AskOptions | undefined): Promise<string>
   ask(question: string): Promise<string>
   /** The A2A message that started the call. */
   readonly message: Wire.Message
@@ -159,7 +160,8 @@ export const handle = (
         return piece(bridge.signal)
       },
       stream: piece(handlerCall.stream),
-      ask: (text) => bridge.run(Effect.andThen(bridge.flush(), Call.ask(text))),
+      ask: (text: string, options?: Call.AskOptions) =>
+        bridge.run(Effect.andThen(bridge.flush(), Call.ask(text, options))),
       message,
       principal
     }

@@ -119,7 +119,10 @@ export interface PromiseContext {
   /** Reports progress. Await it to be slowed by a slow reader; it arrives in order either way. */
   readonly progress: (text: string, data?: unknown) => Promise<void>
   /** Asks the person behind the run, as `Call.ask` does. */
-  readonly ask: (question: string) => Promise<string>
+  readonly ask: {
+    (question: string, options: Call.AskOptions | undefined): Promise<string>
+    (question: string): Promise<string>
+  }
 }
 
 /** Creates each field on demand, since most tools use one or none. */
@@ -150,7 +153,8 @@ class Handle implements PromiseContext {
   }
 
   get ask(): PromiseContext["ask"] {
-    return (question) => this.#bridge.run(Effect.andThen(this.#bridge.flush(), Call.ask(question)))
+    return (question: string, options?: Call.AskOptions) =>
+      this.#bridge.run(Effect.andThen(this.#bridge.flush(), Call.ask(question, options)))
   }
 }
 

@@ -213,6 +213,23 @@ describe.each(storedRuns)("when a %s run goes on, a hand-written tool", (_, newR
       })
     )
 
+    it.live("by its id, as a Promise tool", () =>
+      Effect.gen(function* () {
+        const run = newRun()
+        const release = (questions: Record<string, string>) => {
+          const execute = async (_: unknown, { ask }: Tool.PromiseContext) => {
+            const pairs = Object.entries(questions).map(async ([id, text]) => `${id}: ${await ask(text, { id })}`)
+            return (await Promise.all(pairs)).sort().join(", ")
+          }
+          return scripted("lead", [Tool.fromPromise("survey", { description: "Asks", execute })], [call("survey")])
+        }
+        yield* run.start(release({ colour: "Colour?", size: "Size?" }))
+        const stop = yield* run.resume(release({ size: "Which size?", colour: "Which colour?" }), answers)
+
+        assert.strictEqual(textOf(stop), "colour: red, size: large")
+      })
+    )
+
     it.live.each([
       ["no id", Call.ask("Colour?")],
       ["another id", Call.ask("Colour?", { id: "walls" })]

@@ -138,6 +138,12 @@ describe("a handler", () => {
     })
   })
 
+  it("can give a question an id", async () => {
+    const { card } = await serve("a", [defineSkill("go", (_, ctx) => ctx.ask("Where?", { id: "place" }))])
+
+    expect(await toolOf(card, { onInput: ({ question }) => `${question} Oslo` }).execute(hi)).toBe("Where? Oslo")
+  })
+
   it("can ask the caller, or leave a thread to continue", async () => {
     const { card } = await serve("a", [defineSkill("go", async (_, ctx) => `to ${await ctx.ask("Where?")}`)])
     expect(await toolOf(card, { onInput: async ({ question }) => `${question} Oslo` }).execute(hi)).toBe(

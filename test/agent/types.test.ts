@@ -1,0 +1,78 @@
+// `npm run check` is what judges this file: its assertions are about types, and its Effects are never run.
+import { Effect, Schema } from "effect"
+import { Agent, AgentClient, type Context as SkillContext, type Model, type Tool } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
+import { describe, expectTypeOf, it } from "vitest"
+
+const local = Agent.make("local")
+const desk = Agent.fromTools("desk", { tools: [] })
+
+const compiles = (..._: Array<unknown>) => {}
+
+describe("an agent with no model", () => {
+  it("cannot be run, streamed, resumed or made durable", () => {
+    // @ts-expect-error it has no model
+    void Agent.run(desk, "Go")
+    // @ts-expect-error it has no model
+    void Agent.stream(desk, "Go")
+    // @ts-expect-error it has no model
+    void Agent.resume(desk, {}, {})
+    // @ts-expect-error it has no model
+    void Agent.resumeStream(desk, {}, {})
+    // @ts-expect-error it has no model
+    void Durable.start(desk, "Go")
+    // @ts-expect-error it has no model
+    void Durable.run(desk, "Go")
+  })
+
+  it("cannot be run if it is remote", () => {
+    // @ts-expect-error its model is in another process
+    void Effect.flatMap(AgentClient.connect("a2a://localhost:1"), (remote) => Agent.run(remote, "Go"))
+    // @ts-expect-error its model is in another process
+    void Effect.flatMap(AgentClient.fromCard({}), (remote) => Agent.run(remote, "Go"))
+  })
+
+  it("is an agent in every other way", () => {
+    expectTypeOf(desk).toExtend<Agent.ModelAgent>()
+    expectTypeOf<Agent.Agent>().toExtend<typeof desk>()
+    expectTypeOf(Agent.make("lead", { tools: [desk] })).toEqualTypeOf<typeof local>()
+  })
+})
+
+describe("an agent that may have a model can be run", () => {
+  it("when it is held as a plain Agent", () => {
+    const held: Agent.Agent<Model.Model> = local
+    const run = Agent.run(held, "Go")
+    expectTypeOf<Effect.Services<typeof run>>().toEqualTypeOf<Model.Model>()
+    compiles(Agent.stream(held, "Go"), Agent.resume(held, {}, {}), Durable.start(held, "Go"), Durable.run(held, "Go"))
+  })
+
+  it("when it is kept among agents that have none", () => {
+    void [desk, local].map((agent) => Agent.run(agent, "Go"))
+    void Object.values({ desk, local }).map((agent) => Durable.start(agent, "Go"))
+    compiles((held: Agent.Agent | typeof desk) => Agent.run(held, "Go"))
+  })
+
+  it("through generic code, and with its types written out", () => {
+    const judge = Agent.make("judge", { outputSchema: Schema.Struct({ score: Schema.Int }) })
+    const outputOf = <I, O, R>(agent: Agent.ModelAgent<I, O, R>, input: I) =>
+      Effect.map(Agent.run(agent, input), ({ output }) => output)
+    const output = outputOf(judge, "Go")
+    expectTypeOf<Effect.Success<typeof output>>().toEqualTypeOf<{ readonly score: number }>()
+
+    const logged: typeof Agent.run = (agent, input, options) => Effect.tap(Agent.run(agent, input, options), Effect.log)
+    void logged(local, "Go")
+    compiles(<A extends Agent.ModelAgent>(agent: A) => Agent.run(agent, "Go"))
+    compiles(<A extends Agent.Agent>(agent: A) => Durable.run(agent, "Go"))
+    compiles((...given: Parameters<typeof Agent.run>) => Agent.run(...given))
+    void Agent.run<string, string, Model.Model>(local, "Go")
+    void Durable.run<string, string>(local, "Go")
+  })
+})
+
+it("lets a test stand in for `ask` with a function of the question alone", () => {
+  const ofTool: Pick<Tool.PromiseContext, "ask"> = { ask: async (question) => question.trim() }
+  const ofSkill: Pick<SkillContext, "ask"> = { ask: async (question) => question.trim() }
+  expectTypeOf(["Why?"].map(ofTool.ask)).toEqualTypeOf<Array<Promise<string>>>()
+  expectTypeOf(["Why?"].map(ofSkill.ask)).toEqualTypeOf<Array<Promise<string>>>()
+})
