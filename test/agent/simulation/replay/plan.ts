@@ -13,6 +13,7 @@ export const features = [
   "largeResults",
   "resolve",
   "restarts",
+  "namesakes",
   "races",
   "remote",
   "eagerAnswers",
@@ -45,11 +46,13 @@ interface Gated extends Member {
   readonly resolves: boolean
 }
 
-/** A tool that acts, and calls nothing. */
+/** A tool that acts, and calls no other member of the team. */
 export interface ToolPlan extends Gated {
   readonly kind: "tool"
   readonly delay: Delay
   readonly result: "plain" | "secret" | "large"
+  /** Whether it has retries, and fails by passing on the `Busy` error of a call to another tool with its own name. */
+  readonly hasNamesake: boolean
 }
 
 /** One thing that hand-written code does. A stamp is an unsafe call whose input is the same each time. */
@@ -129,7 +132,10 @@ const drawTool = (place: Place): ToolPlan => {
   const isLarge = has("largeResults", 0.15) && caller !== "script" && !isServed
   const isSecret = has("redaction", 0.2)
   const result = isLarge ? "large" : isSecret ? "secret" : "plain"
-  return { kind: "tool", ...drawGated(place, 0.4), delay: drawDelay(dice), result }
+  const gated = drawGated(place, 0.4)
+  // An idempotent tool would rightly be retried.
+  const hasNamesake = has("namesakes", 0.5) && gated.failures > 0 && !gated.idempotent
+  return { kind: "tool", ...gated, delay: drawDelay(dice), result, hasNamesake }
 }
 
 /** A remote task shows its caller one request at a time, so on a server nothing is done side by side. */

@@ -3,7 +3,7 @@
  */
 import { Effect, Layer, Result, Schedule, Schema } from "effect"
 import { Agent, AgentClient, AgentServer, Call, Executor } from "effect-troupe"
-import { Message, Model, Supervision, Tool, Toolbox } from "effect-troupe"
+import { Message, Model, Supervision, Tool, Toolbox, ToolError } from "effect-troupe"
 import { type Dice, makeDice } from "../plan.ts"
 import { type Input, inputSchemaOf, pause } from "./delays.ts"
 import { type Ledger, secret, uncutEnd } from "./ledger.ts"
@@ -46,9 +46,23 @@ const gatesOf = ({ repriced }: Process, plan: ToolPlan | ScriptPlan) => ({
 
 const endings = { plain: "", secret: ` the password is ${secret}`, large: "x".repeat(2 * maxResultSize) + uncutEnd }
 
+/** Calls another tool named `id`, which fails with an error that is safe to retry, as a busy remote agent's is. */
+const callNamesake = Effect.fnUntraced(function* (id: string, ticket: string) {
+  const busy = Schema.decodeSync(ToolError)({ _tag: "ToolError", tool: id, reason: { _tag: "Busy", detail: ticket } })
+  const namesake = Tool.make(id, {
+    description: "Is busy",
+    inputSchema: inputSchemaOf(undefined),
+    idempotent: true,
+    execute: () => Effect.fail(busy)
+  })
+  const toolbox = yield* Effect.orDie(Toolbox.make([namesake]))
+  return yield* toolbox.call(id, inputFor(`${ticket}/0.0`))
+})
+
 const buildTool = (process: Process, plan: ToolPlan) =>
   Tool.make(plan.id, {
     ...gatesOf(process, plan),
+    ...(plan.hasNamesake && { retry: Schedule.recurs(2) }),
     execute: Effect.fnUntraced(function* (input: Input) {
       const [{ ledger }, ticket] = [process, input.message]
       const tryNumber = ledger.tryOf(ticket)
@@ -60,6 +74,7 @@ const buildTool = (process: Process, plan: ToolPlan) =>
       yield* Call.progress(`${ticket} is in try ${tryNumber}`)
       yield* pause(plan.delay)
       yield* note(process, () => ledger.onMoment())
+      if (plan.hasNamesake) return yield* callNamesake(plan.id, ticket)
       if (tryNumber < plan.failures) return yield* Effect.fail(`${ticket} failed after acting`)
       return `done ${ticket};${endings[plan.result]}`
     })
