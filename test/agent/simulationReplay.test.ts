@@ -21,6 +21,8 @@ const survey = Effect.fnUntraced(function* (options: Options) {
   for (const seed of seeds) {
     const outcome = yield* simulate(seed, options)
     for (const label of outcome.labels) seen[label] = (seen[label] ?? 0) + 1
+    // Vitest holds back the console until the test ends, and a long survey takes many minutes.
+    if (outcome.broken.size > 0) process.stderr.write(`seed ${seed} breaks ${[...outcome.broken.keys()].join(", ")}\n`)
     for (const [name, detail] of outcome.broken) {
       const breaches = (broken[promises[name]] ??= [])
       if (breaches.length < 5) breaches.push(`seed ${seed}: ${detail}`)

@@ -12,7 +12,7 @@ import { endingOf, patience } from "./ending.ts"
 import type { Person } from "./person.ts"
 import type { Scenario, Stop } from "./plan.ts"
 import { buildAgent, executorOf, type Process, rootInput } from "./team.ts"
-import { ticketOf } from "./tickets.ts"
+import { callerOf, ticketOf } from "./tickets.ts"
 
 const runId = "run"
 
@@ -131,7 +131,8 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
       const pending = yield* client.nextWait
       if (pending === undefined) return void (isOver = true)
       world.waits++
-      if (stop && "wait" in stop.when && stop.when.wait === waits) {
+      const isRemote = pending.some((request) => ledger.calls.get(callerOf(ticketOf(request)))?.isServed)
+      if (stop && "wait" in stop.when && (stop.when.wait === "remote" ? isRemote : stop.when.wait === waits)) {
         // Most often the attempt has ended by then, and the run is asleep.
         yield* Effect.sleep(dice.pick(0, 10, 10))
         return trigger("while waiting")

@@ -89,6 +89,9 @@ export interface AgentPlan extends Member {
 
 export type Plan = ToolPlan | ScriptPlan | AgentPlan
 
+/** What a remote task is below, in a run that is drawn to be cancelled while that task waits. */
+type Obstacle = "script" | "slowSchema"
+
 /** What holds for a part of the team while it is drawn. */
 interface Place {
   readonly dice: Dice
@@ -98,6 +101,8 @@ interface Place {
   readonly isServed: boolean
   readonly hasRaces: boolean
   readonly hasServers: boolean
+  /** If it is set, nothing fails or is denied, so that the run does reach its remote task. */
+  readonly obstacle: Obstacle | undefined
   /** Hand-written code gets a result whole, so only a model's call can have a result that is cut. */
   readonly caller: "model" | "supervisor" | "script"
 }
@@ -106,13 +111,15 @@ const times = <A>(length: number, draw: (index: number) => A) => Array.from({ le
 
 const drawDelay = ({ pick }: Dice): Delay => ({ unit: pick("turns", "ticks"), count: pick(1, 3, 9, 20, 60) })
 
-const drawMember = ({ caller, dice, has, id, isServed }: Place): Member => {
+const drawMember = ({ caller, depth, dice, has, id, isServed, obstacle }: Place): Member => {
+  if (obstacle === "slowSchema" && depth > 0)
+    return { id, isServed, schemaDelay: { unit: "turns", count: 20 }, failures: 0 }
   const delay = drawDelay(dice)
   return {
     id,
     isServed,
     schemaDelay: has("slowSchemas", 0.3) ? delay : undefined,
-    failures: dice.chance(caller === "supervisor" ? 0.5 : 0.12) ? dice.pick(1, 1, 2, 9) : 0
+    failures: dice.chance(caller === "supervisor" ? 0.5 : 0.12) && !obstacle ? dice.pick(1, 1, 2, 9) : 0
   }
 }
 
@@ -121,7 +128,9 @@ const drawGated = (place: Place, approvalOdds: number): Gated => {
   return {
     ...drawMember(place),
     idempotent: chance(place.caller === "supervisor" ? 0.7 : 0.3),
-    approval: chance(approvalOdds) ? pick("granted", "granted", "granted", "denied") : undefined,
+    approval: chance(approvalOdds)
+      ? pick("granted", "granted", "granted", place.obstacle ? "granted" : "denied")
+      : undefined,
     resolves: place.has("resolve", 0.3)
   }
 }
@@ -147,7 +156,7 @@ const drawScript = (place: Place): ScriptPlan => {
     const target = dice.pick("question", "question", "stamp", "call", "call", "call")
     return {
       target: target === "call" ? drawPlan({ ...place, id, caller: "script" }) : target,
-      dawdles: has("dawdling", 0.1),
+      dawdles: has("dawdling", 0.2),
       isDoubled: dice.chance(0.15) && target === "question" && !place.isServed
     }
   }
@@ -186,7 +195,10 @@ const drawAgent = (outer: Place): AgentPlan => {
 const drawPlan = (outer: Place): Plan => {
   const place = { ...outer, depth: outer.depth + 1 }
   const { chance } = place.dice
-  if (place.depth > 3 || chance([0.3, 0.6, 0.75][outer.depth]!)) return drawTool(place)
+  if (place.depth > 3) return drawTool(place)
+  // Few teams that are small enough would otherwise have an agent that a script runs.
+  if (place.caller === "script" && chance(0.3)) return drawAgent(place)
+  if (chance([0.3, 0.6, 0.75][outer.depth]!)) return drawTool(place)
   return chance(0.5) ? drawScript(place) : drawAgent(place)
 }
 
@@ -203,13 +215,23 @@ const allBelow = (plan: Plan): ReadonlyArray<Move["target"]> =>
 const needsPerson = (target: Move["target"]) =>
   typeof target === "string" ? target === "question" : target.kind !== "agent" && target.approval !== undefined
 
+const plansBelow = (plan: Plan) => allBelow(plan).filter((target) => typeof target !== "string")
+
+const waitsOnServer = (plan: Plan) =>
+  plansBelow(plan).some((below) => below.isServed && targetsOf(below).some(needsPerson))
+
 /** Draws until a team has something to wait for, on a server if it has any, and is small: each wait replays the run. */
 const drawRoot = (place: Place, mostCalls: number): AgentPlan => {
-  const root = drawAgent(place)
-  const all = allBelow(root)
-  const served = all.flatMap((target) => (typeof target !== "string" && target.isServed ? targetsOf(target) : []))
-  const fits = all.length <= mostCalls && (place.hasServers ? served : all).some(needsPerson)
-  return fits ? root : drawRoot(place, mostCalls)
+  const { hasServers, obstacle } = place
+  const isObstacle = ({ isServed, kind }: Plan) => !isServed && kind === (obstacle === "script" ? "script" : "agent")
+  const waits = (root: AgentPlan) => {
+    if (obstacle === undefined) return hasServers ? waitsOnServer(root) : allBelow(root).some(needsPerson)
+    return plansBelow(root).some((plan) => isObstacle(plan) && waitsOnServer(plan))
+  }
+  while (true) {
+    const root = drawAgent(place)
+    if (allBelow(root).length <= mostCalls && waits(root)) return root
+  }
 }
 
 /** How one runner's time on a durable run ends, unless the run ends first. */
@@ -221,15 +243,15 @@ export interface Stop {
    * - `cancel` cancels the run.
    */
   readonly how: "drain" | "cut" | "crash" | "cancel"
-  /** At work, some turns after the team has done so many things; or while the run waits, for the nth time. */
-  readonly when: { readonly moment: number; readonly turns: number } | { readonly wait: number }
+  /** At work, some turns after the team has done so many things; or while the run waits, for the nth time or for a remote task. */
+  readonly when: { readonly moment: number; readonly turns: number } | { readonly wait: number | "remote" }
 }
 
 const drawStops = ({ dice: { chance, int, pick }, has, hasServers }: Place): ReadonlyArray<Stop> => {
   const when = () => (chance(0.6) ? { moment: int(1, 30), turns: pick(0, int(1, 12)) } : { wait: int(1, 2) })
   // The runner that was copied lives on for a moment, and a server would still hear from it.
-  const restarts = times(int(0, 3), (): Stop => ({
-    how: pick("drain", "cut", hasServers ? "cut" : "crash"),
+  const restarts = times(int(hasServers ? 0 : 1, 3), (): Stop => ({
+    how: hasServers ? pick("drain", "cut", "cut") : pick("drain", "cut", "crash", "crash"),
     when: when()
   }))
   const cancel: Stop = { how: "cancel", when: chance(0.5) ? { wait: pick(1, 1, 2) } : when() }
@@ -240,24 +262,43 @@ const drawStops = ({ dice: { chance, int, pick }, has, hasServers }: Place): Rea
   ]
 }
 
+/** By chance alone, a cancel would seldom meet a remote task below an obstacle. So 1 seed in 50 is drawn for that. */
+const obstacleOf = (seed: number, without: ReadonlyArray<Feature>): Obstacle | undefined => {
+  if (seed % 50 !== 40 || without.includes("remote") || without.includes("cancels")) return undefined
+  return seed % 100 === 40 || without.includes("slowSchemas") ? "script" : "slowSchema"
+}
+
+const cancelOfTask: Stop = { how: "cancel", when: { wait: "remote" } }
+
 export const drawScenario = (seed: number, without: ReadonlyArray<Feature>) => {
   const dice = makeDice(`replay ${seed}`)
   // The die is cast either way, so that leaving a feature out changes as little else as it can.
   const has = (feature: Feature, odds: number) => dice.chance(odds) && !without.includes(feature)
-  // A database and sockets are slow, so 1 seed in 25 is durable. Half of those, and 1 in 100 of the rest, have servers.
-  const isDurable = seed % 25 === 0
-  const hasServers = has("remote", seed % 50 === 0 || seed % 100 === 1 ? 1 : 0)
+  const obstacle = obstacleOf(seed, without)
+  // A database and sockets are slow, so only 1 other seed in 25 is durable. Half of those, and 1 in 100, have servers.
+  const isDurable = seed % 25 === 0 || obstacle !== undefined
+  const hasServers = has("remote", seed % 50 === 0 || obstacle !== undefined || seed % 100 === 1 ? 1 : 0)
   const hasRaces = has("races", 0.25)
-  const place: Place = { dice, has, id: "m", depth: 0, isServed: false, hasRaces, hasServers, caller: "model" }
+  const place: Place = {
+    dice,
+    has,
+    id: "m",
+    depth: 0,
+    isServed: false,
+    hasRaces,
+    hasServers,
+    obstacle,
+    caller: "model"
+  }
   return {
     seed,
     root: drawRoot(place, dice.chance(0.04) ? 30 : 9),
     hasRaces,
     hasServers,
     isDurable,
-    stops: drawStops(place),
+    stops: obstacle === undefined ? drawStops(place) : [cancelOfTask],
     /** The odds that the person answers a durable run's request as soon as its event is read. */
-    eagerness: has("eagerAnswers", 0.8) ? 0.6 : 0,
+    eagerness: has("eagerAnswers", 0.8) && obstacle === undefined ? 0.6 : 0,
     keepsConversation: dice.chance(0.5),
     concurrency: dice.pick(1, 2, 32, 32),
     /** How many operations a fiber gets before another may run. */

@@ -133,7 +133,8 @@ const buildScript = (process: Process, plan: ScriptPlan): Tool.Tool => {
   ) {
     if (dawdles) {
       ledger.dawdled.add(ticket)
-      yield* pause({ unit: "turns", count: dice.int(0, 30) })
+      // One attempt may get to a question in time, and the next stop short of it.
+      yield* pause({ unit: "turns", count: dice.pick(0, dice.int(1, 30)) })
     }
     if (target === "question") return yield* Effect.as(ask(ticket), [])
     if (target === "stamp") {
