@@ -54,7 +54,8 @@ export const progress = (text: string, data?: unknown): Effect.Effect<void> =>
 /** How a suspended or durable run knows a question again. */
 export interface AskOptions {
   /**
-   * Names the question within its call. Give one to questions that are asked side by side and whose text may change.
+   * Names the question within its call. Give one to questions that are asked side by side, if their text may change
+   * or the tool does work of its own before it asks them. Otherwise one may get another's answer.
    * Default: the question is known by its text, or failing that by its order.
    */
   readonly id?: string | undefined
