@@ -1,7 +1,7 @@
 /**
  * Plays one seed's scenario under the test clock, and then goes on with its conversation.
  */
-import { Cause, Clock, Effect, Exit, Fiber, Layer, Random, Scheduler, Stream } from "effect"
+import { Cause, Clock, Effect, Exit, Fiber, Layer, Random, References, Scheduler, Stream } from "effect"
 import { Agent, type AgentEvent, type Call, Conversation, RunError } from "effect-troupe"
 import { Faults, TestModel } from "effect-troupe/testing"
 import { TestClock } from "effect/testing"
@@ -89,6 +89,10 @@ const play = Effect.fnUntraced(function* (seed: number, planted: Layer.Layer<nev
 })
 
 export const simulate = (seed: number, planted: Layer.Layer<never> = Layer.empty) =>
-  Effect.provide(play(seed, planted), TestClock.layer(), { local: true })
+  play(seed, planted).pipe(
+    Effect.provide(TestClock.layer(), { local: true }),
+    // Each tool that dies as planned would be logged.
+    Effect.provideService(References.MinimumLogLevel, "None")
+  )
 
 export type Outcome = Effect.Success<ReturnType<typeof simulate>>

@@ -4,8 +4,8 @@
 import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { Deferred, Effect, Fiber, Layer, Result, Stream } from "effect"
-import type { Call } from "effect-troupe"
+import { Deferred, Effect, Fiber, Latch, Layer, Result, Stream } from "effect"
+import { type Call, Executor } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { type Dice, makeDice } from "../plan.ts"
 import { endingOf, patience } from "./ending.ts"
@@ -109,6 +109,12 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   const agent = buildAgent(process, scenario.root)
   const client = clientOf(world, process.hasCrashed)
 
+  const isAsleep = Latch.makeUnsafe(true)
+  // Each attempt goes through the root's call, which middleware sees anew.
+  const watchAttempts = Executor.layer((step, run) =>
+    step.key === "0" ? Effect.ensuring(Effect.andThen(isAsleep.close, run), isAsleep.open) : run
+  )
+
   const trigger = (when: string) => {
     if (isOver || stop === undefined) return
     isOver = true
@@ -133,8 +139,8 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
       world.waits++
       const isRemote = pending.some((request) => ledger.calls.get(callerOf(ticketOf(request)))?.isServed)
       if (stop && "wait" in stop.when && (stop.when.wait === "remote" ? isRemote : stop.when.wait === waits)) {
-        // Most often the attempt has ended by then, and the run is asleep.
-        yield* Effect.sleep(dice.pick(0, 10, 10))
+        // Requests are listed a moment before the attempt ends, and most stops should meet a run that is asleep.
+        if (stop.when.wait === "remote" || dice.chance(0.7)) yield* Effect.andThen(isAsleep.await, Effect.sleep(5))
         return trigger("while waiting")
       }
       yield* Effect.forEach(person.choose(dice, pending), client.answer)
@@ -155,7 +161,10 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   })
 
   const drainTimeout = stop?.how === "drain" ? patience : 0
-  const runner = Layer.provide(Durable.layerSqlite({ filename, agents: [agent], drainTimeout }), executorOf(process))
+  const runner = Layer.provide(Durable.layerSqlite({ filename, agents: [agent], drainTimeout }), [
+    watchAttempts,
+    executorOf(process)
+  ])
   const status = yield* Effect.provide(live, runner)
   if (status === undefined && stop?.how === "cut") ledger.killed()
   return status

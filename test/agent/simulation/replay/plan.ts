@@ -113,7 +113,7 @@ const drawDelay = ({ pick }: Dice): Delay => ({ unit: pick("turns", "ticks"), co
 
 const drawMember = ({ caller, depth, dice, has, id, isServed, obstacle }: Place): Member => {
   if (obstacle === "slowSchema" && depth > 0)
-    return { id, isServed, schemaDelay: { unit: "turns", count: 20 }, failures: 0 }
+    return { id, isServed, schemaDelay: { unit: "turns", count: 200 }, failures: 0 }
   const delay = drawDelay(dice)
   return {
     id,

@@ -53,7 +53,9 @@ export const playSuspended = (scenario: Scenario, process: Process, person: Pers
       if (pending.length === 0) return yield* Effect.die("the run is suspended, and nothing is pending")
       if (triesDeploy && person.canPredict && dice.chance(0.3)) yield* tryDeploy(scenario, process, state, pending)
 
-      const chosen = dice.chance(0.1) ? [] : person.choose(dice, pending)
+      // A resume with no answers stops at once, and so may not get as far as a late request that is already pending.
+      const hasLate = pending.length > 1 && pending.some((request) => ledger.mayComeLate(ticketOf(request)))
+      const chosen = dice.chance(hasLate ? 0.6 : 0.1) ? [] : person.choose(dice, pending)
       const answers = Object.fromEntries(chosen.map((request) => [request.id, person.answer(request)]))
       attempt = Agent.resume(agent, state, answers, options)
     }

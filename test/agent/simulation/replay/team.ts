@@ -117,8 +117,9 @@ const buildScript = (process: Process, plan: ScriptPlan): Tool.Tool => {
   })
   const callers = callersOf(process, plan, [stamp, ...tools])
 
-  const ask = Effect.fnUntraced(function* (ticket: string) {
-    const answer = yield* Call.ask(ticket)
+  const ask = Effect.fnUntraced(function* (ticket: string, dawdles: boolean) {
+    // Until a late question comes, a new one beside it looks like that question reworded. The manual says to name it.
+    const answer = yield* Call.ask(ticket, { id: dawdles ? ticket : undefined })
     yield* note(process, () =>
       ledger.check("ownAnswer", answer === answerTo(ticket), () => `${ticket} got "${answer}"`)
     )
@@ -136,7 +137,7 @@ const buildScript = (process: Process, plan: ScriptPlan): Tool.Tool => {
       // One attempt may get to a question in time, and the next stop short of it.
       yield* pause({ unit: "turns", count: dice.pick(0, dice.int(1, 30)) })
     }
-    if (target === "question") return yield* Effect.as(ask(ticket), [])
+    if (target === "question") return yield* Effect.as(ask(ticket, dawdles), [])
     if (target === "stamp") {
       const stamps = ledger.stamps.get(stampTicket) ?? { places: new Set<string>(), made: 0 }
       yield* note(process, () => (ledger.stamps.set(stampTicket, stamps), stamps.places.add(ticket)))
