@@ -4,7 +4,7 @@
 import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { Deferred, Effect, Fiber, Latch, Layer, Result, Stream } from "effect"
+import { Deferred, Effect, Fiber, Layer, Result, Stream } from "effect"
 import { type Call, Executor } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { type Dice, makeDice } from "../plan.ts"
@@ -109,11 +109,24 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   const agent = buildAgent(process, scenario.root)
   const client = clientOf(world, process.hasCrashed)
 
-  const isAsleep = Latch.makeUnsafe(true)
   // Each attempt goes through the root's call, which middleware sees anew.
-  const watchAttempts = Executor.layer((step, run) =>
-    step.key === "0" ? Effect.ensuring(Effect.andThen(isAsleep.close, run), isAsleep.open) : run
-  )
+  const attempts = { begun: 0, ended: 0 }
+  const watchAttempts = Executor.layer((step, run) => {
+    if (step.key !== "0") return run
+    attempts.begun++
+    return Effect.ensuring(
+      run,
+      Effect.sync(() => attempts.ended++)
+    )
+  })
+  /** Waits until no attempt has been under way for a while. An answer during one attempt starts another just after it. */
+  const asleep = Effect.gen(function* () {
+    let ended: number
+    do {
+      ended = attempts.ended
+      yield* Effect.sleep(50)
+    } while (attempts.begun > ended)
+  })
 
   const trigger = (when: string) => {
     if (isOver || stop === undefined) return
@@ -140,7 +153,7 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
       const isRemote = pending.some((request) => ledger.calls.get(callerOf(ticketOf(request)))?.isServed)
       if (stop && "wait" in stop.when && (stop.when.wait === "remote" ? isRemote : stop.when.wait === waits)) {
         // Requests are listed a moment before the attempt ends, and most stops should meet a run that is asleep.
-        if (stop.when.wait === "remote" || dice.chance(0.7)) yield* Effect.andThen(isAsleep.await, Effect.sleep(5))
+        if (stop.when.wait === "remote" || dice.chance(0.7)) yield* asleep
         return trigger("while waiting")
       }
       yield* Effect.forEach(person.choose(dice, pending), client.answer)
