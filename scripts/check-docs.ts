@@ -45,6 +45,12 @@ const typeFaults = (blocks: ReadonlyArray<Block>): Array<string> =>
     )
   })
 
+/** A block that augments a module would change the types of all the others, so it is compiled alone. */
+const compilationsOf = (blocks: ReadonlyArray<Block>): Array<ReadonlyArray<Block>> => {
+  const augmenting = blocks.filter(({ code }) => code.includes("declare module"))
+  return [blocks.filter((block) => !augmenting.includes(block)), ...augmenting.map((block) => [block])]
+}
+
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : pages
 const found = chosen.filter((page) => existsSync(resolve(root, page)))
 const blocks = found.flatMap(blocksOf)
@@ -54,7 +60,7 @@ report(
     ...chosen.filter((page) => !found.includes(page)).map((page) => `${page}: there is no such page`),
     ...found.flatMap(brokenLinksOf),
     ...blocks.flatMap(textFaults),
-    ...typeFaults(blocks.filter(({ tag }) => tag === "ts"))
+    ...compilationsOf(blocks.filter(({ tag }) => tag === "ts")).flatMap(typeFaults)
   ],
   `The links and all ${blocks.length} code blocks are sound.`
 )

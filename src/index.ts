@@ -24,6 +24,8 @@ export type AgentCard = import("./agent/AgentCard.ts").AgentCard
 /** Any event of a call tree. */
 export type AgentEvent = import("./call/AgentEvent.ts").AgentEvent
 
+export type { Register } from "./call/register.ts"
+
 export { CatalogError } from "./errors/CatalogError.ts"
 export { ConnectError } from "./errors/ConnectError.ts"
 export { ModelError } from "./errors/ModelError.ts"

@@ -10,6 +10,7 @@ import type { Usage } from "../message/usage.ts"
 import { RecordContent } from "../telemetry/span.ts"
 import { callerFrame, currentFrame, emit, enter, inFrame, nextKey, type Options, withDeadline } from "./frame.ts"
 import * as Key from "./key.ts"
+import type { RunContext } from "./register.ts"
 import { requestInput } from "./requestInput.ts"
 
 export { Answer, InputRequest } from "../message/inputRequest.ts"
@@ -30,7 +31,8 @@ export interface Call {
   /** What the innermost run or `within` has spent so far. */
   readonly usage: Usage
   readonly metadata: Readonly<Record<string, string>>
-  readonly context: unknown
+  /** The run's `context`. */
+  readonly context: RunContext
 }
 
 const finite = (limit: number): number | undefined => (limit === Infinity ? undefined : limit)

@@ -18,6 +18,7 @@ import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
 import { attempt, type Returned, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
+import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
 import type { Stopwatch } from "./stopwatch.ts"
 
@@ -229,8 +230,9 @@ export interface Options {
   readonly concurrency?: number | undefined
   /** Reaches every descendant, in other processes too, so it is not for secrets. */
   readonly metadata?: Readonly<Record<string, string>> | undefined
-  /** What `active`, `asIntent`, `authorize` and `needsApproval` see. It stays in this process. */
-  readonly context?: unknown
+  /** What `active`, `asIntent`, `authorize` and `needsApproval` see. It stays in this process. `Register` types it. */
+  // oxlint-disable-next-line typescript/no-redundant-type-constituents
+  readonly context?: RunContext | undefined
   /** What `resolve` gets. Default: the id of the agent at work. */
   readonly stageId?: string | undefined
   /** Answers questions and approvals from any depth. Without it, approvals are denied and questions go unanswered. */

@@ -9,6 +9,7 @@ import type * as Scope from "effect/Scope"
 import * as Call from "../call/Call.ts"
 import { callerFrame } from "../call/frame.ts"
 import { toCount, toMillis } from "../call/options.ts"
+import type { RunContext } from "../call/register.ts"
 import { describeThrown, Failed, InvalidJson, ToolError } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
 import {
@@ -31,9 +32,10 @@ export type { Infer, InferInput, SchemaSource } from "../schema/compile.ts"
 export type { Gate, GateContext, Module, Tool } from "./definition.ts"
 
 /** An entry of `modelTools`, as `Tool.view` makes it. Its `resolve` gives an `A`. */
-export type View<A> = Omit<Exclude<ToolAssociation, string>, "resolve"> & {
-  readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => A) | undefined
-}
+export type View<A> = Omit<Exclude<ToolAssociation, string>, "active" | "asIntent" | "resolve"> &
+  Pick<Policy<A>, "active" | "asIntent"> & {
+    readonly resolve?: ((input: Untyped, stage: { readonly stageId: string }) => A) | undefined
+  }
 
 /** How a tool is described and governed. `A` is what `execute` gets: the decoded input, or what `resolve` made of it. */
 export interface Options<S extends SchemaSource, A, R = never> extends Omit<Policy<NoInfer<A>, R>, "modelTools"> {
@@ -115,7 +117,7 @@ export interface PromiseContext {
   readonly signal: AbortSignal
   readonly metadata: Readonly<Record<string, string>>
   /** The run's `context`. */
-  readonly context: Untyped
+  readonly context: RunContext<Untyped>
   /** Reports progress. Await it to be slowed by a slow reader; it arrives in order either way. */
   readonly progress: (text: string, data?: unknown) => Promise<void>
   /** Asks the person behind the run, as `Call.ask` does. */

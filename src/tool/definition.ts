@@ -2,6 +2,7 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Schedule from "effect/Schedule"
 import type { Returned } from "../call/options.ts"
+import type { RunContext } from "../call/register.ts"
 import type { ToolError } from "../errors/ToolError.ts"
 import type { AgentCard } from "../message/card.ts"
 import type { Compiled, Untyped } from "../schema/compile.ts"
@@ -12,7 +13,7 @@ import type { AsIntent, ToolCondition } from "../support/modelTools.ts"
 /** What `authorize` and `needsApproval` get besides the input. */
 export interface GateContext {
   /** The run's `context`. */
-  readonly context: Untyped
+  readonly context: RunContext<Untyped>
   readonly metadata: Readonly<Record<string, string>>
   /** The ids of the agents that led to this call, outermost first. */
   readonly path: ReadonlyArray<string>
@@ -24,9 +25,9 @@ export type Gate<A, R = never> = (input: A, call: GateContext) => Returned<boole
 /** When a tool may run, for how long, and how often. */
 export interface Policy<A, R = never> {
   /** Whether the tool is offered to the model, given the run's `context`. It is not authorization. Default: true. */
-  readonly active?: ToolCondition | undefined
+  readonly active?: ToolCondition<RunContext<Untyped>> | undefined
   /** Keeps the tool in the model's list when the rest are behind tool search. Default: no. */
-  readonly asIntent?: AsIntent | undefined
+  readonly asIntent?: AsIntent<RunContext<Untyped>> | undefined
   /** Replaces what a model sees of this tool: views of it (`Tool.view`), and ids of other tools. Default: itself. */
   readonly modelTools?: ReadonlyArray<ToolAssociation> | undefined
   /** Decides each call. Anything but `true` refuses it. */

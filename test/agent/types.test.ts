@@ -1,13 +1,13 @@
 // `npm run check` is what judges this file: its assertions are about types, and its Effects are never run.
 import { Effect, Schema } from "effect"
-import { Agent, AgentClient, type Context as SkillContext, type Model, type Tool } from "effect-troupe"
+import { Agent, AgentClient, type Call, type Context as SkillContext, type Model, type Tool } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { describe, expectTypeOf, it } from "vitest"
 
 const local = Agent.make("local")
 const desk = Agent.fromTools("desk", { tools: [] })
 
-const compiles = (..._: Array<unknown>) => {}
+const compiles = (...code: Array<unknown>) => code
 
 describe("an agent with no model", () => {
   it("cannot be run, streamed, resumed or made durable", () => {
@@ -48,8 +48,8 @@ describe("an agent that may have a model can be run", () => {
   })
 
   it("when it is kept among agents that have none", () => {
-    void [desk, local].map((agent) => Agent.run(agent, "Go"))
-    void Object.values({ desk, local }).map((agent) => Durable.start(agent, "Go"))
+    compiles([desk, local].map((agent) => Agent.run(agent, "Go")))
+    compiles(Object.values({ desk, local }).map((agent) => Durable.start(agent, "Go")))
     compiles((held: Agent.Agent | typeof desk) => Agent.run(held, "Go"))
   })
 
@@ -68,6 +68,14 @@ describe("an agent that may have a model can be run", () => {
     void Agent.run<string, string, Model.Model>(local, "Go")
     void Durable.run<string, string>(local, "Go")
   })
+})
+
+it("leaves `context` untyped in a program that registers no type for it", () => {
+  expectTypeOf<Agent.RunOptions["context"]>().toBeUnknown()
+  expectTypeOf<Call.Call["context"]>().toBeUnknown()
+  expectTypeOf<Tool.GateContext["context"]>().toBeAny()
+  expectTypeOf<Tool.PromiseContext["context"]>().toBeAny()
+  expectTypeOf<Extract<Tool.Tool["active"], Function>>().parameter(0).toBeAny()
 })
 
 it("lets a test stand in for `ask` with a function of the question alone", () => {
