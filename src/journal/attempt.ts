@@ -58,10 +58,8 @@ const attemptIn = Effect.fnUntraced(function* <A, E, R>(
   const replayed = Effect.map(order.run(counter), () => {
     if (session.stopCause?._tag !== "Mismatch") records.setNote(unreplayedNote, undefined)
   })
-  const stopped = Effect.andThen(
-    replayed,
-    counter.atStandstill(() => session.leave())
-  )
+  const caughtUp = counter.atStandstill(() => session.stopCause?._tag === "Mismatch" || session.catchUp.finish())
+  const stopped = replayed.pipe(Effect.andThen(caughtUp), Effect.andThen(counter.atStandstill(() => session.leave())))
   const ended = Effect.map(Fiber.join(running), (value): Attempt<A> => ({ _tag: "Ended", value }))
   return yield* Effect.raceFirst(ended, stopped).pipe(
     Effect.onInterrupt(() => Effect.sync(() => outlivesInterrupts && session.leave())),

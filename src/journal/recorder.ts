@@ -279,6 +279,8 @@ export class Recorder implements Journal {
     return Effect.gen({ self: this }, function* () {
       if (earlier?.usage) frame.tree.meter.addReplayed(earlier.usage)
       yield* hold(frame, place.order.end(place.branch))
+      const isCatchingUp = isCall(step) && !step.reattaches && session.positions.keysUnder(frame).length > 0
+      if (!isCatchingUp) yield* hold(frame, session.catchUp.end(place.branch))
       // A step inside a tool goes on, since that tool is at work and must be able to finish.
       if (place.enclosing.length === 0 && session.isStopping()) return yield* this.holdUntilLeaving(frame)
 

@@ -70,6 +70,8 @@ export class Records {
   readonly notes: Map<string, Schema.Json>
   readonly pending: Map<string, InputRequest>
   readonly answers: Map<string, Answer>
+  /** The requests that were stored as pending and come with an answer, as those of a state that is resumed do. */
+  readonly justAnswered: ReadonlySet<string>
   readonly eventIds: Set<string>
   readonly store: RecordStore
   private readonly listeners = new Map<string, (answer: Answer) => void>()
@@ -80,6 +82,7 @@ export class Records {
     this.notes = new Map(notes)
     this.answers = new Map(answers)
     this.pending = new Map(pending.filter(({ id }) => !this.answers.has(id)).map((request) => [request.id, request]))
+    this.justAnswered = new Set(pending.map(({ id }) => id).filter((id) => this.answers.has(id)))
     this.eventIds = new Set(eventIds)
     this.store = store
   }

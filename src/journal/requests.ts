@@ -35,7 +35,10 @@ export const askPerson = (
   const { records } = session
   const { id } = request
   const known = records.answers.get(id)
-  if (known !== undefined) return announceAndWait(Effect.succeed(known))
+  if (known !== undefined) {
+    const caughtUp = records.justAnswered.has(id) ? session.catchUp.end(branch) : undefined
+    return announceAndWait(Effect.as(hold(frame, caughtUp), known))
+  }
 
   const wait = Effect.gen(function* () {
     yield* hold(frame, order.end(branch))

@@ -8,8 +8,8 @@ import { paused } from "../call/stopwatch.ts"
 import type { InputRequest } from "../message/inputRequest.ts"
 import { Format1 } from "./format1.ts"
 import { Positions, subjectOf } from "./identity.ts"
-import type { Records } from "./records.ts"
-import type { Branch, ReplayOrder } from "./standstill.ts"
+import { noStore, type Records } from "./records.ts"
+import { type Branch, ReplayOrder } from "./standstill.ts"
 
 /** Where in an attempt some work stands. */
 export interface Place {
@@ -34,6 +34,12 @@ export class Session {
   readonly records: Records
   readonly format1: Format1 | undefined
   readonly positions: Positions
+  /**
+   * A resume that finds a mismatch gives no new state, so whatever it had done would be done again. Until its
+   * hand-written tools too have run as far as they had before, this holds back every new step and new answer. A durable
+   * run stores what it does and need not wait, and format 1 does not say which tools had begun.
+   */
+  readonly catchUp: ReplayOrder
   /** Once this is set no new step starts, and the attempt leaves at the next standstill. */
   stopCause: StopCause | undefined
   /** Whether the attempt is being interrupted only because the run goes on later. */
@@ -50,6 +56,7 @@ export class Session {
     this.shouldStop = shouldStop
     this.format1 = Format1.of(records)
     this.positions = new Positions(records, this.format1)
+    this.catchUp = new ReplayOrder(records.store === noStore && records.steps.size > 0 && this.format1 === undefined)
     this.lastOrder = this.format1?.lastOrder ?? 0
     for (const { order = 0 } of records.steps.values()) this.lastOrder = Math.max(this.lastOrder, order)
   }

@@ -144,15 +144,18 @@ export class ReplayOrder {
     return branch.wait(register, () => this.isOver || undefined)
   }
 
+  /** Lets the new work start. */
+  finish(): true {
+    this.isOver = true
+    for (const release of this.newWork) release(true)
+    return true
+  }
+
   /** Gives one turn at each standstill of `counter`, and at the last lets the new work start. */
   run(counter: WorkCounter): Effect.Effect<unknown> {
     if (this.isOver) return Effect.void
     return counter.atStandstill(() => {
-      if (this.turns.size === 0) {
-        this.isOver = true
-        for (const release of this.newWork) release(true)
-        return true
-      }
+      if (this.turns.size === 0) return this.finish()
       const [release, order] = [...this.turns].reduce((first, other) => (other[1] < first[1] ? other : first))
       this.last = order
       release(true)

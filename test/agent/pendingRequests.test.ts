@@ -4,7 +4,7 @@ import { Agent, Call, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { storedRuns, subjectsOf, textOf } from "../durable/storedRuns.ts"
 import { tool } from "./kit.ts"
-import { asyncSchema, calling, delegating, handling, places, scripted, ship } from "./teams.ts"
+import { asyncSchema, calling, delegating, handling, places, scripted, ship, subjectOf } from "./teams.ts"
 
 const { call } = TestModel
 const approved = (id: string) => tool(id, Effect.succeed(id), { needsApproval: true })
@@ -160,6 +160,29 @@ describe("an approval for a tool with a resolve", () => {
         })
       )
     })
+
+    const others: Array<readonly [string, (act: Effect.Effect<void>) => Tool.Tool]> = [
+      ["another approved call", (act) => tool("other", act, { needsApproval: true })],
+      ["an approved call inside a tool", (act) => tool("outer", calling(tool("other", act, { needsApproval: true })))],
+      ["a tool whose question is answered", (act) => tool("outer", Effect.andThen(Call.ask("other"), act))]
+    ]
+
+    it.live.each(others)("that is refused inside a tool does not make %s act twice", ([, other]) =>
+      Effect.gen(function* () {
+        const [run, acts] = [newRun(), new Array<string>()]
+        const release = (factor: number) => {
+          const pay = tool("pay", Effect.delay(calling(transfer([], factor), { amount: 5 }), 20))
+          const tools = [other(Effect.sync(() => void acts.push("acted"))), pay]
+          return scripted("lead", tools, [callsTo(tools)])
+        }
+        const { pending } = yield* run.start(release(10))
+        const answers = Object.fromEntries(pending.map((each) => [subjectOf(each), each.kind === "approval" || "yes"]))
+
+        assert.strictEqual((yield* run.resume(release(100), answers)).status, "blocked")
+        assert.include(textOf(yield* run.resume(release(10), {})), "sent 50")
+        assert.deepStrictEqual(acts, ["acted"])
+      })
+    )
 
     it.live("holds when a new resolve gives the same input", () =>
       Effect.gen(function* () {
