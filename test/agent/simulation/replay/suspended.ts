@@ -7,10 +7,10 @@ import { makeDice } from "../plan.ts"
 import { checkTokens, endingOf } from "./ending.ts"
 import type { Person } from "./person.ts"
 import type { Scenario } from "./plan.ts"
-import { buildAgent, executorOf, type Process, rootInput } from "./team.ts"
+import { answerTo, buildAgent, executorOf, type Process, rootInput } from "./team.ts"
 import { ticketOf } from "./tickets.ts"
 
-/** Approves a call, and resumes with code that would give it another amount. That must be refused, and change nothing. */
+/** Answers every request, and resumes with code that gives one call another amount. That must be refused, and do nothing. */
 const tryDeploy = Effect.fnUntraced(function* (
   { root }: Scenario,
   process: Process,
@@ -22,7 +22,8 @@ const tryDeploy = Effect.fnUntraced(function* (
   const request = pending.find((request) => request.kind === "approval" && isReachedAtOnce(ticketOf(request)))
   if (request === undefined) return
   const repriced = ticketOf(request)
-  const resumed = Agent.resume(buildAgent({ ...process, repriced }, root), state, { [request.id]: true })
+  const answers = pending.map((each) => [each.id, each.kind === "approval" || answerTo(ticketOf(each))] as const)
+  const resumed = Agent.resume(buildAgent({ ...process, repriced }, root), state, Object.fromEntries(answers))
   const { reason } = endingOf(Result.merge(yield* Effect.result(resumed)))
   ledger.check("approved", reason === "CannotResume", () => `${repriced} was resumed with another amount: ${reason}`)
 })
