@@ -19,13 +19,13 @@ import { type Ending, failure, toContent, work } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
 
-/** What holds for a run and everything below it. */
-export interface RunOptions extends Omit<Options, "onInput"> {
+/** What holds for a run and everything below it. `RInput` and `REvent` are what `onInput` and `onEvent` require. */
+export interface RunOptions<RInput = never, REvent = RInput> extends Omit<Options<RInput, REvent>, "onInput"> {
   /**
    * Answers questions and approvals from any depth. With `"suspend"`, a run that needs a person fails with the reason
    * `Suspended` instead, for `Agent.resume`. Default: approvals are denied, and a question goes to the calling model.
    */
-  readonly onInput?: Options["onInput"] | "suspend"
+  readonly onInput?: Options<RInput>["onInput"] | "suspend"
   /** The history to go on from and add to. Default: a new one. */
   readonly conversation?: Conversation.Conversation | undefined
 }
@@ -110,7 +110,7 @@ const callSkill = (
 export const runToEnd = <I, O, R>(
   agent: ModelAgent<I, O, R>,
   input: NoInfer<I>,
-  options: Options & Pick<RunOptions, "conversation">,
+  options: Options<unknown> & Pick<RunOptions, "conversation">,
   rewind?: Rewind
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
   // Not a generator, for the reason that `work` gives.

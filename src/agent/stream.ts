@@ -2,6 +2,7 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
+import type * as Types from "effect/Types"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { attempt } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
@@ -11,7 +12,7 @@ import type { Runnable } from "./make.ts"
 import type { RunOptions } from "./run.ts"
 import { resume, type ResumeOptions, run } from "./suspension.ts"
 
-type OnEvent = RunOptions["onEvent"]
+type OnEvent = ((event: AgentEvent) => unknown) | undefined
 
 const eventsOf = <E, R>(
   observer: OnEvent,
@@ -31,18 +32,18 @@ const eventsOf = <E, R>(
   )
 
 /** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
-export const stream = <I, O, R, A = unknown>(
+export const stream = <I, O, R, A = unknown, RInput = never, REvent = never>(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
-  options: RunOptions = {}
-): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
+  options: RunOptions<RInput, REvent> = {}
+): Stream.Stream<AgentEvent, RunError | CatalogError, R | Types.NoInfer<RInput | REvent>> =>
   eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
 
 /** `resume` as a stream, of the events that the run has not given before. */
-export const resumeStream = <I, O, R, A = unknown>(
+export const resumeStream = <I, O, R, A = unknown, REvent = never>(
   agent: Runnable<I, O, R, A>,
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
-  options: ResumeOptions = {}
-): Stream.Stream<AgentEvent, RunError | CatalogError, R> =>
+  options: ResumeOptions<REvent> = {}
+): Stream.Stream<AgentEvent, RunError | CatalogError, R | Types.NoInfer<REvent>> =>
   eventsOf(options.onEvent, (onEvent) => resume(agent, state, answers, { ...options, onEvent }))

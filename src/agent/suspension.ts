@@ -4,6 +4,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import type * as Types from "effect/Types"
 import { enter, type Frame, inFrame, nextKey, withTree } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import { toMillis } from "../call/options.ts"
@@ -46,7 +47,7 @@ const withEventsAt = (caller: Frame, runKey: string): Frame => {
 const runFrom = Effect.fnUntraced(function* <I, O, R>(
   agent: ModelAgent<I, O, R>,
   start: Start,
-  { conversation = new Log([...start.history]), timeout, ...options }: RunOptions
+  { conversation = new Log([...start.history]), timeout, ...options }: RunOptions<unknown>
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError, R> {
   const log = logOf(conversation)
   const frame = yield* enter({ ...options, timeout, onInput: undefined })
@@ -88,11 +89,11 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
  * Runs an agent until it answers. Inside a tool, the run joins that tool's call tree. Interrupting it interrupts every
  * descendant and waits for them. With `[]` for input it goes on from the end of `conversation`.
  */
-export const run = <I, O, R, A = unknown>(
+export const run = <I, O, R, A = unknown, RInput = never, REvent = never>(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
-  options: RunOptions = {}
-): Effect.Effect<RunResult<O>, RunError | CatalogError, R> => {
+  options: RunOptions<RInput, REvent> = {}
+): Effect.Effect<RunResult<O>, RunError | CatalogError, R | Types.NoInfer<RInput | REvent>> => {
   const { onInput } = options
   if (onInput !== "suspend") return runToEnd(agent, input, { ...options, onInput })
   return Effect.suspend(() => {
@@ -111,8 +112,8 @@ export const run = <I, O, R, A = unknown>(
  * What a resumed run is given anew. Its limits and its metadata are in its state, so `timeout` (which starts again),
  * `tokenBudget` (which covers the whole run) and `metadata` are only for changing them.
  */
-export interface ResumeOptions extends Pick<
-  RunOptions,
+export interface ResumeOptions<REvent = never> extends Pick<
+  RunOptions<never, REvent>,
   "timeout" | "tokenBudget" | "context" | "metadata" | "onEvent"
 > {
   /**
@@ -122,7 +123,12 @@ export interface ResumeOptions extends Pick<
   readonly conversation?: Conversation | undefined
 }
 
-const faultIn = (state: State, agentId: string, answers: unknown, options: ResumeOptions): string | undefined => {
+const faultIn = (
+  state: State,
+  agentId: string,
+  answers: unknown,
+  options: ResumeOptions<unknown>
+): string | undefined => {
   if (state.agentId !== agentId) return `its state is of the agent "${state.agentId}"`
   if (state.hadContext && options.context === undefined) {
     return "it had a context, which is never stored; pass it again in the options"
@@ -144,12 +150,12 @@ const faultIn = (state: State, agentId: string, answers: unknown, options: Resum
  * Goes on with a suspended run, given answers by request id. It suspends again if it still needs a person.
  * Finished steps are read from `state`; the rest run each time that it is resumed, so resume a state only once.
  */
-export const resume = <I, O, R, A = unknown>(
+export const resume = <I, O, R, A = unknown, REvent = never>(
   agent: Runnable<I, O, R, A>,
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
-  options: ResumeOptions = {}
-): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
+  options: ResumeOptions<REvent> = {}
+): Effect.Effect<RunResult<O>, RunError | CatalogError, R | Types.NoInfer<REvent>> =>
   Effect.suspend(() => {
     const { context, conversation, onEvent } = options
     const refuse = (reason: CannotResume, history: State["history"] = []): RunError =>

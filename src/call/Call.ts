@@ -4,6 +4,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Types from "effect/Types"
 import { RunError } from "../errors/RunError.ts"
 import { ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { Usage } from "../message/usage.ts"
@@ -94,8 +95,8 @@ export const recordContent: Layer.Layer<never> = Layer.succeed(RecordContent, tr
  * At the deadline it is interrupted with all its descendants, and fails with a `RunError`.
  */
 export const within =
-  (options: Options) =>
-  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | RunError, R> =>
+  <RInput = never, REvent = never>(options: Options<RInput, REvent>) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | RunError, R | Types.NoInfer<RInput | REvent>> =>
     Effect.flatMap(enter(options), (frame) =>
       withDeadline(
         inFrame(frame, effect),

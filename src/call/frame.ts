@@ -16,7 +16,7 @@ import type { AgentEvent } from "./AgentEvent.ts"
 import type { Journal } from "./journal.ts"
 import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
-import { attempt, type Returned, toCount, toMillis } from "./options.ts"
+import { attempt, type Awaitable, type Returned, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
@@ -218,8 +218,13 @@ export const emitWithoutWaiting = (frame: Frame, body: EventBody): Effect.Effect
     Effect.andThen(Effect.yieldNow, Fiber.interrupt(fiber))
   )
 
-/** What holds for a whole call tree. Inside another tree, each limit can only tighten. */
-export interface Options {
+/**
+ * What holds for a whole call tree. Inside another tree, each limit can only tighten.
+ *
+ * `RInput` and `REvent` are the services that `onInput` and `onEvent` require. Each runs in the fiber that asks or
+ * emits, which has inherited the services of the tree's root.
+ */
+export interface Options<RInput = never, REvent = RInput> {
   /** Sets an absolute deadline that every descendant shares. Default: none. */
   readonly timeout?: Duration.Input | undefined
   /** Input and output tokens for the whole tree. Once they are spent no model call starts. Default: none. */
@@ -236,13 +241,13 @@ export interface Options {
   /** What `resolve` gets. Default: the id of the agent at work. */
   readonly stageId?: string | undefined
   /** Answers questions and approvals from any depth. Without it, approvals are denied and questions go unanswered. */
-  readonly onInput?: ((request: InputRequest) => Returned<Answer | undefined>) | undefined
+  readonly onInput?: ((request: InputRequest) => Returned<Answer | undefined, RInput>) | undefined
   /** Gets each event of the tree. The producer waits for a promise or an Effect that it returns. */
-  readonly onEvent?: ((event: AgentEvent) => unknown) | undefined
+  readonly onEvent?: ((event: AgentEvent) => Awaitable<REvent>) | undefined
 }
 
 const answerWith =
-  (onInput: NonNullable<Options["onInput"]>): Tree["onInput"] =>
+  (onInput: (request: InputRequest) => unknown): Tree["onInput"] =>
   (request) =>
     Effect.flatMap(Effect.orDie(attempt(() => onInput(request))), (answer = null) =>
       isAnswer(answer)
@@ -265,8 +270,11 @@ const checkCallback = (option: string, given: unknown): void => {
   throw new TypeError(`${option} must be a function${or}, not ${Formatter.format(given)}`)
 }
 
-/** The caller's frame narrowed by `options`, or the root of a new tree. */
-export const enter = (options: Options): Effect.Effect<Frame> =>
+/**
+ * The caller's frame narrowed by `options`, or the root of a new tree. A frame does not track what the callbacks
+ * require: the public function that takes the options asks for that in its own type.
+ */
+export const enter = (options: Options<unknown>): Effect.Effect<Frame> =>
   Effect.clockWith((clock) =>
     Effect.withFiberSucceed((fiber) => {
       const concurrency = options.concurrency === undefined ? undefined : toCount("concurrency", options.concurrency)

@@ -27,7 +27,13 @@ export const backoff: Schedule.Schedule<Duration.Duration> = Schedule.min([
 /** What a user's callback may return: a value, a promise of it, or an Effect. */
 export type Returned<A, R = never> = A | PromiseLike<A> | Effect.Effect<A, unknown, R>
 
-/** Runs such a callback. Whatever it throws or rejects with is the failure. */
+/**
+ * Any value, for a callback whose result is only waited for. It is `unknown` spelt out, since a union with `unknown`
+ * would swallow the Effect that `R` is inferred from.
+ */
+export type Awaitable<R> = Effect.Effect<unknown, unknown, R> | {} | null | undefined | void
+
+/** Runs a user's callback. Whatever it throws or rejects with is the failure. */
 export const attempt = <A, R = never>(callback: () => Returned<A, R>): Effect.Effect<A, unknown, R> =>
   Effect.flatMap(Effect.try({ try: callback, catch: (thrown) => thrown }), (returned) =>
     // `A` is never itself an Effect or a promise, which the guards cannot tell the compiler.

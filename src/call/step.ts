@@ -67,8 +67,8 @@ export interface Step<A = unknown, E = unknown> {
   readonly error: Schema.Codec<E, unknown>
 }
 
-/** Wraps a step. `run` performs it, with its timeout and retries. */
-export type Middleware = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>) => Effect.Effect<A, E>
+/** Wraps a step. `run` performs it, with its timeout and retries. `R` is what the middleware itself requires. */
+export type Middleware<R = never> = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>) => Effect.Effect<A, E, R>
 
 export const middlewares = makeStack<Middleware>("Executor")
 

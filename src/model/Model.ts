@@ -5,7 +5,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { toCount, toMillis } from "../call/options.ts"
-import { captureServices } from "../tool/services.ts"
+import { captureServices } from "../call/services.ts"
 import type * as Definition from "./definition.ts"
 
 export type { Delta, Reply, Request, RetryOptions, StopReason } from "./definition.ts"

@@ -5,6 +5,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { captureServices } from "../call/services.ts"
 import type * as Scope from "effect/Scope"
 import { type CatalogError, catalogError } from "../errors/CatalogError.ts"
 import { capabilityCatalog, type CapabilityCatalog } from "../support/capabilities.ts"
@@ -13,7 +14,7 @@ import { installStep, type RegistrationCatalog } from "../support/installation.t
 import type { Module } from "./definition.ts"
 import { plan } from "./plan.ts"
 import { readRegistry, shelves } from "./registry.ts"
-import { captureServices, withServices } from "./services.ts"
+import { withServices } from "./services.ts"
 import type * as Toolbox from "./Toolbox.ts"
 
 /** The modules in scope. */

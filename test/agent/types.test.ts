@@ -1,8 +1,18 @@
 // `npm run check` is what judges this file: its assertions are about types, and its Effects are never run.
-import { Effect, Schema } from "effect"
-import { Agent, AgentClient, type Call, type Context as SkillContext, type Model, type Tool } from "effect-troupe"
+import { Context, Effect, Layer, Schema, type Stream } from "effect"
+import {
+  Agent,
+  AgentClient,
+  type AgentEvent,
+  Call,
+  Executor,
+  Supervision,
+  type Context as SkillContext,
+  type Model,
+  type Tool
+} from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
-import { describe, expectTypeOf, it } from "vitest"
+import { describe, expectTypeOf, it, vi } from "vitest"
 
 const local = Agent.make("local")
 const desk = Agent.fromTools("desk", { tools: [] })
@@ -67,6 +77,73 @@ describe("an agent that may have a model can be run", () => {
     compiles((...given: Parameters<typeof Agent.run>) => Agent.run(...given))
     void Agent.run<string, string, Model.Model>(local, "Go")
     void Durable.run<string, string>(local, "Go")
+  })
+})
+
+describe("what callbacks and middleware require", () => {
+  class Audit extends Context.Service<Audit, { readonly note: () => void }>()("Audit") {}
+  class Inbox extends Context.Service<Inbox, { readonly answer: string }>()("Inbox") {}
+  const onEvent = () => Audit.useSync(({ note }) => note())
+  const onInput = () => Inbox.useSync(({ answer }) => answer)
+  const services = <R>(_effect: Effect.Effect<unknown, unknown, R>) => expectTypeOf<[R]>()
+  const streamServices = <R>(_stream: Stream.Stream<unknown, unknown, R>) => expectTypeOf<[R]>()
+
+  it("is required by the run or the tree", () => {
+    services(Agent.run(local, "Go", { onEvent, onInput })).toEqualTypeOf<[Model.Model | Audit | Inbox]>()
+    services(Agent.run(local, "Go", { onEvent, onInput: "suspend" })).toEqualTypeOf<[Model.Model | Audit]>()
+    services(Agent.resume(local, {}, {}, { onEvent })).toEqualTypeOf<[Model.Model | Audit]>()
+    streamServices(Agent.stream(local, "Go", { onEvent, onInput })).toEqualTypeOf<[Model.Model | Audit | Inbox]>()
+    streamServices(Agent.resumeStream(local, {}, {}, { onEvent })).toEqualTypeOf<[Model.Model | Audit]>()
+    services(Effect.void.pipe(Call.within({ onEvent, onInput }))).toEqualTypeOf<[Audit | Inbox]>()
+  })
+
+  it("is found in a callback that returns an Effect only at times, and in options that are written apart", () => {
+    const atTimes = Call.within({
+      onEvent: ({ _tag }) => (_tag === "Progress" ? onEvent() : undefined),
+      onInput: ({ kind }) => kind === "approval" || onInput()
+    })
+    const options: Call.Options<Inbox, Audit> = { onEvent, onInput }
+    services(atTimes(Effect.void)).toEqualTypeOf<[Audit | Inbox]>()
+    services(Agent.run(local, "Go", options)).toEqualTypeOf<[Model.Model | Audit | Inbox]>()
+  })
+
+  it("can be provided, in generic code too", () => {
+    const run = <R>(options: Agent.RunOptions<R>): Effect.Effect<unknown, unknown, Model.Model | R> =>
+      Agent.run(local, "Go", options)
+    const provided = Effect.provideService(Agent.run(local, "Go", { onEvent, onInput }), Audit, { note: () => {} })
+    services(run({ onInput })).toEqualTypeOf<[Model.Model | Inbox]>()
+    services(provided).toEqualTypeOf<[Model.Model | Inbox]>()
+  })
+
+  it("is nothing for any other callback", () => {
+    const within = {
+      nothing: Call.within({ onEvent: () => {} }),
+      number: Call.within({ onEvent: (event) => [event].length }),
+      promise: Call.within({ onEvent: async () => {}, onInput: async () => true }),
+      effect: Call.within({ onEvent: Effect.log, onInput: () => Effect.succeed("Yes") }),
+      unknown: Call.within({ onEvent: (event): unknown => event }),
+      untyped: Call.within({ onEvent: vi.fn(), onInput: () => JSON.parse("true") }),
+      untypedOptions: Call.within(JSON.parse("{}"))
+    }
+    const effects = Object.values(within).map((tree) => tree(Effect.void))
+    services(Effect.all(effects)).toEqualTypeOf<[never]>()
+    compiles(<T>(onEvent: (event: AgentEvent) => T) => Effect.runPromise(Call.within({ onEvent })(Effect.void)))
+    compiles(<O extends Call.Options>(options: O) => Effect.runPromise(Call.within(options)(Effect.void)))
+  })
+
+  it("is not guessed from where the run is used", () => {
+    const group = Supervision.group([Agent.run(local, "Go"), Effect.void.pipe(Call.within({}))])
+    services(group).toEqualTypeOf<[Model.Model]>()
+  })
+
+  it("is required by an executor layer", () => {
+    const audited = Executor.layer((_, run) => Effect.andThen(onEvent(), run))
+    const plain = Layer.mergeAll(
+      Executor.layer((_, run) => run),
+      Executor.layer(() => JSON.parse("null"))
+    )
+    expectTypeOf(audited).toEqualTypeOf<Layer.Layer<never, never, Audit>>()
+    expectTypeOf(plain).toEqualTypeOf<Layer.Layer<never>>()
   })
 })
 
