@@ -2,9 +2,8 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
-import type * as Types from "effect/Types"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { attempt } from "../call/options.ts"
+import { attempt, type CallbackServices } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import type { RunError } from "../errors/RunError.ts"
 import type { Answer } from "../message/inputRequest.ts"
@@ -36,7 +35,7 @@ export const stream = <I, O, R, A = unknown, RInput = never, REvent = never>(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
   options: RunOptions<RInput, REvent> = {}
-): Stream.Stream<AgentEvent, RunError | CatalogError, R | Types.NoInfer<RInput | REvent>> =>
+): Stream.Stream<AgentEvent, RunError | CatalogError, R | CallbackServices<RInput | REvent>> =>
   eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
 
 /** `resume` as a stream, of the events that the run has not given before. */
@@ -45,5 +44,5 @@ export const resumeStream = <I, O, R, A = unknown, REvent = never>(
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
   options: ResumeOptions<REvent> = {}
-): Stream.Stream<AgentEvent, RunError | CatalogError, R | Types.NoInfer<REvent>> =>
+): Stream.Stream<AgentEvent, RunError | CatalogError, R | CallbackServices<REvent>> =>
   eventsOf(options.onEvent, (onEvent) => resume(agent, state, answers, { ...options, onEvent }))

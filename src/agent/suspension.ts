@@ -4,10 +4,9 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type * as Types from "effect/Types"
 import { enter, type Frame, inFrame, nextKey, withTree } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
-import { toMillis } from "../call/options.ts"
+import { type CallbackServices, toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { CannotResume, RunError, type RunReason, Suspended } from "../errors/RunError.ts"
 import { attempt } from "../journal/attempt.ts"
@@ -93,7 +92,7 @@ export const run = <I, O, R, A = unknown, RInput = never, REvent = never>(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I>,
   options: RunOptions<RInput, REvent> = {}
-): Effect.Effect<RunResult<O>, RunError | CatalogError, R | Types.NoInfer<RInput | REvent>> => {
+): Effect.Effect<RunResult<O>, RunError | CatalogError, R | CallbackServices<RInput | REvent>> => {
   const { onInput } = options
   if (onInput !== "suspend") return runToEnd(agent, input, { ...options, onInput })
   return Effect.suspend(() => {
@@ -155,7 +154,7 @@ export const resume = <I, O, R, A = unknown, REvent = never>(
   state: unknown,
   answers: Readonly<Record<string, Answer>>,
   options: ResumeOptions<REvent> = {}
-): Effect.Effect<RunResult<O>, RunError | CatalogError, R | Types.NoInfer<REvent>> =>
+): Effect.Effect<RunResult<O>, RunError | CatalogError, R | CallbackServices<REvent>> =>
   Effect.suspend(() => {
     const { context, conversation, onEvent } = options
     const refuse = (reason: CannotResume, history: State["history"] = []): RunError =>

@@ -4,13 +4,13 @@
  */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type * as Types from "effect/Types"
 import { RunError } from "../errors/RunError.ts"
 import { ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { Usage } from "../message/usage.ts"
 import { RecordContent } from "../telemetry/span.ts"
 import { callerFrame, currentFrame, emit, enter, inFrame, nextKey, type Options, withDeadline } from "./frame.ts"
 import * as Key from "./key.ts"
+import type { CallbackServices } from "./options.ts"
 import type { RunContext } from "./register.ts"
 import { requestInput } from "./requestInput.ts"
 
@@ -96,7 +96,7 @@ export const recordContent: Layer.Layer<never> = Layer.succeed(RecordContent, tr
  */
 export const within =
   <RInput = never, REvent = never>(options: Options<RInput, REvent>) =>
-  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | RunError, R | Types.NoInfer<RInput | REvent>> =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | RunError, R | CallbackServices<RInput | REvent>> =>
     Effect.flatMap(enter(options), (frame) =>
       withDeadline(
         inFrame(frame, effect),

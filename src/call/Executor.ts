@@ -4,7 +4,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type * as Types from "effect/Types"
+import type { CallbackServices } from "./options.ts"
 import { captureServices } from "./services.ts"
 import { type Middleware, middlewares } from "./step.ts"
 
@@ -16,7 +16,7 @@ export type { Middleware, Step } from "./step.ts"
  * The caller's services win. `services` holds all that was in scope when the layer was built, so it would otherwise
  * hide a value that is set anew for each request, such as a tenant.
  */
-const withServices = <R>(middleware: Middleware<R>, services: Context.Context<R>): Middleware => {
+const withServices = <R>(middleware: Middleware<R>, services: Context.Context<never>): Middleware => {
   const captured = [...services.mapUnsafe]
   // Each step has all of `R`, from its caller or from `services`.
   const wrap = middleware as Middleware
@@ -45,8 +45,8 @@ const withServices = <R>(middleware: Middleware<R>, services: Context.Context<R>
  * A suspended or durable run stores what the outermost layer returns, and no layer sees that step again. Only requests
  * for a person, calls to model-driven agents, `active` and `authorize` may come through once more in a replay.
  */
-export const layer = <R = never>(middleware: Middleware<R>): Layer.Layer<never, never, Types.NoInfer<R>> =>
+export const layer = <R = never>(middleware: Middleware<R>): Layer.Layer<never, never, CallbackServices<R>> =>
   Layer.effect(
     middlewares.newKey(),
-    Effect.map(captureServices<R>(), (services) => withServices(middleware, services))
+    Effect.map(captureServices<CallbackServices<R>>(), (services) => withServices(middleware, services))
   )

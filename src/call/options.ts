@@ -4,6 +4,7 @@ import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
+import type * as Types from "effect/Types"
 
 /** Reads a time limit as milliseconds, `Infinity` included. A bad one is a mistake in the program, so it throws. */
 export const toMillis = (option: string, input: Duration.Input): number => {
@@ -32,6 +33,12 @@ export type Returned<A, R = never> = A | PromiseLike<A> | Effect.Effect<A, unkno
  * would swallow the Effect that `R` is inferred from.
  */
 export type Awaitable<R> = Effect.Effect<unknown, unknown, R> | {} | null | undefined | void
+
+/**
+ * What a callback's services `R` add to a result's type. `R` is never guessed from where that result is used. It counts
+ * as nothing if it is `unknown`, which is what `Parameters<typeof Agent.run>` and the like make of it.
+ */
+export type CallbackServices<R> = unknown extends R ? never : Types.NoInfer<R>
 
 /** Runs a user's callback. Whatever it throws or rejects with is the failure. */
 export const attempt = <A, R = never>(callback: () => Returned<A, R>): Effect.Effect<A, unknown, R> =>

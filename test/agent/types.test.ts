@@ -131,6 +131,14 @@ describe("what callbacks and middleware require", () => {
     compiles(<O extends Call.Options>(options: O) => Effect.runPromise(Call.within(options)(Effect.void)))
   })
 
+  it("is nothing for options whose type is taken from the function", () => {
+    compiles((options: Parameters<typeof Agent.run>[2]) =>
+      services(Agent.run(local, "Go", options)).toEqualTypeOf<[Model.Model]>()
+    )
+    compiles((options: Parameters<typeof Call.within>[0]) => Effect.runPromise(Call.within(options)(Effect.void)))
+    expectTypeOf<ReturnType<typeof Executor.layer>>().toEqualTypeOf<Layer.Layer<never>>()
+  })
+
   it("is not guessed from where the run is used", () => {
     const group = Supervision.group([Agent.run(local, "Go"), Effect.void.pipe(Call.within({}))])
     services(group).toEqualTypeOf<[Model.Model]>()
