@@ -14,7 +14,7 @@ import { invoke } from "../tool/pipeline.ts"
 import { isParts } from "../tool/result.ts"
 import type * as Conversation from "./Conversation.ts"
 import { type Spec, specOf } from "./definition.ts"
-import { type Rewind, Log, logOf } from "./log.ts"
+import { fingerprint, Log, type Rewind, logOf } from "./log.ts"
 import { type Ending, failure, toContent, work } from "./loop.ts"
 import { inputParts, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
@@ -60,6 +60,7 @@ const unwrap = (error: RunReason): RunReason | CatalogError => {
   const { cause, reason } = error
   if (cause instanceof CatalogError) return cause
   if (cause instanceof RunError) return cause.reason
+  if (reason._tag === "TimedOut" && reason.limit === "deadline") return reason
   return reason._tag === "SchemaMismatch" || reason._tag === "Cycle" || reason._tag === "TooDeep" ? reason : error
 }
 
@@ -87,23 +88,31 @@ const callSkill = (
   skill: Tool,
   given: unknown,
   frame: Frame,
-  log: Log
+  log: Log,
+  timeout: Options["timeout"]
 ): Effect.Effect<Ending, RunReason> => {
   const read = toSkillInput(skill, given)
   if (Result.isFailure(read)) return Effect.fail(read.failure)
   const { input, parts } = read.success
   let ending: Ending | undefined
-  const execute = (): Effect.Effect<unknown, unknown> =>
+  const loop = (): Effect.Effect<unknown, unknown> =>
     Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => {
       ending = ended
       return toContent(ended)
     })
+  const { journal } = frame.tree
+  // The deadline of a nested run is inside its step, so that the journal knows that the run was stopped.
+  const isNested = journal !== undefined && frame.key !== ""
+  const execute = isNested
+    ? () => withDeadline(loop(), timeout, (reason) => new ToolError({ tool: skill.id, reason }))
+    : loop
   // In a replay it is the same run only if it starts from the same history, and `input` has only the text of files.
-  const extras = frame.tree.journal && [...log.soFar, ...(parts?.filter(({ type }) => type === "file") ?? [])]
-  return Effect.flatMap(
+  const extras = journal && [fingerprint(log.soFar), ...(parts?.filter(({ type }) => type === "file") ?? [])]
+  const called = Effect.flatMap(
     invoke(frame, { ...skill, execute }, { name: skill.id, input, extras, quiet: true }),
     (result) => (ending ? Effect.succeed(ending) : endingOf(spec, result))
   )
+  return isNested ? called : withDeadline(called, timeout, identity)
 }
 
 /** Runs an agent in the caller's tree, or as the root of a new one. */
@@ -124,7 +133,7 @@ export const runToEnd = <I, O, R>(
     // `R` is in this function's type.
     const asked = Effect.suspend(() =>
       log.open(meter, rewind)
-        ? withDeadline(callSkill(spec, skill as Tool, input, frame, log), options.timeout, identity)
+        ? callSkill(spec, skill as Tool, input, frame, log, options.timeout)
         : Effect.fail(new ConversationBusy())
     )
     return Effect.matchEffect(

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { attempt, type CallbackServices } from "../call/options.ts"
+import { runCallback, type CallbackServices } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import type { RunError } from "../errors/RunError.ts"
 import type { Answer } from "../message/inputRequest.ts"
@@ -23,7 +23,7 @@ const eventsOf = <E, R>(
       const onEvent: OnEvent = (event) =>
         Effect.andThen(
           Queue.offer(events, event),
-          attempt(() => observer?.(event))
+          runCallback(() => observer?.(event))
         )
       yield* Effect.forkScoped(Queue.into(start(onEvent), events))
       return Stream.fromQueue(events)

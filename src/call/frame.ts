@@ -16,7 +16,7 @@ import type { AgentEvent } from "./AgentEvent.ts"
 import type { Journal } from "./journal.ts"
 import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
-import { attempt, type Awaitable, type Returned, toCount, toMillis } from "./options.ts"
+import { runCallback, type Awaitable, type Returned, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
@@ -249,7 +249,7 @@ export interface Options<RInput = never, REvent = RInput> {
 const answerWith =
   (onInput: (request: InputRequest) => unknown): Tree["onInput"] =>
   (request) =>
-    Effect.flatMap(Effect.orDie(attempt(() => onInput(request))), (answer = null) =>
+    Effect.flatMap(Effect.orDie(runCallback(() => onInput(request))), (answer = null) =>
       isAnswer(answer)
         ? Effect.succeed(answer)
         : Effect.die(new TypeError(`onInput must give text, a boolean or nothing, not ${Formatter.format(answer)}`))
@@ -259,7 +259,7 @@ const answerWith =
 const observeWith =
   (onEvent: (event: AgentEvent) => unknown, outer: Sink | undefined): Sink =>
   (event, sender) =>
-    attempt(() => onEvent(event)).pipe(
+    runCallback(() => onEvent(event)).pipe(
       Effect.catchCause((cause) => Effect.logWarning("onEvent failed", cause)),
       Effect.andThen(outer?.(event, sender) ?? Effect.void)
     )

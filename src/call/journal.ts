@@ -17,6 +17,8 @@ export interface CallIdentity {
   readonly input: unknown
   /** What else the call is given: its attachments, or the history that a nested run starts from. */
   readonly extras: ReadonlyArray<unknown>
+  /** Whether it calls a model-driven agent. */
+  readonly isRun?: boolean | undefined
   /** The step that it will be, if there is a tool to run. */
   readonly step?: Pick<Step, "kind" | "agentId" | "name" | "input"> | undefined
 }

@@ -22,9 +22,15 @@ const canonical = (_: string, value: unknown): unknown => {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
 }
 
-/** A short digest of JSON that does not depend on the order of keys, which some databases change. */
-export const digest = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value, canonical)).digest("base64url").slice(0, 16)
+/**
+ * A short digest of JSON that does not depend on the order of keys, which some databases change. `convert` is given each
+ * value in it first.
+ */
+export const digest = (value: unknown, convert?: (value: unknown) => unknown): string =>
+  createHash("sha256")
+    .update(JSON.stringify(value, convert ? (key, member) => canonical(key, convert(member)) : canonical))
+    .digest("base64url")
+    .slice(0, 16)
 
 /** `parent` is empty above the root call. */
 export const child = (parent: string, position: number | string): string =>
@@ -71,9 +77,11 @@ export const enclosingCalls = (step: string): ReadonlyArray<string> => {
   return calls
 }
 
-/** Whether a key is that of `call`, or of anything that belongs to it. */
-export const isWithin = (key: string, call: string): boolean =>
-  key.startsWith(call) && (key.length === call.length || "/:!~".includes(key.charAt(call.length)))
+/** Every call that a key is within, itself included. */
+export const callsAround = (key: string): ReadonlyArray<string> => [
+  ...Array.from(key.matchAll(/[/:!~]/g), ({ index }) => key.slice(0, index)),
+  key
+]
 
 /** A key of a run whose root call `0` stands at `root` in a larger tree. */
 export const movedTo = (root: string, key: string): string => key.replace(/^0/, () => root)

@@ -41,7 +41,7 @@ export type Awaitable<R> = Effect.Effect<unknown, unknown, R> | {} | null | unde
 export type CallbackServices<R> = unknown extends R ? never : Types.NoInfer<R>
 
 /** Runs a user's callback. Whatever it throws or rejects with is the failure. */
-export const attempt = <A, R = never>(callback: () => Returned<A, R>): Effect.Effect<A, unknown, R> =>
+export const runCallback = <A, R = never>(callback: () => Returned<A, R>): Effect.Effect<A, unknown, R> =>
   Effect.flatMap(Effect.try({ try: callback, catch: (thrown) => thrown }), (returned) =>
     // `A` is never itself an Effect or a promise, which the guards cannot tell the compiler.
     Effect.isEffect(returned)

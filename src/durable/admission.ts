@@ -14,7 +14,7 @@ import { toMillis } from "../call/options.ts"
 import { describeThrown } from "../errors/ToolError.ts"
 import { limitsOf } from "../journal/state.ts"
 import { describeMismatches } from "../schema/compile.ts"
-import { maxDepth, toJson } from "../schema/json.ts"
+import { maxDepth, maxStoredDepth, toJson } from "../schema/json.ts"
 import { isTooDeep } from "../schema/validate.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import { type DurableError, durableError, InvalidInput } from "./DurableError.ts"
@@ -36,6 +36,8 @@ export const toRunRequest = Effect.fnUntraced(
     }
     const json = toJson(input, "its input")
     if (isTooDeep(json)) return yield* invalid(`its input nests deeper than ${maxDepth} levels`)
+    if (isTooDeep(context, maxStoredDepth))
+      return yield* invalid(`its context nests deeper than ${maxStoredDepth} levels`)
     if (context !== undefined && !isJson(context)) return yield* invalid("its context must be JSON")
     const history = conversation?.messages ?? []
     // Both throw at what a plain run would throw at.

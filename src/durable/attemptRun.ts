@@ -24,7 +24,7 @@ import type { Tool } from "../tool/definition.ts"
 import { readRegistry } from "../tool/registry.ts"
 import { cancelRemoteTasks } from "./cancel.ts"
 import type { DurableError } from "./DurableError.ts"
-import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
+import { hasEnded, type Outcome, outcomeText, type Row, type RunRequest, type State } from "./records.ts"
 import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
 import type { Store } from "./store.ts"
 
@@ -205,6 +205,8 @@ export const attemptRun = Effect.fnUntraced(function* (
 
   const result = yield* Effect.fromResult(request).pipe(
     Effect.flatMap((request) => Effect.scoped(advance(host, row, request, ending, shouldStop))),
+    // An outcome that cannot be stored must end the run here. Later it would pass for a fault of the database.
+    Effect.tap((result) => (typeof result === "string" ? Effect.void : Effect.sync(() => outcomeText(result.outcome)))),
     Effect.provideService(CurrentFrame, undefined),
     Effect.provideContext(services),
     // A run must be able to end even if its records cannot be read or written.

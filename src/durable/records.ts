@@ -39,6 +39,8 @@ export const Outcome = Schema.Union([
 ])
 export type Outcome = typeof Outcome.Type
 
+export const outcomeText = (outcome: Outcome): string => JSON.stringify(Schema.encodeSync(Outcome)(outcome))
+
 /** A blocked run cannot go on with the agents as they are now. It is tried again when a runner starts. */
 export type State = "running" | "blocked" | "completed" | "failed" | "cancelled"
 

@@ -8,7 +8,9 @@
 import * as Data from "effect/Data"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
 import * as Latch from "effect/Latch"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Scope } from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
@@ -71,6 +73,18 @@ class Batch {
 }
 
 const toText = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value))
+
+/** Hand-written code may give a call's input, or its progress data, a BigInt or a cycle. Such a value is stored as text. */
+const eventText = (event: AgentEvent): string =>
+  Result.getOrElse(
+    Result.try(() => JSON.stringify(event)),
+    () =>
+      JSON.stringify({
+        ...event,
+        ...(event._tag === "ToolStarted" && { input: Formatter.format(event.input) }),
+        ...(event._tag === "Progress" && { data: Formatter.format(event.data) })
+      })
+  )
 
 const partition = <K, V>(changes: Map<K, V | undefined>): { set: Array<readonly [K, V]>; deleted: Array<K> } => ({
   set: [...changes].flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const])),
@@ -242,7 +256,7 @@ export const sqlJournal = Effect.fnUntraced(function* (
     event: (event, id) => {
       if (event._tag === "TextDelta" || event._tag === "ReasoningDelta") addDelta(event, id)
       else {
-        const json = JSON.stringify(event)
+        const json = eventText(event)
         change().events.push({ position: next.nextEvent++, id: id ?? "", event: json })
         queued.deltas.clear()
       }

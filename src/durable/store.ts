@@ -5,7 +5,6 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
@@ -19,7 +18,17 @@ import {
   UnknownRequest,
   UnknownRun
 } from "./DurableError.ts"
-import { hasEnded, isStorable, RunRequest, Outcome, readEvent, readJson, type Row, type State } from "./records.ts"
+import {
+  hasEnded,
+  isStorable,
+  RunRequest,
+  Outcome,
+  outcomeText,
+  readEvent,
+  readJson,
+  type Row,
+  type State
+} from "./records.ts"
 import { journalTables } from "./tables.ts"
 
 export type Query<A> = Effect.Effect<A, SqlError | DurableError>
@@ -246,7 +255,7 @@ export class Store {
   /** Stores an attempt's outcome, and drops the open requests of a run that has ended. False if it was taken over. */
   settle({ epoch, execution, runId }: Row, state: State, outcome: Outcome): Query<boolean> {
     const { sql } = this
-    const json = JSON.stringify(Schema.encodeSync(Outcome)(outcome))
+    const json = outcomeText(outcome)
     const settle = Effect.gen(function* () {
       const settled = yield* sql`
         update troupe_runs set state = ${state}, outcome = ${json}, updated_at = ${yield* Clock.currentTimeMillis}

@@ -61,21 +61,22 @@ const isQuestion = Schema.is(Schema.Struct({ question: Schema.String }))
 const isProgress = Schema.is(Schema.Struct({ restart: Schema.Natural, ended: Schema.Boolean }))
 const readRefusal = Schema.decodeUnknownOption(ToolError)
 
-/** A position that hand-written code had used, with one of the digests that say for what. */
+/** A position that hand-written code had used, with one of the digests that say for what, or `""` if none is known. */
 interface UsedPosition {
   readonly position: number
   readonly digest: string
-  readonly isQuestion: boolean
+  /** A nested run that had not ended has no note of its own. It shows only by the notes below it. */
+  readonly kind: "call" | "question" | "run"
 }
 
 /** The key and the digest of the call or question that a note tells of. */
-const subjectOfNote = (name: string, value: Schema.Json): { key: string; digest: string; isQuestion: boolean } => {
+const subjectOfNote = (name: string, value: Schema.Json): { key: string } & Omit<UsedPosition, "position"> => {
   const [kind, first = "", digest = ""] = name.split(" ")
-  if (kind === "verdict" || kind === "claim") return { key: first, digest, isQuestion: false }
-  if (kind !== "asked") return { key: "", digest, isQuestion: false }
+  if (kind === "verdict" || kind === "claim") return { key: first, digest, kind: "call" }
+  if (kind !== "asked") return { key: "", digest, kind: "call" }
   const key = Key.ofRequest(first)
-  if (Predicate.isString(value)) return { key: Key.callOf(key), digest: value, isQuestion: false }
-  return { key, digest: isQuestion(value) ? Key.digest(value.question) : "", isQuestion: true }
+  if (Predicate.isString(value)) return { key: Key.callOf(key), digest: value, kind: "call" }
+  return { key, digest: isQuestion(value) ? Key.digest(value.question) : "", kind: "question" }
 }
 
 export class Format1 {
@@ -89,16 +90,24 @@ export class Format1 {
   private constructor(records: Records) {
     this.records = records
     this.isState = records.notes.get("format1") === "state"
+    const [noted, above] = [new Set<string>(), new Set<string>()]
     for (const [name, value] of records.notes) {
       if (name.startsWith("step ") && isEntry(value)) this.lastOrder = Math.max(this.lastOrder, value.order ?? 0)
       const { key, ...subject } = subjectOfNote(name, value)
-      const position = Key.positionOf(key)
-      if (position === undefined) continue
-      const siblings = this.positions.get(Key.parentOf(key)) ?? []
-      siblings.push({ position, ...subject })
-      this.positions.set(Key.parentOf(key), siblings)
+      this.use(key, subject)
+      noted.add(key)
+      for (const call of Key.enclosingCalls(key)) above.add(call)
     }
+    for (const key of above) if (!noted.has(key)) this.use(key, { digest: "", kind: "run" })
     for (const siblings of this.positions.values()) siblings.sort((a, b) => a.position - b.position)
+  }
+
+  private use(key: string, subject: Omit<UsedPosition, "position">): void {
+    const position = Key.positionOf(key)
+    if (position === undefined) return
+    const siblings = this.positions.get(Key.parentOf(key)) ?? []
+    siblings.push({ position, ...subject })
+    this.positions.set(Key.parentOf(key), siblings)
   }
 
   /** Nothing for a run that began in a later format. */
@@ -123,6 +132,16 @@ export class Format1 {
     const note = notes.has(exact) || !hasPromptInName ? exact : this.underOtherPrompt(step.key, signature, emitter)
     const entry = note === undefined ? undefined : notes.get(note)
     return note !== undefined && isEntry(entry) ? { note, entry } : undefined
+  }
+
+  /** Removes an upgraded step's note. A state's notes show their keys, so there the steps inside it go too. */
+  drop(note: string, step: string): void {
+    const { notes } = this.records
+    this.records.setNote(note, undefined)
+    // The restarts of a call share its key, and a later one may not have finished.
+    if (!this.isState || this.positionsUnder(step).length === 0 || notes.has(`step ${Key.restartDecision(step, 1)}`))
+      return
+    for (const name of notes.keys()) if (name.startsWith(`step ${step}/`)) this.records.setNote(name, undefined)
   }
 
   /** Finds a nested model step whose agent's instructions have changed, if only one note can be meant. */

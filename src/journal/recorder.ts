@@ -5,24 +5,26 @@
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { type Frame, inFrame, withTree } from "../call/frame.ts"
+import { type Frame, frameOf, inFrame, withTree } from "../call/frame.ts"
 import type { CallIdentity, Checkpoint, Gates, InFrame, Journal } from "../call/journal.ts"
 import * as Key from "../call/key.ts"
 import { Meter, StepMeter } from "../call/meter.ts"
-import { performStep, type Step } from "../call/step.ts"
+import { performStep, type Step, throughMiddleware } from "../call/step.ts"
 import { OutcomeUnknown, ToolError, withoutDefectText } from "../errors/ToolError.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import { addUsage, noUsage, type Usage } from "../message/usage.ts"
 import { toJson } from "../schema/json.ts"
 import { EmittingStep, voidStreamed } from "./events.ts"
 import type { Entry } from "./format1.ts"
-import { isCall, signatureOf } from "./identity.ts"
-import { noStore, type StepRecord, type StepResult } from "./records.ts"
+import { type Caller, isCall, middlewareOf, signatureOf, workOf } from "./identity.ts"
+import { noStore, type StepRecord, StepResult } from "./records.ts"
 import { askPerson, isSameRequest } from "./requests.ts"
-import { approvalNote, type Place, type Session } from "./session.ts"
+import { approvalNote, heldNote, type Place, type Session } from "./session.ts"
 import { Branch, hold, ReplayOrder, WorkCounter } from "./standstill.ts"
 
 /** A step on its way through the recorder. */
@@ -73,6 +75,16 @@ const decode = <A, E>(
   return fault === undefined ? Result.succeed(outcome.success) : Result.fail(fault)
 }
 
+const isResults = Schema.is(Schema.Array(StepResult))
+
+/** Only a call can be unsafe to repeat, and a call's error is a `ToolError`. */
+const outcomeUnknown = <A, E>({ frame, step }: Recording<A, E>): Effect.Effect<never, E> =>
+  Effect.fail(new ToolError({ tool: frame.tool ?? step.name, reason: new OutcomeUnknown() }) as E)
+
+/** Whether an earlier attempt was cut off in the step's work, which can neither be repeated nor found again. */
+const mayHaveActed = ({ idempotent, reattaches }: Step<unknown, unknown>, earlier: StepRecord | undefined): boolean =>
+  earlier?.state === "started" && !idempotent && !reattaches
+
 export class Recorder implements Journal {
   readonly checkpoint: Checkpoint | undefined
   private readonly session: Session
@@ -88,15 +100,23 @@ export class Recorder implements Journal {
     return this.session.records.store !== noStore
   }
 
-  keyOfCall(caller: Frame, identity: CallIdentity): string {
-    return caller.key === "" ? Key.child("", 0) : this.session.positions.ofCall(caller, identity)
+  private callerAt(frame: Frame): Caller {
+    const { middleware } = this.place
+    return middleware?.call === frame.key ? middleware : workOf(frame)
   }
 
-  keyOfQuestion(caller: Frame, text: string, id: string | undefined): Effect.Effect<string> {
-    const { positions } = this.session
-    const found = id === undefined ? positions.ofQuestion(caller, text) : positions.ofNamedQuestion(caller, id)
-    if (typeof found === "string") return Effect.succeed(found)
-    return Effect.map(hold(caller, this.place.order.end(this.place.branch)), found.guess)
+  keyOfCall(frame: Frame, identity: CallIdentity): string {
+    return frame.key === "" ? Key.child("", 0) : this.session.positions.ofCall(this.callerAt(frame), identity)
+  }
+
+  keyOfQuestion(frame: Frame, text: string, id: string | undefined): Effect.Effect<string> {
+    return Effect.withFiber((fiber) => {
+      const [{ positions }, caller] = [this.session, this.callerAt(frame)]
+      const found =
+        id === undefined ? positions.ofQuestion(caller, text, fiber.id) : positions.ofNamedQuestion(caller, id)
+      if (typeof found === "string") return Effect.succeed(found)
+      return Effect.map(hold(frame, this.place.order.end(this.place.branch)), found.guess)
+    })
   }
 
   private fork(): Recorder {
@@ -104,9 +124,10 @@ export class Recorder implements Journal {
     return new Recorder(this.session, { ...this.place, branch: new Branch(branch.counter, branch) })
   }
 
+  /** A finalizer may make a call as the attempt leaves. That call belongs to the attempt in which its tool really ends. */
   private forked<A, E, R>(work: (recorder: Recorder) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
     return Effect.acquireUseRelease(
-      Effect.sync(() => this.fork()),
+      Effect.suspend(() => (this.session.isLeaving ? Effect.interrupt : Effect.succeed(this.fork()))),
       work,
       ({ place }) => Effect.sync(() => place.branch.close())
     )
@@ -141,8 +162,7 @@ export class Recorder implements Journal {
   /** That this attempt has not made a request proves nothing, so a request stays pending until its call ends. */
   private withdrawWithin(call: string): undefined {
     const { isLeaving, records } = this.session
-    if (isLeaving) return
-    for (const id of records.pending.keys()) if (Key.isWithin(Key.ofRequest(id), call)) records.withdrawRequest(id)
+    if (!isLeaving) records.withdrawRequestsWithin(call)
   }
 
   private holdUntilLeaving(frame: Frame): Effect.Effect<never> {
@@ -189,12 +209,52 @@ export class Recorder implements Journal {
 
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
     const { records } = this.session
-    const perform = ({ tree }: Frame, work: Effect.Effect<A, E>): Effect.Effect<A, E> => performStep(tree, step, work)
-    // A model-driven agent's step stores no result: in a replay its loop runs again, over its own stored steps. It has
-    // one only if the agent was remote or hand-written when it ran.
-    if (!step.composite || records.steps.get(step.key)?.result) return this.record(frame, step, run, perform)
-    return Effect.flatMap(Effect.result(perform(frame, run)), (outcome) => {
-      if (!records.steps.has(step.key)) records.updateStep(step.key, { state: "done", signature: signatureOf(step) })
+    // A held result was counted when it came.
+    const isHeld = records.notes.has(heldNote(step.key))
+    const perform = ({ tree }: Frame, work: Effect.Effect<A, E>): Effect.Effect<A, E> => {
+      const layers = (work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+        isHeld ? throughMiddleware(tree.executor, step, work) : performStep(tree, step, work)
+      const { branch } = (tree.journal instanceof Recorder ? tree.journal : this).place
+      return tree.executor.length === 0 ? layers(work) : branch.through(layers, work)
+    }
+    if (!step.composite) return this.record(frame, step, run, perform)
+    const stored = records.steps.get(step.key)
+    if (stored?.result === undefined) return this.runAgent(frame, step, run, perform)
+    // With no steps of its own, it was a remote or a hand-written agent when it ran.
+    if (!records.steps.has(Key.toolList(frame))) return this.record(frame, step, run, perform)
+
+    // The loop goes over its stored steps, since a restart needs its log. It is stopped where it was stopped before.
+    const recording = { frame, step, signature: signatureOf(step), name: step.key, perform }
+    const loop = Effect.andThen(
+      this.branch(frame, (frame) => Effect.exit(inFrame(frame, run))),
+      Effect.never
+    )
+    const outcome = this.forked((recorder) => Effect.raceFirst(loop, recorder.read(recording, stored, true)))
+    return Effect.flatMap(outcome, Effect.fromResult)
+  }
+
+  /**
+   * A model-driven agent's step stores no result: in a replay its loop runs again, over its own stored steps. But a loop
+   * that a time limit or a layer has stopped would then go on, so its outcome is stored.
+   */
+  private runAgent<A, E>(
+    frame: Frame,
+    step: Step<A, E>,
+    run: Effect.Effect<A, E>,
+    perform: Recording<A, E>["perform"]
+  ): Effect.Effect<A, E> {
+    const { session } = this
+    let wasStopped = false
+    const watched = Effect.onExitPrimitive(run, (exit) => {
+      const error = Option.getOrUndefined(Exit.findErrorOption(exit))
+      wasStopped = Exit.hasInterrupts(exit) || (error instanceof ToolError && error.reason._tag === "TimedOut")
+    })
+    return Effect.flatMap(Effect.result(perform(frame, watched)), (outcome) => {
+      const done = { state: "done", signature: signatureOf(step) } as const
+      if (!session.records.steps.has(step.key)) {
+        const kept = wasStopped && { result: encode(step, outcome), order: session.nextOrder() }
+        session.records.updateStep(step.key, { ...done, ...kept })
+      }
       return Effect.fromResult(outcome)
     })
   }
@@ -224,12 +284,14 @@ export class Recorder implements Journal {
   /** Waits for a stored outcome's turn, and reads it. */
   private read<A, E>(
     recording: Recording<A, E>,
-    stored: Omit<StepRecord, "state">
+    stored: Omit<StepRecord, "state">,
+    cutsOthersOff = stored.result?.ok !== true
   ): Effect.Effect<Result.Result<A, E>> {
     const { frame, step } = recording
-    const { branch, order } = this.place
-    return Effect.flatMap(hold(frame, order.turn(branch, stored.order ?? 0, stored.result?.ok !== true)), () =>
-      Result.match(decode(recording, stored), {
+    const { branch, enclosing, order } = this.place
+    return Effect.flatMap(hold(frame, order.turn(branch, stored.order ?? 0, cutsOthersOff)), () =>
+      // Hand-written code may change what it is given, so it gets a copy.
+      Result.match(decode(recording, enclosing.length === 0 ? stored : structuredClone(stored)), {
         onSuccess: Effect.succeed,
         onFailure: (why) => this.mismatch(frame, `the step ${step.key} of "${step.agentId}" ${why}`)
       })
@@ -241,7 +303,7 @@ export class Recorder implements Journal {
     const { positions, records } = this.session
     const { frame, step } = recording
     return Effect.flatMap(this.read(recording, stored), (outcome) => {
-      const below = isCall(step) ? positions.keysUnder(frame).map((key) => records.usageOfCall(key)) : []
+      const below = positions.keysUnder(step.key).map((key) => records.usageOfCall(key))
       const usage = below.reduce(addUsage, stored.usage ?? noUsage)
       if (usage !== noUsage) frame.tree.meter.addReplayed(usage)
       const { endedAt, startedAt } = stored.result ?? {}
@@ -261,8 +323,8 @@ export class Recorder implements Journal {
       const outcome = yield* Effect.result(perform(withTree(frame, { meter }), Effect.fromResult(old)))
       const usage = entry.usage ?? meter.usage
       records.updateStep(step.key, { state: "done", signature, result: encode(step, outcome), usage, order })
-      records.setNote(note, undefined)
-      positions.useUp(frame, children)
+      format1?.drop(note, step.key)
+      positions.useUp(workOf(frame), children)
       if (format1?.isState) frame.tree.meter.addReplayed(usage)
       else frame.tree.meter.recordStored(usage, records)
       return yield* Effect.fromResult(outcome)
@@ -279,23 +341,20 @@ export class Recorder implements Journal {
     return Effect.gen({ self: this }, function* () {
       if (earlier?.usage) frame.tree.meter.addReplayed(earlier.usage)
       yield* hold(frame, place.order.end(place.branch))
-      const isCatchingUp = isCall(step) && !step.reattaches && session.positions.keysUnder(frame).length > 0
+      const isCatchingUp = isCall(step) && !step.reattaches && session.positions.keysUnder(step.key).length > 0
       if (!isCatchingUp) yield* hold(frame, session.catchUp.end(place.branch))
       // A step inside a tool goes on, since that tool is at work and must be able to finish.
       if (place.enclosing.length === 0 && session.isStopping()) return yield* this.holdUntilLeaving(frame)
 
-      const isUnknown = earlier?.state === "started" && !step.idempotent && !step.reattaches
-      if (!step.idempotent || step.reattaches) records.updateStep(step.key, { state: "started", signature })
       const startedAt = yield* Clock.currentTimeMillis
-      if (step.kind !== "decision") yield* this.session.flush(frame)
-      const outcome: Result.Result<A, E> = isUnknown
-        ? // Only a call can be unsafe to repeat, and a call's error is a `ToolError`.
-          Result.fail(new ToolError({ tool: frame.tool ?? step.name, reason: new OutcomeUnknown() }) as E)
-        : yield* Effect.result(work)
+      const isUnknown = mayHaveActed(step, earlier) && !records.notes.has(heldNote(step.key))
+      const outcome = yield* Effect.result(isUnknown ? outcomeUnknown(recording) : work)
 
       const times = step.onReplay && { startedAt, endedAt: yield* Clock.currentTimeMillis }
       const result = { ...encode(step, outcome), ...times }
       records.updateStep(step.key, { state: "done", signature, result, order: session.nextOrder() })
+      session.held.delete(step.key)
+      records.setNote(heldNote(step.key), undefined)
       if (isCall(step)) this.withdrawWithin(frame.key)
       return yield* Effect.fromResult(outcome)
     })
@@ -303,42 +362,82 @@ export class Recorder implements Journal {
 
   /** A step's middleware and work, in a frame that stores the step's usage and knows the steps inside it as such. */
   private work<A, E>(
-    { frame, name, perform, signature, step }: Recording<A, E>,
+    recording: Recording<A, E>,
     run: Effect.Effect<A, E>,
     earlier: StepRecord | undefined
   ): Effect.Effect<A, E> {
     const { place, session } = this
     const { format1, positions, records } = session
+    const { frame, name, perform, signature, step } = recording
     const { key } = step
     const isModel = step.kind === "model"
     const addOwn = (usage: Usage): void =>
       records.updateStep(key, { signature, usage: addUsage(records.steps.get(key)?.usage ?? noUsage, usage) })
     const meter = new StepMeter(frame.tree.meter, records, addOwn)
-    const under = (journal: Journal): Effect.Effect<A, E> => {
-      const inner = withTree(frame, { journal, meter })
-      const work = Effect.andThen(isModel ? voidStreamed(records, frame, key) : Effect.void, perform(inner, run))
-      return Effect.provideService(inFrame(inner, work), EmittingStep, { name, isModel })
-    }
-    if (!isCall(step)) return under(this)
-
+    const checkpoint: Checkpoint | undefined = step.reattaches
+      ? {
+          earlier: earlier && { task: earlier.remote },
+          save: (remote) => records.updateStep(key, { signature, remote }),
+          flush: session.flush(frame),
+          isLeaving: () => session.isLeaving
+        }
+      : undefined
     const enclosing = [...place.enclosing, key]
-    if (step.reattaches) {
-      const checkpoint: Checkpoint = {
-        earlier: earlier && { task: earlier.remote },
-        save: (remote) => records.updateStep(key, { signature, remote }),
-        flush: this.session.flush(frame),
-        isLeaving: () => session.isLeaving
-      }
-      return under(new Recorder(session, { ...place, enclosing }, checkpoint))
+
+    const under = ({ branch, order }: Pick<Place, "branch" | "order">): Effect.Effect<A, E> => {
+      const ofWork = new Recorder(
+        session,
+        { branch, order, enclosing: isCall(step) ? enclosing : place.enclosing },
+        checkpoint
+      )
+      const ofLayers = new Recorder(session, { branch, order, enclosing, middleware: middlewareOf(frame.key, key) })
+      const own = this.ownWork(recording, run, earlier)
+      const inner = withTree(frame, { journal: ofLayers, meter })
+      const work = perform(
+        inner,
+        Effect.withFiber((fiber) => inFrame(withTree(frameOf(fiber), { journal: ofWork }), own))
+      )
+      const voided = isModel && !records.notes.has(heldNote(key)) ? voidStreamed(records, frame, key) : Effect.void
+      return Effect.provideService(inFrame(inner, Effect.andThen(voided, work)), EmittingStep, { name, isModel })
     }
-    const hasRunBefore = positions.keysUnder(frame).length > 0 || format1 !== undefined
-    return hasRunBefore ? this.withOwnReplay(enclosing, under) : under(new Recorder(session, { ...place, enclosing }))
+    const hasRunBefore = positions.keysUnder(key).length > 0 || (format1 !== undefined && isCall(step))
+    return hasRunBefore && !step.reattaches ? this.withOwnReplay(under) : under(place)
+  }
+
+  /**
+   * What the innermost layer runs, perhaps more than once. The step counts as started only from here, since a layer may
+   * keep it waiting. If an earlier attempt had held outcomes for the middleware, those come first.
+   */
+  private ownWork<A, E>(
+    recording: Recording<A, E>,
+    run: Effect.Effect<A, E>,
+    earlier: StepRecord | undefined
+  ): Effect.Effect<A, E> {
+    const { session } = this
+    const { records } = session
+    const { frame, signature, step } = recording
+    const note = records.notes.get(heldNote(step.key))
+    const stored = isResults(note) ? note : []
+    const outcomes: Array<Result.Result<A, E>> = []
+    const keep = (outcome: Result.Result<A, E>): Effect.Effect<A, E> => {
+      outcomes.push(outcome)
+      session.held.set(step.key, () => outcomes.map((each) => encode(step, each)))
+      return Effect.fromResult(outcome)
+    }
+    return Effect.suspend(() => {
+      const result = stored[outcomes.length]
+      const held = result && Result.getOrUndefined(decode(recording, { signature, result }))
+      if (held !== undefined) return keep(held)
+      if (mayHaveActed(step, earlier)) return outcomeUnknown(recording)
+      if (!step.idempotent || step.reattaches) records.updateStep(step.key, { state: "started", signature })
+      const work = step.kind === "decision" ? run : Effect.andThen(session.flush(frame), run)
+      return Effect.flatMap(Effect.result(work), keep)
+    })
   }
 
   /** A tool that runs again is new work to the replay around it, so the steps that it had made have a replay of their own. */
   private withOwnReplay<A, E>(
-    enclosing: ReadonlyArray<string>,
-    work: (journal: Journal) => Effect.Effect<A, E>
+    work: (place: Pick<Place, "branch" | "order">) => Effect.Effect<A, E>
   ): Effect.Effect<A, E> {
     const outer = this.place.branch
     return Effect.uninterruptibleMask((restore) => {
@@ -349,7 +448,7 @@ export class Recorder implements Journal {
       const turns = Effect.map(order.run(counter), () => givingTurns.close())
       return Effect.flatMap(Effect.forkChild(Effect.interruptible(turns)), (fiber) =>
         Effect.ensuring(
-          restore(work(new Recorder(this.session, { branch, order, enclosing }))),
+          restore(work({ branch, order })),
           Effect.suspend(() => {
             branch.close()
             givingTurns.close()

@@ -57,7 +57,7 @@ export const noStore: RecordStore = {
 
 export interface Stored {
   readonly steps: Iterable<readonly [key: string, StepRecord]>
-  /** Small facts: the keys of hand-written calls, what was to be approved, and what format 1 left. */
+  /** Small facts: the keys of hand-written calls, what was to be approved, held results, and what format 1 left. */
   readonly notes: Iterable<readonly [name: string, Schema.Json]>
   /** The requests that have no answer, oldest first. */
   readonly pending: ReadonlyArray<InputRequest>
@@ -75,6 +75,8 @@ export class Records {
   readonly eventIds: Set<string>
   readonly store: RecordStore
   private readonly listeners = new Map<string, (answer: Answer) => void>()
+  /** For each call, the ids of the requests that have been pending inside it. */
+  private readonly requestsByCall = new Map<string, Array<string>>()
   private usageByCall: Map<string, Usage> | undefined
 
   constructor({ answers, eventIds, notes, pending, steps }: Stored, store = noStore) {
@@ -85,6 +87,15 @@ export class Records {
     this.justAnswered = new Set(pending.map(({ id }) => id).filter((id) => this.answers.has(id)))
     this.eventIds = new Set(eventIds)
     this.store = store
+    for (const id of this.pending.keys()) this.index(id)
+  }
+
+  private index(requestId: string): void {
+    for (const call of Key.callsAround(Key.ofRequest(requestId))) {
+      const ids = this.requestsByCall.get(call)
+      if (ids === undefined) this.requestsByCall.set(call, [requestId])
+      else ids.push(requestId)
+    }
   }
 
   /** A step that has no record yet is taken to have started. */
@@ -104,12 +115,18 @@ export class Records {
   /** Lists a request as pending, or updates its wording, unless it has been answered. */
   openRequest(request: InputRequest): void {
     if (this.answers.has(request.id) || this.pending.get(request.id)?.question === request.question) return
+    if (!this.pending.has(request.id)) this.index(request.id)
     this.pending.set(request.id, request)
     this.store.request(request.id, request)
   }
 
   withdrawRequest(id: string): void {
     if (this.pending.delete(id)) this.store.request(id, undefined)
+  }
+
+  withdrawRequestsWithin(call: string): void {
+    for (const id of this.requestsByCall.get(call) ?? []) this.withdrawRequest(id)
+    this.requestsByCall.delete(call)
   }
 
   /** Calls `listener` if the answer comes during this attempt. The result removes the listener. */

@@ -7,8 +7,8 @@ import type { Frame } from "../call/frame.ts"
 import { paused } from "../call/stopwatch.ts"
 import type { InputRequest } from "../message/inputRequest.ts"
 import { Format1 } from "./format1.ts"
-import { Positions, subjectOf } from "./identity.ts"
-import { noStore, type Records } from "./records.ts"
+import { type Caller, Positions, subjectOf } from "./identity.ts"
+import { noStore, type Records, type StepResult } from "./records.ts"
 import { type Branch, ReplayOrder } from "./standstill.ts"
 
 /** Where in an attempt some work stands. */
@@ -16,8 +16,10 @@ export interface Place {
   readonly branch: Branch
   /** The replay that its stored results belong to: the run's, or that of the hand-written tool around it. */
   readonly order: ReplayOrder
-  /** The keys of the hand-written and remote steps around it, outermost first. */
+  /** The keys of the steps around it whose hand-written code, remote call or middleware is at work, outermost first. */
   readonly enclosing: ReadonlyArray<string>
+  /** Set in the middleware of a recorded step, up to that step's own work. */
+  readonly middleware?: Caller | undefined
 }
 
 /** Why an attempt stopped short of the run's end. */
@@ -29,6 +31,9 @@ export type StopCause =
 
 /** The note that holds a digest of what a person was asked to approve. */
 export const approvalNote = (requestId: string): string => `approval ${requestId}`
+
+/** The note that holds what a step's work gave, while the middleware around it waits for a person. */
+export const heldNote = (step: string): string => `held ${step}`
 
 export class Session {
   readonly records: Records
@@ -48,6 +53,11 @@ export class Session {
   readonly asking = new Map<string, InputRequest>()
   /** For each wait that may last beyond this attempt, the hand-written and remote steps around it. */
   readonly longWaits = new Set<{ readonly enclosing: ReadonlyArray<string> }>()
+  /**
+   * What the work of unfinished steps has given to their middleware. It is stored only if that middleware waits for a
+   * person: otherwise the work would run again. A layer may be about to redact it, so it is not stored any sooner.
+   */
+  readonly held = new Map<string, () => ReadonlyArray<StepResult>>()
   private readonly shouldStop: () => boolean
   private lastOrder: number
 
@@ -79,6 +89,8 @@ export class Session {
   /** Says of unfinished steps whether they are acting or have stopped at a request. An idempotent step needs no record. */
   setState(steps: ReadonlyArray<string>, state: "started" | "waiting"): void {
     for (const key of steps) {
+      const held = state === "waiting" ? this.held.get(key) : undefined
+      if (held !== undefined) this.records.setNote(heldNote(key), held())
       const record = this.records.steps.get(key)
       if (record && record.state !== "done" && record.state !== state)
         this.records.updateStep(key, { ...record, state })

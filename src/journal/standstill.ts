@@ -9,19 +9,49 @@
  * What hand-written code does beside a held call, on its own timers, cannot be seen. It runs again after a suspension.
  */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type { Frame } from "../call/frame.ts"
 import { yielding } from "../call/permit.ts"
 import { paused } from "../call/stopwatch.ts"
 
+/** How long middleware may keep a step from its work before the step counts as queued. */
+const queuedAfter = "1 second"
+
+/**
+ * The steps that middleware has kept waiting. A layer may hold a lock for a step that waits for a person, and the steps
+ * that queue for that lock would keep the run from ever standing still. So they are idle while any branch is held. They
+ * have not begun, so nothing is lost if the attempt leaves without them.
+ */
+class QueuedSteps {
+  private waits = 0
+  private readonly steps = new Set<{ readonly branch: Branch }>()
+
+  countWait(change: 1 | -1): void {
+    this.waits += change
+    if (this.waits === (change === 1 ? 1 : 0)) for (const { branch } of this.steps) branch.hold(change)
+  }
+
+  add(step: { readonly branch: Branch }): void {
+    this.steps.add(step)
+    if (this.waits > 0) step.branch.hold(1)
+  }
+
+  remove(step: { readonly branch: Branch }): void {
+    if (this.steps.delete(step) && this.waits > 0) step.branch.hold(-1)
+  }
+}
+
 /** Counts the branches that are not idle, in a run or in one part of it. */
 export class WorkCounter {
+  readonly queued: QueuedSteps
   private count = 0
   private readonly mayBeZero = Latch.makeUnsafe(false)
   private readonly parent: WorkCounter | undefined
 
   constructor(parent?: WorkCounter) {
     this.parent = parent
+    this.queued = parent?.queued ?? new QueuedSteps()
   }
 
   add(branches: number): void {
@@ -60,7 +90,7 @@ export class Branch {
     counter.add(1)
   }
 
-  private hold(waits: number): void {
+  hold(waits: number): void {
     if (!this.isOpen) return
     const wasIdle = this.holds > 0
     this.holds += waits
@@ -86,10 +116,13 @@ export class Branch {
       if (known !== undefined) return resume(Effect.succeed(known))
       let isHeld = true
       const lift = (): void => {
-        if (isHeld) this.hold(-1)
+        if (!isHeld) return
         isHeld = false
+        this.hold(-1)
+        this.counter.queued.countWait(-1)
       }
       this.hold(1)
+      this.counter.queued.countWait(1)
       const unregister = register((value) => {
         lift()
         unregister()
@@ -100,6 +133,25 @@ export class Branch {
         unregister()
       })
     })
+  }
+
+  /** Runs `middleware` around `work`, and notices if it keeps the work waiting. */
+  through<A, E>(
+    middleware: (work: Effect.Effect<A, E>) => Effect.Effect<A, E>,
+    work: Effect.Effect<A, E>
+  ): Effect.Effect<A, E> {
+    const { queued } = this.counter
+    const step = { branch: this, hasBegun: false }
+    const begin = Effect.sync(() => {
+      step.hasBegun = true
+      queued.remove(step)
+    })
+    const timer = Effect.map(Effect.sleep(queuedAfter), () => step.hasBegun || queued.add(step))
+    return Effect.acquireUseRelease(
+      Effect.forkChild(Effect.interruptible(timer)),
+      () => middleware(Effect.andThen(begin, work)),
+      (fiber) => Effect.andThen(begin, Fiber.interrupt(fiber))
+    )
   }
 }
 
@@ -113,20 +165,27 @@ export class Branch {
 export class ReplayOrder {
   private isOver: boolean
   private last = 0
-  private readonly turns = new Map<Release<true>, number>()
+  /** The waits for a turn, by order. None has an order below `lowest`. */
+  private readonly turns = new Map<number, Set<Release<true>>>()
+  private lowest = Infinity
   private readonly newWork = new Set<Release<true>>()
 
   constructor(hasRecords: boolean) {
     this.isOver = !hasRecords
   }
 
-  /** Waits for a stored result's turn. A failure always waits, until the results before it have been passed along. */
-  turn(branch: Branch, order: number, isFailure: boolean): Effect.Effect<unknown> | undefined {
+  /**
+   * Waits for a stored result's turn. One that may cut other work off, as a failure does, always waits until the
+   * results before it have been passed along.
+   */
+  turn(branch: Branch, order: number, cutsOthersOff: boolean): Effect.Effect<unknown> | undefined {
     if (this.isOver) return undefined
-    if (!isFailure && order === this.last + 1) return void (this.last = order)
+    if (!cutsOthersOff && order === this.last + 1) return void (this.last = order)
     return this.wait(branch, (release) => {
-      this.turns.set(release, order)
-      return () => this.turns.delete(release)
+      const waits = this.turns.get(order) ?? new Set()
+      this.turns.set(order, waits.add(release))
+      this.lowest = Math.min(this.lowest, order)
+      return () => waits.delete(release) && waits.size === 0 && this.turns.delete(order)
     })
   }
 
@@ -156,9 +215,9 @@ export class ReplayOrder {
     if (this.isOver) return Effect.void
     return counter.atStandstill(() => {
       if (this.turns.size === 0) return this.finish()
-      const [release, order] = [...this.turns].reduce((first, other) => (other[1] < first[1] ? other : first))
-      this.last = order
-      release(true)
+      while (!this.turns.has(this.lowest)) this.lowest++
+      const [release] = this.turns.get((this.last = this.lowest)) ?? []
+      release?.(true)
       return undefined
     })
   }

@@ -11,7 +11,7 @@ import { readCard } from "../a2a/card/readCard.ts"
 import { checkConnectionOptions } from "../a2a/client/connection.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
 import type { Sink } from "../call/frame.ts"
-import { attempt, toMillis } from "../call/options.ts"
+import { runCallback, toMillis } from "../call/options.ts"
 import type { AgentCard } from "../message/card.ts"
 import { toText } from "../message/Message.ts"
 import { warn } from "../schema/json.ts"
@@ -108,7 +108,7 @@ const sinkFor = (parentStream: MessageStream | undefined, handlerCall: HandlerCa
   if (parentStream === undefined && handlerCall === undefined) return undefined
   return (event, sender) => {
     if (event._tag === "Progress" && parentStream !== handlerCall?.stream) {
-      return attempt(() => parentStream?.send(progressMessage(event, sender))).pipe(
+      return runCallback(() => parentStream?.send(progressMessage(event, sender))).pipe(
         Effect.catchCause((cause) => Effect.logWarning("parentStream.send failed", cause)),
         Effect.andThen(handlerCall?.bridge.flush() ?? Effect.void)
       )

@@ -20,7 +20,7 @@ import {
   withDeadline,
   withTree
 } from "../call/frame.ts"
-import { attempt, isCredential, toCount } from "../call/options.ts"
+import { runCallback, isCredential, toCount } from "../call/options.ts"
 import { Failed, ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { AgentCard } from "../message/card.ts"
 import type { Usage } from "../message/usage.ts"
@@ -223,7 +223,7 @@ export const inTree = Effect.fnUntraced(function* <A>(
   const caller = onEvent ? yield* inFrame(frame, enter({ onEvent })) : frame
   const bounded = withDeadline(call(caller), timeout, (reason) => new ToolError({ tool: name, reason }))
   if (onUsage === undefined) return yield* bounded
-  const report = attempt(() => onUsage(frame.tree.meter.usage))
+  const report = runCallback(() => onUsage(frame.tree.meter.usage))
   return yield* Effect.ensuring(
     bounded,
     Effect.catchCause(report, (cause) => Effect.logWarning("onUsage failed", cause))

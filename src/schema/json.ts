@@ -17,6 +17,9 @@ export interface Mismatch {
 /** How deep a schema or a value may nest. */
 export const maxDepth = 128
 
+/** How deep any other value that a journal stores may nest. Not far past this, the code that digests it overflows the stack. */
+export const maxStoredDepth = 1000
+
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value)
 

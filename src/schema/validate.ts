@@ -215,10 +215,10 @@ const explainer = (document: Document, accepts: Accepts) => {
 
 export const describe = ({ path, message }: Mismatch): string => (path === "" ? message : `${path}: ${message}`)
 
-export const isTooDeep = (value: unknown, depth = 0): boolean =>
+export const isTooDeep = (value: unknown, levels = maxDepth): boolean =>
   typeof value === "object" &&
   value !== null &&
-  (depth >= maxDepth || Object.values(value).some((member) => isTooDeep(member, depth + 1)))
+  (levels <= 0 || Object.values(value).some((member) => isTooDeep(member, levels - 1)))
 
 /** A key set to `undefined` is absent, as it would be in JSON. */
 const asJson = (value: unknown): unknown => {

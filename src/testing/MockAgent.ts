@@ -9,7 +9,7 @@ import * as AgentCard from "../agent/AgentCard.ts"
 import { type Agent, assemble, findSkill } from "../agent/definition.ts"
 import * as Executor from "../call/Executor.ts"
 import { currentFrame } from "../call/frame.ts"
-import { attempt } from "../call/options.ts"
+import { runCallback } from "../call/options.ts"
 import { insteadOfWork } from "../call/step.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
 import { compile, type Untyped } from "../schema/compile.ts"
@@ -69,7 +69,7 @@ export const make = (
     const given = skills[skill]
     const answer: unknown = Array.isArray(given) ? given[Math.min(turn, given.length - 1)] : given
     const result = yield* Effect.onInterrupt(
-      Effect.scoped(attempt(() => (typeof answer === "function" ? answer(input) : answer))),
+      Effect.scoped(runCallback(() => (typeof answer === "function" ? answer(input) : answer))),
       () => Effect.sync(() => (call.interrupted = true))
     )
     return result instanceof Error ? yield* Effect.fail(result) : result

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Executor from "../call/Executor.ts"
 import { currentFrame } from "../call/frame.ts"
-import { attempt, type Returned } from "../call/options.ts"
+import { runCallback, type Returned } from "../call/options.ts"
 import { insteadOfWork } from "../call/step.ts"
 import * as Model from "../model/Model.ts"
 
@@ -103,7 +103,9 @@ export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
       const entry = entries[position]
       if (entry === undefined)
         return yield* unscripted(`the script of "${agentId}" ended after ${entries.length} entries`)
-      const reply = yield* toReply(yield* attempt<Said>(() => (typeof entry === "function" ? entry(request) : entry)))
+      const reply = yield* toReply(
+        yield* runCallback<Said>(() => (typeof entry === "function" ? entry(request) : entry))
+      )
       answered.set(step, position)
       return reply
     })

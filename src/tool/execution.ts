@@ -12,7 +12,8 @@ import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { Cancelled, fromDefect, isDefect, ToolError, type ToolReason, toToolError } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
-import { toJson } from "../schema/json.ts"
+import { maxStoredDepth, toJson } from "../schema/json.ts"
+import { isTooDeep } from "../schema/validate.ts"
 import { inCallSpan } from "../telemetry/callSpan.ts"
 import type { Tool } from "./definition.ts"
 import { Content, isParts, toParts } from "./result.ts"
@@ -53,6 +54,11 @@ const readResult = (value: unknown): ReadonlyArray<Part> => {
   throw new TypeError("it ran, but its content is not a list of parts")
 }
 
+const checkStorable = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> => {
+  if (!parts.some((part) => part.type === "data" && isTooDeep(part.data, maxStoredDepth))) return parts
+  throw new RangeError(`it ran, but its result nests deeper than ${maxStoredDepth} levels, and cannot be stored`)
+}
+
 const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Effect<ReadonlyArray<Part>, ToolError> =>
   Effect.withFiber((caller) => {
     const watch = new Stopwatch(caller.getRef(Clock.Clock), call.watch)
@@ -64,7 +70,7 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
         setFrame(fiber, atWork(call, watch, permit))
         return Effect.flatMap(permit.begin(), () =>
           Effect.flatMap(intercepted(fiber, Key.step(call), tool.execute, input), (value) =>
-            failing(() => readResult(value))
+            failing(() => (call.tree.journal ? checkStorable(readResult(value)) : readResult(value)))
           )
         )
       })

@@ -25,7 +25,7 @@ import {
 } from "../call/frame.ts"
 import type { CallIdentity } from "../call/journal.ts"
 import * as Key from "../call/key.ts"
-import { attempt } from "../call/options.ts"
+import { runCallback } from "../call/options.ts"
 import { yielding } from "../call/permit.ts"
 import { requestInput } from "../call/requestInput.ts"
 import { runStep, type Step, throughMiddleware } from "../call/step.ts"
@@ -139,6 +139,7 @@ const identityOf = (caller: Frame, tool: Tool, request: Request, input: unknown)
   name: request.name,
   input,
   extras: [...(request.attachments ?? []), ...(request.extras ?? [])],
+  isRun: tool.skill?.composite,
   step: stepOf(tool, tool.skill?.card.agentId ?? caller.path.at(-1) ?? "", input)
 })
 
@@ -341,7 +342,7 @@ const decide = (
 }
 
 const consult = (gate: Gate<unknown>, input: unknown, { path, tree }: Frame): Effect.Effect<boolean, unknown> =>
-  attempt(() => gate(input, { context: tree.context, metadata: tree.metadata, path }))
+  runCallback(() => gate(input, { context: tree.context, metadata: tree.metadata, path }))
 
 const checkActive = (call: Pending): Effect.Effect<void, ToolError> => {
   if (call.tool.active === undefined || call.tool.active === true) return Effect.void

@@ -1,6 +1,6 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { attempt } from "../call/options.ts"
+import { runCallback } from "../call/options.ts"
 import type { Gate, Tool } from "./definition.ts"
 
 /** A copy of the tool whose gates and `execute` run with `services`. */
@@ -10,7 +10,7 @@ export const withServices = <R>(tool: Tool<R>, services: Context.Context<R>): To
     (gate: Gate<unknown, R>): Gate<unknown> =>
     (input, call) =>
       Effect.provideContext(
-        attempt(() => gate(input, call)),
+        runCallback(() => gate(input, call)),
         services
       )
   // Not a spread: adding keys after one gives each tool its own hidden class in V8, which slows large catalogs.

@@ -6,7 +6,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
-import { attempt, isCredential, type Returned, toCount, toMillis } from "../../call/options.ts"
+import { runCallback, isCredential, type Returned, toCount, toMillis } from "../../call/options.ts"
 import { describeThrown, Protocol, Unauthorized } from "../../errors/ToolError.ts"
 import type { Certificates, Headers, Pool } from "../../http/client.ts"
 import type { AgentCard } from "../../message/card.ts"
@@ -96,8 +96,8 @@ const reveal = (credentials: Credentials): Headers =>
 export const credentialsOf = ({ headers }: ConnectionOptions): Effect.Effect<Headers, Unauthorized> =>
   headers === undefined
     ? Effect.succeed({})
-    : attempt<Credentials>(() => (typeof headers === "function" ? headers() : headers)).pipe(
-        Effect.flatMap((credentials) => attempt(() => reveal(credentials))),
+    : runCallback<Credentials>(() => (typeof headers === "function" ? headers() : headers)).pipe(
+        Effect.flatMap((credentials) => runCallback(() => reveal(credentials))),
         Effect.mapError((thrown) => new Unauthorized({ detail: `its headers failed: ${describeThrown(thrown)}` }))
       )
 

@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Tracer from "effect/Tracer"
-import { attempt, isCredential, type Returned } from "../../call/options.ts"
+import { runCallback, isCredential, type Returned } from "../../call/options.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
 import { type Caller, header, type HttpRequest } from "../../http/exchange.ts"
 import { isLoopback } from "../../http/port.ts"
@@ -75,7 +75,9 @@ export const identify = Effect.fnUntraced(function* (
   const sent = header(request, credentialHeader(scheme))
   const token = scheme.type === "apiKey" ? sent : /^bearer +(\S.*)$/i.exec(sent ?? "")?.[1]
   const headers = mapValues(request.headers, (value) => (typeof value === "object" ? value.join(", ") : value))
-  const principal = yield* attempt(() => authenticate({ headers, token, remoteAddress: request.remoteAddress })).pipe(
+  const principal = yield* runCallback(() =>
+    authenticate({ headers, token, remoteAddress: request.remoteAddress })
+  ).pipe(
     Effect.catch((thrown) => {
       const secret = token || sent
       const cause = secret ? describeThrown(thrown).replaceAll(secret, "…") : describeThrown(thrown)
@@ -153,7 +155,7 @@ const checkMember = (raw: unknown, accept: AcceptTeam | undefined): Effect.Effec
   Effect.flatMap(Effect.fromResult(readMember(raw)), (card) => {
     if (accept === undefined) return Effect.succeed(card)
     const name = JSON.stringify(card.agentId)
-    return attempt(() => accept(card)).pipe(
+    return runCallback(() => accept(card)).pipe(
       Effect.mapError((thrown) => `acceptTeam failed on ${name} (${describeThrown(thrown)})`),
       Effect.flatMap((accepted: unknown) =>
         accepted === true ? Effect.succeed(card) : Effect.fail(`acceptTeam refused ${name}`)

@@ -9,7 +9,7 @@ import { flow } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
-import { attempt } from "../../call/options.ts"
+import { runCallback } from "../../call/options.ts"
 import { Cancelled } from "../../errors/ToolError.ts"
 import type { Caller } from "../../http/exchange.ts"
 import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
@@ -225,7 +225,7 @@ export const makeOperations = (server: ServerContext): Operations => {
     const { limits, onMessage } = server
     const { principal } = request.caller
     if (!onMessage || message.taskId || store.withMessage(principal, message.messageId)) return Effect.undefined
-    const reply = attempt(() => onMessage(message, { principal }))
+    const reply = runCallback(() => onMessage(message, { principal }))
     return checkAdmission(request, message) ?? Effect.orDie(Effect.timeout(reply, limits.requestTimeout))
   }
 

@@ -10,7 +10,7 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Call from "../../call/Call.ts"
 import { currentFrame } from "../../call/frame.ts"
-import { attempt } from "../../call/options.ts"
+import { runCallback } from "../../call/options.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { type ToolDefinition, toOpenAIResponsesTools } from "../../tool/formats.ts"
 import * as Tool from "../../tool/Tool.ts"
@@ -96,7 +96,7 @@ const bridge = (tool: Bridgeable): Tool.Tool<unknown> => {
       typeof needsApproval === "function"
         ? (input) =>
             Effect.flatMap(currentFrame, ({ key }) =>
-              attempt(() => needsApproval(input, { toolCallId: key, messages: [] }))
+              runCallback(() => needsApproval(input, { toolCallId: key, messages: [] }))
             )
         : needsApproval,
     execute: executor(tool)
