@@ -1,4 +1,4 @@
-// A run outlives the runner that took it: scripts/with-postgres.sh npx tsx examples/cluster.ts
+// A run outlives the runner that took it. In a checkout: scripts/with-postgres.sh npx tsx examples/cluster.ts
 // Each runner would be a process on a machine of its own. Here they share one, and two free ports of loopback.
 import { PgClient } from "@effect/sql-pg"
 import { Config, Effect, Layer, ManagedRuntime, Schema } from "effect"
