@@ -347,6 +347,8 @@ export class Recorder implements Journal {
       if (place.enclosing.length === 0 && session.isStopping()) return yield* this.holdUntilLeaving(frame)
 
       const startedAt = yield* Clock.currentTimeMillis
+      // A layer may act too, so it sees a step only once all that led to the step is stored.
+      if (step.kind !== "decision" && frame.tree.executor.length > 0) yield* session.flush(frame)
       const isUnknown = mayHaveActed(step, earlier) && !records.notes.has(heldNote(step.key))
       const outcome = yield* Effect.result(isUnknown ? outcomeUnknown(recording) : work)
 
