@@ -1,0 +1,212 @@
+/**
+ * Asks again, in another form, when a server refuses a request for a reason that we can remove.
+ *
+ * The new request goes out at once, within the same attempt: it uses none of `maxRetries` and emits no event. A change
+ * is remembered only once the server has accepted it, and later requests then start with it, so that each extends the
+ * one before. The memory belongs to one model object. Another process learns the same from the same refusals.
+ */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import type { ModelError } from "../errors/ModelError.ts"
+import type { Message, Part } from "../message/Message.ts"
+import type { Reply, Request } from "../model/definition.ts"
+import { memoize, warn } from "../schema/json.ts"
+import { nameOf, textIn, toFile } from "./files.ts"
+import { digestOf } from "./history.ts"
+
+type Generate<R> = (request: Request) => Effect.Effect<Reply, ModelError, R>
+
+/** All that a server said. The body may hold more than the message: the field at fault, or a gateway's inner error. */
+const wordsOf = ({ cause, reason }: ModelError): string =>
+  Predicate.hasProperty(cause, "error")
+    ? `${reason.detail} ${Result.getOrElse(
+        Result.try(() => JSON.stringify(cause.error)),
+        () => ""
+      )}`
+    : reason.detail
+
+/** Local servers answer with a 500 when a model or its template cannot take a request. */
+const lastingFault = /not support|unsupported|missing data required|must alternate|failed to (load|decode) image/i
+
+/** Gives the reply, or a refusal that came before any output. Any other failure stays one. */
+const orRefusal = <R>(
+  generate: Generate<R>,
+  request: Request
+): Effect.Effect<Result.Result<Reply, ModelError>, ModelError, R> =>
+  Effect.suspend(() => {
+    let hasSpoken = false
+    const emit: Request["emit"] = (delta) => {
+      hasSpoken ||= (typeof delta === "string" ? delta : delta.text) !== ""
+      return request.emit(delta)
+    }
+    return Effect.matchEffect(generate({ ...request, emit }), {
+      onSuccess: (reply) => Effect.succeed(Result.succeed(reply)),
+      onFailure: (error) => {
+        const { _tag, detail } = error.reason
+        const isRefusal = _tag === "InvalidRequest" || (_tag === "Unavailable" && lastingFault.test(detail))
+        return isRefusal && !hasSpoken ? Effect.succeed(Result.fail(error)) : Effect.fail(error)
+      }
+    })
+  })
+
+/** A row of an adapter's table: a server's rule that holds for all requests to a model. */
+export interface Remedy<Name extends string> {
+  readonly name: Name
+  /** How servers word the refusal. */
+  readonly refusal: RegExp
+  /** Whether the remedy would change this request. Default: it would. */
+  readonly helps?: (request: Request) => boolean
+}
+
+/**
+ * Makes one model's memory of remedies. `attempt` writes its request with those in `applied`. Each refusal adds the
+ * first matching row that is not applied yet, so a mild remedy goes before a drastic one for the same words.
+ */
+export const makeRemedies = <Name extends string>(
+  table: ReadonlyArray<Remedy<Name>>
+): (<R>(
+  request: Request,
+  attempt: (request: Request, applied: ReadonlySet<Name>) => Effect.Effect<Reply, ModelError, R>
+) => Effect.Effect<Reply, ModelError, R>) => {
+  const learned = new Set<Name>()
+  return Effect.fnUntraced(function* (request, attempt) {
+    const applied = new Set(learned)
+    while (true) {
+      const outcome = yield* orRefusal((request) => attempt(request, applied), request)
+      if (Result.isSuccess(outcome)) {
+        for (const name of applied) learned.add(name)
+        return outcome.success
+      }
+      const words = wordsOf(outcome.failure)
+      const remedy = table.find(
+        ({ helps, name, refusal }) => !applied.has(name) && refusal.test(words) && (helps?.(request) ?? true)
+      )
+      if (remedy === undefined) return yield* outcome.failure
+      applied.add(remedy.name)
+    }
+  })
+}
+
+/** A kind of piece that one conversation may hold and a server may refuse, while it takes others of that kind. */
+interface Omission<Piece extends object> {
+  readonly refusal: RegExp
+  readonly piecesIn: (message: Message) => ReadonlyArray<Piece>
+  readonly digest: (piece: Piece) => string
+  /** The groups of pieces to try leaving out, in order. */
+  readonly guesses: (pieces: ReadonlyArray<Piece>, words: string) => ReadonlyArray<ReadonlyArray<Piece>>
+  readonly without: (message: Message, omitted: ReadonlySet<Piece>) => Message
+  readonly onOmitted?: (pieces: ReadonlyArray<Piece>, refusal: ModelError) => void
+}
+
+/** How many refused groups a model remembers. One that is forgotten costs a refusal to find again. */
+const rememberedGroups = 1000
+
+/**
+ * A group may hold sound pieces beside the refused one, so it is left out again only where all of it is present. It
+ * must also lie before the last reply: a file that is sent anew gets a new chance.
+ */
+const omitting = <Piece extends object, R>(kind: Omission<Piece>, generate: Generate<R>): Generate<R> => {
+  const groups: Array<ReadonlyArray<string>> = []
+  const knownIn = (messages: ReadonlyArray<Message>): Array<Piece> => {
+    if (groups.length === 0) return []
+    const past = messages
+      .slice(0, messages.findLastIndex(({ role }) => role === "assistant") + 1)
+      .flatMap(kind.piecesIn)
+    const present = new Set(past.map(kind.digest))
+    const refused = new Set(groups.filter((group) => group.every((digest) => present.has(digest))).flat())
+    return past.filter((piece) => refused.has(kind.digest(piece)))
+  }
+  const ask = (request: Request, pieces: ReadonlyArray<Piece>) => {
+    if (pieces.length === 0) return orRefusal(generate, request)
+    const omitted = new Set(pieces)
+    const messages = request.messages.map((message) => kind.without(message, omitted))
+    return orRefusal(generate, { ...request, messages })
+  }
+
+  return Effect.fnUntraced(function* (request) {
+    const known = knownIn(request.messages)
+    const first = yield* ask(request, known)
+    if (Result.isSuccess(first)) return first.success
+    let refusal = first.failure
+    const suspects = request.messages.flatMap(kind.piecesIn).filter((piece) => !known.includes(piece))
+    for (const guess of suspects.length === 0 ? [] : kind.guesses(suspects, wordsOf(refusal))) {
+      if (!kind.refusal.test(wordsOf(refusal))) break
+      const outcome = yield* ask(request, [...known, ...guess])
+      if (Result.isSuccess(outcome)) {
+        if (groups.push(guess.map(kind.digest)) > rememberedGroups) groups.shift()
+        kind.onOmitted?.(guess, first.failure)
+        return outcome.success
+      }
+      refusal = outcome.failure
+    }
+    return yield* refusal
+  })
+}
+
+type FilePart = Extract<Part, { type: "file" }>
+
+/** How many files are left out one at a time, before whole groups are. */
+const singleGuesses = 6
+
+/** A refusal seldom says which file it means, and sound files should still be seen. The newest is the likeliest. */
+const fileGuesses = (all: ReadonlyArray<FilePart>, words: string): Array<ReadonlyArray<FilePart>> => {
+  if (/too many|number of (images|files)|(at most|more than|up to|maximum of) \d+ (image|file|document)/i.test(words)) {
+    const keptCounts = [100, 20, 8, 4, 2, 1, 0].filter((kept) => kept < all.length)
+    return keptCounts.map((kept) => all.slice(0, all.length - kept))
+  }
+  const typeOf = (file: FilePart): string => toFile(file).mediaType
+  const named = all.filter((file) =>
+    typeOf(file)
+      .split("/")
+      .some((word) => words.toLowerCase().includes(word))
+  )
+  const singles = Arr.dedupeWith([...named.toReversed(), ...all.toReversed()], Object.is).slice(0, singleGuesses)
+  const groups = [...Object.values(Arr.groupBy(all, typeOf)), named, all].filter(({ length }) => length > 1)
+  return [...singles.map((file) => [file]), ...Arr.dedupeWith(groups, Arr.makeEquivalence(Object.is))]
+}
+
+const files: Omission<FilePart> = {
+  refusal:
+    /image|\bfiles?\b|file[_.](data|url|id)|input_file|pdf|document|audio|media.?type|mime|vision|multi.?modal|base64|download|content\W.*\b(a|valid|type) string/i,
+  piecesIn: ({ parts }) =>
+    parts.filter((part): part is FilePart => part.type === "file" && textIn(toFile(part)) === undefined),
+  digest: memoize(({ base64, mediaType, url }: FilePart) => digestOf([mediaType, base64, url])),
+  guesses: fileGuesses,
+  without: (message, omitted) => ({
+    ...message,
+    parts: message.parts.map((part) =>
+      part.type === "file" && omitted.has(part)
+        ? {
+            type: "text",
+            text: `${nameOf(part)} (the provider refused it, so its content cannot be sent to this model)`
+          }
+        : part
+    )
+  }),
+  onOmitted: (parts, { model, reason }) =>
+    warn(`Model "${model}" gets a note in place of ${parts.map(nameOf).join(", ")}: ${reason.detail}`)
+}
+
+/** Sends a note in place of a file that the provider refuses. The conversation keeps the file. */
+export const withoutRefusedFiles = <R>(generate: Generate<R>): Generate<R> => omitting(files, generate)
+
+/**
+ * Sends the replies so far without their `providerData` when the provider refuses it in the words of `refusal`, as it
+ * does with reasoning that was encrypted for another account. Later replies keep theirs.
+ */
+export const withoutRefusedReasoning = <R>(refusal: RegExp, generate: Generate<R>): Generate<R> =>
+  omitting<Message, R>(
+    {
+      refusal,
+      piecesIn: (message) => (message.role === "assistant" && message.providerData !== undefined ? [message] : []),
+      digest: memoize((message: Message) => digestOf(message)),
+      guesses: (all) => [all],
+      without: (message, omitted) =>
+        message.role === "assistant" && omitted.has(message)
+          ? { role: "assistant", parts: message.parts, toolCalls: message.toolCalls }
+          : message
+    },
+    generate
+  )
