@@ -11,6 +11,8 @@ export const bin = (name: string): string => join(root, "node_modules/.bin", nam
 interface Manifest {
   readonly version: string
   readonly exports: Readonly<Record<string, string>>
+  readonly dependencies: Readonly<Record<string, string>>
+  readonly devDependencies: Readonly<Record<string, string>>
 }
 
 export const manifestOf = (folder: string): Manifest =>
