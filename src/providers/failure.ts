@@ -78,7 +78,8 @@ export const toModelError = (model: string, thrown: unknown, now: number): Model
   // Anthropic's SDK says only in the cause that a connection broke in the middle of a reply.
   const words = [
     ...codes,
-    field(field(thrown, "constructor"), "name"),
+    // This error of OpenAI's has no `name`, and minifying renames its class, so it is known by its `provider` field.
+    field(thrown, "name") === "Error" && field(thrown, "provider") !== undefined && "SubjectTokenProviderError",
     detail,
     field(field(thrown, "cause"), "message")
   ].filter(Predicate.isString)
