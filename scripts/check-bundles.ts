@@ -89,7 +89,10 @@ try {
   const command = `require(${JSON.stringify(join(installed, "dist/cli/main.js"))})`
   await check("troupe", `troupe v${version}\n`, (format) => bundleAndRun(command, format, ["--version"]))
 
-  install(project, Object.keys(devDependencies).filter((name) => name !== "effect"))
+  install(
+    project,
+    Object.keys(devDependencies).filter((name) => name !== "effect")
+  )
   for (const program of withPeers) await checkProgram(program)
 } finally {
   await standIn.close()

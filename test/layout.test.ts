@@ -42,6 +42,7 @@ const faultOf = (file: string, specifier: string) => {
     return floorOf(file) <= highestStableFloor && isUnstable(specifier) ? "which is unstable" : undefined
   }
   const target = posix.join(posix.dirname(file), specifier)
+  if (target === "../package.json") return undefined
   if (file.startsWith("providers/") && target.startsWith("a2a/")) return "which is another protocol; share it in http"
   const floor = floorOf(target)
   if (floor === -1) return "which is on no floor"

@@ -22,7 +22,7 @@ import { classifySqliteError, SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
-import { requirePeer } from "../providers/peer.ts"
+import { explainMissing } from "../providers/peer.ts"
 import { CannotOpen, type DurableError, durableError, FileInUse, fromSqlError } from "./DurableError.ts"
 import { prepareTables } from "./tables.ts"
 
@@ -40,12 +40,23 @@ interface Prepared {
   all(params: ReadonlyArray<unknown>): Array<Row>
 }
 
-/** Follows the peer's dependencies one at a time, since a strict package manager hides them from this package. */
-const loadBinding = (): new (path: string) => Database => {
-  // If the peer is missing, this says how to install it.
-  requirePeer("@effect/sql-libsql")
-  const client = createRequire(import.meta.resolve("@effect/sql-libsql")).resolve("@libsql/client")
-  return createRequire(client)("libsql")
+type Binding = new (path: string) => Database
+
+/** The binding is native code, so it also fails to load from inside a bundle. */
+const noBinding = (thrown: unknown): never => {
+  const why = describeThrown(explainMissing("@effect/sql-libsql", thrown))
+  throw new Error(`${why} (for a bundle, mark libsql as external and install it beside the bundle)`, { cause: thrown })
+}
+
+const loadBinding = (): Promise<Binding> => {
+  try {
+    // Follows the peer's dependencies one at a time, since a strict package manager hides them from this package.
+    const client = createRequire(import.meta.resolve("@effect/sql-libsql")).resolve("@libsql/client")
+    return Promise.resolve(createRequire(client)("libsql"))
+  } catch {
+    // A bundle needs only the binding beside it. Its own declarations give rows as `unknown`.
+    return import("libsql").then((binding) => binding.default as Binding, noBinding)
+  }
 }
 
 /** Every use of a connection goes through here, because the binding aborts the process if a closed one is used. */
@@ -168,10 +179,8 @@ export const openAlone = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SqlClient.SqlClient, DurableError, Scope | Reactivity> {
   const cannotOpen = (thrown: unknown): DurableError =>
     withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
-  const { Binding, path } = yield* Effect.try({
-    try: () => ({ Binding: loadBinding(), path: realPathOf(filename) }),
-    catch: cannotOpen
-  })
+  const Binding = yield* Effect.tryPromise({ try: loadBinding, catch: cannotOpen })
+  const path = yield* Effect.try({ try: () => realPathOf(filename), catch: cannotOpen })
   const open = (file: string): Effect.Effect<Database, DurableError, Scope> =>
     Effect.acquireRelease(Effect.try({ try: () => new Binding(file), catch: cannotOpen }), (db) =>
       // Prepared statements keep a closed connection, and its locks, until they are garbage collected.

@@ -4,7 +4,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { NotFound, ToolError, toToolError, Truncated } from "../errors/ToolError.ts"
-import { requirePeer } from "../providers/peer.ts"
+import { loadMessages, loadTools } from "../providers/langchain/load.ts"
 import type { AgentTool, CallOptions } from "../tool/agentTool.ts"
 import { checkTools, toOpenAIResponsesTools } from "../tool/formats.ts"
 import { read } from "../tool/pipeline.ts"
@@ -180,8 +180,8 @@ type LangChainTool = import("@langchain/core/tools").DynamicStructuredTool
  * answers with a `ToolMessage`, whose status is `"error"` if it failed. Invoked with plain input, it throws a `ToolError`.
  */
 export const toLangChainTools = (tools: ReadonlyArray<AgentTool>): Array<LangChainTool> => {
-  const { DynamicStructuredTool } = requirePeer<typeof import("@langchain/core/tools")>("@langchain/core", "/tools")
-  const { ToolMessage } = requirePeer<typeof import("@langchain/core/messages")>("@langchain/core", "/messages")
+  const { DynamicStructuredTool } = loadTools()
+  const { ToolMessage } = loadMessages()
 
   return toOpenAIResponsesTools(tools).map(({ description, name, parameters }) => {
     const tool: LangChainTool = new DynamicStructuredTool({

@@ -14,15 +14,15 @@ export type Ask<Client> = (client: Client, request: Request) => Effect.Effect<Re
  */
 export const withClient = <Client>(
   options: { readonly model: string; readonly client?: NoInfer<Client> | undefined },
-  make: () => NoInfer<Client>,
+  make: () => Promise<NoInfer<Client>>,
   ask: Ask<Client>
 ): ((request: Request) => Effect.Effect<Reply, ModelError>) => {
   const { client: given, model } = options
   if (given !== undefined) return (request) => ask(given, request)
   let made: Client | undefined
   const connect = Effect.clockWith((clock) =>
-    Effect.try({
-      try: () => (made ??= make()),
+    Effect.tryPromise({
+      try: () => Promise.resolve(made ?? make().then((client) => (made ??= client))),
       catch: (thrown) => toModelError(model, thrown, clock.currentTimeMillisUnsafe())
     })
   )

@@ -2,9 +2,7 @@
  * `troupe run`: a model works on a task with the given agents as its tools.
  */
 import { appendFileSync, closeSync, openSync } from "node:fs"
-import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
-import type { OpenAI } from "openai"
 import * as Agent from "../../agent/Agent.ts"
 import * as Supervision from "../../agent/Supervision.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
@@ -12,7 +10,7 @@ import { RunError } from "../../errors/RunError.ts"
 import type { Model } from "../../model/Model.ts"
 import * as AnthropicModel from "../../providers/anthropic/AnthropicModel.ts"
 import * as OpenAiModel from "../../providers/openai/OpenAiModel.ts"
-import { requirePeer } from "../../providers/peer.ts"
+import { missingPeer } from "../../providers/peer.ts"
 import { connectAll, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
 import { explain, describeFileError, CommandError } from "../failure.ts"
@@ -33,22 +31,23 @@ export interface Options {
 interface Provider {
   /** The SDK reads its key from one of these variables. */
   readonly keys: ReadonlyArray<string>
-  readonly make: (model: string, options: { readonly baseURL?: string }) => Model
+  readonly make: (model: string, options: { readonly baseURL?: string }) => Promise<Model>
 }
 
 const openAi = (api: "responses" | "chat"): Provider => ({
   keys: ["OPENAI_API_KEY"],
-  make: (model, options) =>
-    OpenAiModel.make({ api, model, client: new (requirePeer<{ OpenAI: typeof OpenAI }>("openai").OpenAI)(options) })
+  make: async (model, options) => {
+    const { OpenAI } = await import("openai").catch(missingPeer("openai"))
+    return OpenAiModel.make({ api, model, client: new OpenAI(options) })
+  }
 })
 
 const anthropic: Provider = {
   keys: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-  make: (model, options) =>
-    AnthropicModel.make({
-      model,
-      client: new (requirePeer<{ default: typeof Anthropic }>("@anthropic-ai/sdk").default)(options)
-    })
+  make: async (model, options) => {
+    const { Anthropic } = await import("@anthropic-ai/sdk").catch(missingPeer("@anthropic-ai/sdk"))
+    return AnthropicModel.make({ model, client: new Anthropic(options) })
+  }
 }
 
 const providers = new Map([
@@ -78,7 +77,7 @@ const chooseModel = Effect.fnUntraced(function* (
       message: `There is no key for ${choice}; set ${provider.keys.join(" or ")}${keyless}`
     })
   }
-  return yield* Effect.try({
+  return yield* Effect.tryPromise({
     try: () => provider.make(id, baseURL === undefined ? {} : { baseURL }),
     catch: (error) => new CommandError({ message: explain(error) })
   })

@@ -9,7 +9,7 @@ import type { RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { readChunks, withClient } from "../client.ts"
 import { failedEndings } from "../failure.ts"
-import { requirePeer } from "../peer.ts"
+import { missingPeer } from "../peer.ts"
 import { toReply, Turn } from "./reply.ts"
 import { makePreamble, toContent, toMessages, withCacheMarkers } from "./request.ts"
 
@@ -40,7 +40,8 @@ export interface Options extends RetryOptions {
 
 const maxPauses = 8
 
-const makeClient = (): Client => new (requirePeer<{ default: typeof Anthropic }>("@anthropic-ai/sdk").default)()
+const makeClient = (): Promise<Client> =>
+  import("@anthropic-ai/sdk").then((sdk) => new sdk.Anthropic(), missingPeer("@anthropic-ai/sdk"))
 
 /**
  * Makes a model that streams its replies. Its thinking is kept in `providerData.anthropic` and sent back for as long as

@@ -11,8 +11,8 @@ import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../client.ts"
 import { makeReplay } from "../neutral.ts"
-import { requirePeer } from "../peer.ts"
-import { type Classes, makeDraft } from "./reply.ts"
+import { loadMessages } from "./load.ts"
+import { makeDraft } from "./reply.ts"
 import { toMessages } from "./request.ts"
 
 /** A chat model, and how its calls are retried. */
@@ -45,7 +45,7 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
   if (!isChatModel(model)) {
     throw new TypeError('LangChainModel.make needs a LangChain chat model, such as new ChatOpenAI({ model: "…" })')
   }
-  const classes = requirePeer<Classes>("@langchain/core", "/messages")
+  const classes = loadMessages()
   const type = model["_llmType"]()
   const id = Predicate.hasProperty(model, "model") && Predicate.isString(model.model) ? model.model : type
   const name = options.name ?? id

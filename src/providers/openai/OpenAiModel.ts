@@ -5,7 +5,7 @@ import type { OpenAI } from "openai"
 import type { RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { withClient } from "../client.ts"
-import { requirePeer } from "../peer.ts"
+import { missingPeer } from "../peer.ts"
 import { chat, type ChatClient, type ChatParams } from "./chat.ts"
 import { responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
 
@@ -37,7 +37,7 @@ interface ChatOptions extends SharedOptions {
 /** The options of `make`. `api` decides which `params` there are. */
 export type Options = ResponsesOptions | ChatOptions
 
-const makeClient = (): OpenAI => new (requirePeer<{ OpenAI: typeof OpenAI }>("openai").OpenAI)()
+const makeClient = (): Promise<OpenAI> => import("openai").then((sdk) => new sdk.OpenAI(), missingPeer("openai"))
 
 /**
  * Makes a model, with no I/O. It always streams, and it aborts its request when interrupted.
