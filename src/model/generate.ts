@@ -14,6 +14,7 @@ import { ModelError } from "../errors/ModelError.ts"
 import { BudgetSpent } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noTokens, toUsage, type Usage } from "../message/usage.ts"
+import { writeParsed } from "../schema/numbers.ts"
 import { ChatSpan } from "../telemetry/chatSpan.ts"
 import type { Delta, Model, Reply, Request, StoredReply } from "./definition.ts"
 
@@ -36,7 +37,7 @@ const settle = (model: string, reply: Reply): StoredReply => {
     toolCalls: (toolCalls ?? []).map((call) => ({
       id: String(call.id ?? ""),
       name: String(call.name ?? ""),
-      arguments: typeof call.arguments === "string" ? call.arguments : JSON.stringify(call.arguments ?? {})
+      arguments: typeof call.arguments === "string" ? call.arguments : writeParsed(call.arguments ?? {})
     })),
     stopReason: stopReason ?? (toolCalls?.length ? "toolCalls" : "done"),
     ...(usage && {

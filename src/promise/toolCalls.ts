@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { NotFound, ToolError, toToolError, Truncated } from "../errors/ToolError.ts"
 import { loadMessages, loadTools } from "../providers/langchain/load.ts"
+import { holdsDoubtful, writeParsed } from "../schema/numbers.ts"
 import type { AgentTool, CallOptions } from "../tool/agentTool.ts"
 import { checkTools, toOpenAIResponsesTools } from "../tool/formats.ts"
 import { read } from "../tool/pipeline.ts"
@@ -26,7 +27,8 @@ const executeCall = async (tools: Tools, call: ModelCall, options: CallOptions |
   }
   if (call.truncated) throw new ToolError({ tool: tool.name, reason: new Truncated() })
   try {
-    return await tool.execute(Result.getOrThrow(read(tool.name, tool.inputSchema, call.arguments)), options)
+    const given = holdsDoubtful(call.arguments) ? writeParsed(call.arguments) : call.arguments
+    return await tool.execute(Result.getOrThrow(read(tool.name, tool.inputSchema, given)), options)
   } catch (thrown) {
     throw thrown instanceof ToolError ? thrown : toToolError(tool.name, thrown)
   }

@@ -1,13 +1,17 @@
 import * as Result from "effect/Result"
-import { isRecord, type JsonSchema, kindOf, maxDepth, type Node, own } from "./json.ts"
+import { isRecord, type JsonSchema, kindOf, maxDepth, type Mismatch, type Node, own } from "./json.ts"
 import { type Layout, layoutOf, wrapperKey } from "./layout.ts"
+import { parseMarking, pathOfMarked, pathOfRounded } from "./numbers.ts"
 import { allows, shapesOf } from "./shapes.ts"
 import { type Accepts, isTooDeep, schemasAt, withinLimits } from "./validate.ts"
 
-interface UnreadableArguments {
-  readonly kind: "invalidJson" | "notAnObject"
-  readonly detail: string
-}
+type UnreadableArguments =
+  | { readonly kind: "invalidJson" | "notAnObject"; readonly detail: string }
+  | { readonly kind: "inexact"; readonly issue: Mismatch }
+
+const tooLarge =
+  "is too large to be read as an exact number; give its original digits as a string if the schema allows one, and " +
+  "otherwise say that this value cannot be used"
 
 /** A value in the original schema's form, and how many nulls and texts were reinterpreted to get it. */
 interface Reading {
@@ -19,7 +23,7 @@ const looksEncoded = (value: unknown): value is string => typeof value === "stri
 
 const parse = (text: string): Result.Result<unknown, UnreadableArguments> =>
   Result.try({
-    try: (): unknown => JSON.parse(text),
+    try: () => parseMarking(text),
     catch: (error) => ({ kind: "invalidJson", detail: error instanceof Error ? error.message : String(error) })
   })
 
@@ -124,7 +128,7 @@ const undoRewrites = (layout: Layout, value: unknown): unknown => {
 
 /**
  * Turns what a model sent into input in the original schema's form, undoing every format's rewrites. It does not
- * validate, never completes broken JSON and leaves `raw` untouched.
+ * validate, never completes broken JSON, never gives a rounded integer and leaves `raw` untouched.
  */
 export const readArguments = (schema: JsonSchema, raw: unknown): Result.Result<unknown, UnreadableArguments> => {
   const layout = layoutOf(schema)
@@ -147,5 +151,9 @@ export const readArguments = (schema: JsonSchema, raw: unknown): Result.Result<u
   else if (!isRecord(value) && !takes(kindOf(value))) {
     return Result.fail({ kind: "notAnObject", detail: `expected a JSON object, got ${kindOf(value)}` })
   }
-  return Result.succeed(undoRewrites(layout, value))
+  const input = undoRewrites(layout, value)
+  const path = pathOfMarked(input) ?? (typeof raw === "string" ? undefined : pathOfRounded(input))
+  return path === undefined
+    ? Result.succeed(input)
+    : Result.fail({ kind: "inexact", issue: { path, message: tooLarge } })
 }

@@ -64,19 +64,30 @@ export const parseJson = (text: string, reviver?: (key: string, value: unknown) 
   Result.getOrUndefined(Result.try((): unknown => JSON.parse(text, reviver)))
 
 /** `JSON.stringify` writes each of these as `{}`, which would lose its content without a word. */
-const refuseOpaque = (_: string, value: unknown): unknown => {
+const refuseOpaque = (value: unknown): unknown => {
   const kind = [Map, Set, Promise].find((each) => value instanceof each)
   if (kind !== undefined) throw new TypeError(`it holds a ${kind.name}`)
   return value
 }
 
-/** A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form. */
-export const toJson = (value: unknown, what = "the data"): Schema.Json => {
+/**
+ * A copy of a value as JSON, so that its owner cannot change it after the fact. Throws if it has no JSON form.
+ * `replacer` is that of `JSON.stringify`.
+ */
+export const toJson = (
+  value: unknown,
+  what = "the data",
+  replacer?: (this: Record<string, unknown>, key: string, value: unknown) => unknown
+): Schema.Json => {
   let text: string | undefined
   try {
-    text = JSON.stringify(value)
-    // A replacer is slow, so it runs only where there may be something to find.
-    if (text?.includes("{}")) JSON.stringify(value, refuseOpaque)
+    text = JSON.stringify(value, replacer)
+    // A replacer is slow, so this one runs only where there may be something to find.
+    if (text?.includes("{}")) {
+      JSON.stringify(value, function (key, member) {
+        return refuseOpaque(replacer ? replacer.call(this, key, member) : member)
+      })
+    }
   } catch (cause) {
     throw new TypeError(`${what} is not JSON (${cause instanceof Error ? cause.message : String(cause)})`, { cause })
   }

@@ -266,8 +266,11 @@ const checkDepth = (name: string, input: unknown): Given => {
 export const read = (name: string, schema: JsonSchema, raw: unknown): Given =>
   Result.match(readArguments(schema, raw), {
     onSuccess: (input) => checkDepth(name, input),
-    onFailure: ({ detail, kind }) => {
-      const reason = kind === "invalidJson" ? new InvalidJson({ detail }) : new NotAnObject({ detail })
+    onFailure: (fault) => {
+      const reason =
+        fault.kind === "inexact"
+          ? new SchemaMismatch({ issues: [fault.issue] })
+          : new (fault.kind === "invalidJson" ? InvalidJson : NotAnObject)({ detail: fault.detail })
       return Result.fail(new ToolError({ tool: name, reason }))
     }
   })

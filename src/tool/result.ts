@@ -4,8 +4,9 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { Failed, ToolError, withoutDefectText } from "../errors/ToolError.ts"
+import { nameOf, textIn, toFile } from "../message/file.ts"
 import { Part, toText } from "../message/Message.ts"
-import { toJson } from "../schema/json.ts"
+import { isRecord, toJson } from "../schema/json.ts"
 
 export const isParts: (value: unknown) => value is ReadonlyArray<Part> = Schema.is(Schema.Array(Part))
 
@@ -18,12 +19,34 @@ export class Content {
   }
 }
 
+const bigIntAsText = (_key: string, value: unknown): unknown => (typeof value === "bigint" ? String(value) : value)
+
+/**
+ * Writes a BigInt as its digits in a string, and an `Error` with its name and message, which JSON leaves out. The error
+ * keeps its other fields if they are JSON: those of an HTTP client's error often lead in a circle.
+ */
+function readable(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  if (typeof value !== "object") return bigIntAsText(key, value)
+  // `value` is what `toJSON` gave, if there is one.
+  const original = this[key]
+  if (!(original instanceof Error) || !isRecord(value)) return value
+  const isJson = Result.isSuccess(Result.try(() => JSON.stringify(value, bigIntAsText)))
+  return { name: original.name, message: original.message, ...(isJson && value) }
+}
+
+const mayNeedReplacer = (value: unknown): boolean =>
+  typeof value === "object" && value !== null
+    ? value instanceof Error || "toJSON" in value || Object.values(value).some(mayNeedReplacer)
+    : typeof value === "bigint"
+
 /** Reads what a tool returned. */
 export const toParts = (value: unknown): ReadonlyArray<Part> => {
   if (value === undefined) return []
   if (typeof value === "string") return [{ type: "text", text: value }]
   if (value instanceof Content) return value.parts
-  return [{ type: "data", data: toJson(value, "it ran, but its result") }]
+  // A replacer is slow and needs more stack. The look for one throws on a circle, which `toJson` then reports.
+  const replacer = Result.getOrUndefined(Result.try(() => mayNeedReplacer(value))) ? readable : undefined
+  return [{ type: "data", data: toJson(value, "it ran, but its result", replacer) }]
 }
 
 export const errorParts = (error: ToolError): ReadonlyArray<Part> => [{ type: "text", text: error.message }]
@@ -40,17 +63,22 @@ const isClipped = (text: string, size: number): boolean => {
 }
 
 /**
- * Keeps at most `size` UTF-16 units of a result's text and data, cut between whole characters. Files stay whole.
- * To cut a result again changes nothing, so a replay gives the model what it was first given.
+ * Keeps at most `size` UTF-16 units of a result's text, data and text files, cut between whole characters. Other files
+ * stay whole. To cut a result again changes nothing, so a replay gives the model what it was first given.
  */
 export const clip = (parts: ReadonlyArray<Part>, size: number): ReadonlyArray<Part> => {
-  const text = toText(parts.filter(({ type }) => type !== "file"))
-  if (text.length <= size || isClipped(text, size)) return parts
+  const own = parts.filter(({ type }) => type !== "file")
+  const files = parts.flatMap((part) => (part.type === "file" ? [{ part, content: textIn(toFile(part)) }] : []))
+  const said = toText(own)
+  const inFiles = files.reduce((sum, { content = "" }) => sum + content.length, 0)
+  if (said.length + inFiles <= size || (inFiles === 0 && isClipped(said, size))) return parts
+  const named = files.flatMap(({ content, part }) => (content === undefined ? [] : [nameOf(part), content]))
+  const text = (own.length > 0 ? [said, ...named] : named).join("\n")
   segmenter ??= new Intl.Segmenter()
   const end = segmenter.segment(text.slice(0, size + 2)).containing(size)?.index ?? size
   return [
     { type: "text", text: text.slice(0, end) + cutNote(end, text.length) },
-    ...parts.filter(({ type }) => type === "file")
+    ...files.flatMap(({ content, part }) => (content === undefined ? [part] : []))
   ]
 }
 

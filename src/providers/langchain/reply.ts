@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import { ModelError } from "../../errors/ModelError.ts"
 import type { ToolCall } from "../../message/Message.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
+import { writeParsed } from "../../schema/numbers.ts"
 import { failedEndings } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
 
@@ -118,7 +119,7 @@ const addFragment = (calls: Array<OpenCall>, { args, id, index, name }: ToolCall
 }
 
 const wholeCallsOf = ({ invalid_tool_calls = [], tool_calls = [] }: AIMessageChunk): Array<OpenCall> =>
-  [...tool_calls.map((call) => ({ ...call, args: JSON.stringify(call.args) })), ...invalid_tool_calls].map(
+  [...tool_calls.map((call) => ({ ...call, args: writeParsed(call.args) })), ...invalid_tool_calls].map(
     ({ args, id, name }) => ({ index: undefined, id: id ?? "", name: name ?? "", arguments: args ?? "" })
   )
 
