@@ -4,13 +4,15 @@
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "../errors/ModelError.ts"
 import { describeThrown } from "../errors/ToolError.ts"
+import { clip, parseJson } from "../schema/json.ts"
+import { isOverflow } from "./overflow.ts"
 
 export type Reason = ModelError["reason"]["_tag"]
 
 const field = (holder: unknown, key: string): unknown => (Predicate.hasProperty(holder, key) ? holder[key] : undefined)
 
 const header = (thrown: unknown, name: string): string | undefined => {
-  const headers = field(thrown, "headers")
+  const headers = field(thrown, "headers") ?? field(thrown, "responseHeaders")
   const value = headers instanceof Headers ? headers.get(name) : field(headers, name)
   return Predicate.isString(value) && value.trim() !== "" ? value : undefined
 }
@@ -27,22 +29,62 @@ const retryAfter = (thrown: unknown, now: number): number | undefined => {
   return wait === undefined ? undefined : Math.max(0, wait)
 }
 
-const codeKeys = ["code", "type", "name", "errorCode", "error_code"]
+const codeKeys = ["status", "statusCode", "status_code", "code", "type", "name", "errorCode", "error_code"]
+
+/** The fields that hold a message or a further error. A gateway wraps its host's error, often as JSON text. */
+const innerKeys = ["error", "responseBody", "message", "Message", "msg", "detail", "metadata", "raw", "errors"]
+
+const longestMessage = 2000
+
+/** Every object and message in an error, the outermost first. */
+const layersOf = (value: unknown, depth = 0): Array<unknown> => {
+  if (depth > 10) return []
+  if (Array.isArray(value)) return value.slice(0, 5).flatMap((item) => layersOf(item, depth + 1))
+  if (Predicate.isObject(value)) return [value, ...innerKeys.flatMap((key) => layersOf(value[key], depth + 1))]
+  if (!Predicate.isString(value)) return []
+  const parsed = /^\s*[[{]/.test(value) ? parseJson(value) : undefined
+  return parsed === undefined ? [clip(value.trim(), longestMessage)] : layersOf(parsed, depth + 1)
+}
+
+/** The statuses that Google and AWS give by name inside a stream. */
+const namedStatuses: ReadonlyArray<readonly [RegExp, number]> = [
+  [/^(INVALID_ARGUMENT|FAILED_PRECONDITION|NOT_FOUND|[Vv]alidationException)$/, 400],
+  [/^(UNAUTHENTICATED|PERMISSION_DENIED|[Aa]ccessDeniedException)$/, 403],
+  [/^(RESOURCE_EXHAUSTED|[Tt]hrottlingException)$/, 429],
+  [/^(INTERNAL|UNAVAILABLE|DEADLINE_EXCEEDED)$/, 503],
+  [/^(internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception$/i, 503]
+]
+
+/** The HTTP status that a code stands for. An error inside a 200 stream has only its code to go by. */
+const statusOf = (code: string): number | undefined =>
+  /^[345]\d\d$/.test(code) ? Number(code) : namedStatuses.find(([names]) => names.test(code))?.[1]
+
+const quotation = /(["'](?:message|msg|error|detail|code|type|raw)["']: ?)?(?<![^\Wb])(["'`])((?:\\.|[^\\])*?)\2(?!\w)/g
 
 /**
- * Classifies an error by its HTTP status, and by the codes and messages in `words` where the status is not enough. An
- * error inside a stream has no status.
+ * A message without what it quotes, such as a tool's name or a user's text. An error that it passes on as JSON is no
+ * quotation: the values of `message` and the like are kept.
  */
-const reasonOf = (status: number | undefined, words: string): Reason => {
-  const says = (pattern: RegExp): boolean => pattern.test(words)
-  if (status === 402 || says(/insufficient_quota|billing_(error|hard_limit)|spend_limit_reached|credit balance/i))
+const withoutQuotations = (message: string): string =>
+  message.replace(quotation, (_, key: string | undefined, _mark, inner: string) =>
+    key !== undefined || inner.startsWith("{") ? ` ${withoutQuotations(inner.replace(/\\(.)/g, "$1"))} ` : "…"
+  )
+
+/** Classifies an error by its HTTP status, and by its codes and message where the status is not enough. */
+const reasonOf = (status: number | undefined, codes: string, message: string): Reason => {
+  const says = (pattern: RegExp): boolean => pattern.test(`${codes} ${message}`)
+  const ownWords = `${codes}. ${withoutQuotations(message)}`
+  if (
+    status === 402 ||
+    /insufficient_quota|billing_(error|hard_limit)|spend_limit_reached|credit balance/i.test(ownWords)
+  )
     return "QuotaExhausted"
   // The message of a 4xx may quote a tool's name or a user's text, such as "overloaded". That must not make it look
   // retryable.
   const isRefused = status !== undefined && status >= 400 && status < 500 && ![408, 409, 429].includes(status)
-  if (status === 429 || (!isRefused && says(/rate_limit/))) return "RateLimited"
-  if (status === 413 || says(/context[_ ](length|window|size)|prompt is too long|request_too_large/i))
-    return "ContextOverflow"
+  if (status === 429 || /ThrottlingException/i.test(ownWords)) return "RateLimited"
+  if (!isRefused && says(/rate[_ ]limit|too many requests|tokens,? (per min|please wait)/i)) return "RateLimited"
+  if (status === 413 || isOverflow(ownWords, message)) return "ContextOverflow"
   if (status === 401 || status === 403 || says(/invalid_(api_key|grant)|(authentication|permission)_error/))
     return "Unauthenticated"
   if (isRefused) return "InvalidRequest"
@@ -68,21 +110,25 @@ export const failedEndings: ReadonlyMap<string | undefined, Reason> = new Map([
 
 export const toModelError = (model: string, thrown: unknown, now: number): ModelError => {
   if (thrown instanceof ModelError) return thrown
-  const status = field(thrown, "status")
-  const body = field(thrown, "error")
-  const detail = describeThrown(thrown)
+  const summary = describeThrown(thrown)
   // The SDKs parse the half event that a cut stream ends with.
-  if (thrown instanceof SyntaxError) return ModelError.of("Incomplete", { model, detail, cause: thrown })
-  const holders = [thrown, body, field(body, "error"), field(thrown, "cause")]
-  const codes = holders.flatMap((holder) => codeKeys.map((key) => field(holder, key)))
-  // Anthropic's SDK says only in the cause that a connection broke in the middle of a reply.
-  const words = [
-    ...codes,
+  if (thrown instanceof SyntaxError) return ModelError.of("Incomplete", { model, detail: summary, cause: thrown })
+  const layers = layersOf(thrown)
+  const messages = layers.filter(Predicate.isString)
+  const joined = (first: string): string =>
+    messages.reduce((all, message) => (all.includes(message.slice(0, -1)) ? all : `${all}: ${message}`), first)
+  const cause = field(thrown, "cause")
+  const codes = [...layers, cause]
+    .flatMap((layer) => codeKeys.map((key) => field(layer, key)))
+    .filter((code) => Predicate.isString(code) || Predicate.isNumber(code))
+    .map(String)
+  const status = codes.map(statusOf).find(Predicate.isNotUndefined)
+  const hints = [
     // This error of OpenAI's has no `name`, and minifying renames its class, so it is known by its `provider` field.
     field(thrown, "name") === "Error" && field(thrown, "provider") !== undefined && "SubjectTokenProviderError",
-    detail,
-    field(field(thrown, "cause"), "message")
+    // Anthropic's SDK says only in the cause that a connection broke in the middle of a reply.
+    field(cause, "message")
   ].filter(Predicate.isString)
-  const reason = reasonOf(Predicate.isNumber(status) ? status : undefined, words.join(" "))
-  return ModelError.of(reason, { model, detail, retryAfter: retryAfter(thrown, now), cause: thrown })
+  const reason = reasonOf(status, [...codes, ...hints].join(" "), joined(clip(summary, longestMessage)))
+  return ModelError.of(reason, { model, detail: joined(summary), retryAfter: retryAfter(thrown, now), cause: thrown })
 }

@@ -6,6 +6,7 @@ import type * as Response from "effect/ai/Response"
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "../../errors/ModelError.ts"
 import type { Delta, Reply, StopReason } from "../../model/definition.ts"
+import { writeParsed } from "../../schema/numbers.ts"
 import { type Reason, toModelError } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
 
@@ -98,7 +99,7 @@ export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
     if (part.type === "tool-call" && !part.providerExecuted) {
       const call = ofType("tool-call").find((piece) => piece.id === part.id && !closed.has(piece))
       const piece = call ?? start("tool-call", part.id, part.name)
-      write(piece, part, piece.text === "" ? JSON.stringify(part.params) : "")
+      write(piece, part, piece.text === "" ? writeParsed(part.params) : "")
       closed.add(piece)
     }
     if (part.type === "finish") finish = part
@@ -146,15 +147,14 @@ const finer = new Set<Reason>(["ContextOverflow", "Overloaded", "QuotaExhausted"
 export const fromAiError = (model: string, error: unknown, now: number): ModelError => {
   if (!AiError.isAiError(error)) return toModelError(model, error, now)
   const { reason } = error
-  const detail = reason.message
   const http = "http" in reason ? reason.http : undefined
-  const said = Object.assign(new Error(`${detail} ${http?.body ?? ""}`), http?.response)
+  const said = Object.assign(new Error(reason.message), http?.response, { responseBody: http?.body })
   const read = toModelError(model, said, now).reason
   const mapped = reason._tag === "NetworkError" && !reason.isRetryable ? "InvalidRequest" : reasons[reason._tag]
   const retryAfter = read.retryAfterMs ?? error.retryAfter
   return ModelError.of(finer.has(read._tag) ? read._tag : (mapped ?? read._tag), {
     model,
-    detail,
+    detail: read.detail,
     retryAfter,
     cause: error
   })
