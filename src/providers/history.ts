@@ -5,13 +5,20 @@ import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { Message } from "../message/Message.ts"
+import { memoize } from "../schema/json.ts"
+import { withSortedKeys } from "./keyOrder.ts"
 
 export type Assistant = Extract<Message, { role: "assistant" }>
 
-/** One adapter's share of a message's `providerData`. Each keeps its own under its own key, and ignores the rest. */
+const sortedData = memoize((data: object) => withSortedKeys(data) as Schema.JsonObject)
+
+/**
+ * One adapter's share of a message's `providerData`. Each keeps its own under its own key, and ignores the rest. Its
+ * keys are sorted, since a database may have reordered them.
+ */
 export const dataFor = (adapter: string, message: Message): Schema.Json | undefined =>
   message.role === "assistant" && Predicate.hasProperty(message.providerData, adapter)
-    ? (message.providerData as Schema.JsonObject)[adapter]
+    ? sortedData(message.providerData)[adapter]
     : undefined
 
 /** A digest of JSON as a provider gets it, so the order of keys counts. */

@@ -10,9 +10,11 @@ import * as Schema from "effect/Schema"
 import { type Message, type Part, type ToolCall, toText } from "../message/Message.ts"
 import type { Request } from "../model/definition.ts"
 import { memoize, parseJson, toJson } from "../schema/json.ts"
+import { quoteInexact } from "../schema/numbers.ts"
 import { toOpenAITools } from "../tool/formats.ts"
 import { asText, isImage, isPdf, nameOf, pdfName, toFile } from "./files.ts"
 import { dataFor, digestOf, withLegalCalls } from "./history.ts"
+import { withSignedKeyOrder } from "./keyOrder.ts"
 
 /** The instructions, followed by the schema of the answer if there is one. */
 const instructionsOf = ({ instructions, outputSchema }: Request): string => {
@@ -23,7 +25,7 @@ const instructionsOf = ({ instructions, outputSchema }: Request): string => {
 
 /** A past call's arguments as an object. Broken ones are replayed as `{}`, and the call's result says what was wrong. */
 export const argumentsOf = (call: ToolCall): Record<string, unknown> => {
-  const parsed = parseJson(call.arguments)
+  const parsed = parseJson(quoteInexact(call.arguments))
   return Predicate.isObject(parsed) ? parsed : {}
 }
 
@@ -98,19 +100,37 @@ const digestFields = (message: Message): unknown => [
   message.role === "assistant" ? message.toolCalls.map((call) => [call.id, call.name, call.arguments]) : []
 ]
 
-export const makeReplay = (adapter: string, model: string, request: Request): Replay => {
-  const instructions = instructionsOf(request)
-  const messages = neutralHistory(request.messages)
-
+/** Gives the digest of all that comes before a position. Positions must be asked for in order. */
+const prefixesOf = (request: Request, messages: ReadonlyArray<Message>): ((position: number) => string) => {
   // The digests are computed lazily, so only a conversation with signed thinking pays for them.
   let prefix: string | undefined
   let hashed = 0
-  const prefixAt = (position: number): string => {
-    prefix ??= digestOf([instructions, toolsDigest(request.tools)])
+  return (position) => {
+    prefix ??= digestOf([instructionsOf(request), toolsDigest(request.tools)])
     for (const message of messages.slice(hashed, position)) prefix = digestOf([prefix, digestFields(message)])
     hashed = position
     return prefix
   }
+}
+
+export const makeReplay = (adapter: string, model: string, request: Request): Replay => {
+  const instructions = instructionsOf(request)
+
+  const lastSigned = (history: ReadonlyArray<Message>): number => {
+    const neutral = neutralHistory(history)
+    const prefixAt = prefixesOf(request, neutral)
+    const signed = neutral.flatMap((message, position) => {
+      const data = dataFor(adapter, message)
+      return isStamped(data) && data.prefix !== undefined && data.prefix === prefixAt(position) ? [data.prefix] : []
+    })
+    // The neutral form adds and drops messages, so the reply is found again by its digest.
+    return history.findLastIndex((message) => {
+      const data = dataFor(adapter, message)
+      return signed.length > 0 && isStamped(data) && data.prefix === signed.at(-1)
+    })
+  }
+  const messages = neutralHistory(withSignedKeyOrder(request.messages, lastSigned))
+  const prefixAt = prefixesOf(request, messages)
 
   const keptOn = (message: Message, position: number): unknown => {
     const data = dataFor(adapter, message)

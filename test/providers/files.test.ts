@@ -38,3 +38,36 @@ it.each(adapters)("%s sends a PDF's URL and audio only if its API takes them", a
     name === "OpenAI Chat"
   ])
 })
+
+const starting = (bytes: string) => btoa(bytes.padEnd(24, "\0"))
+
+it.each(adapters)("%s sends a file as what its first bytes show it to be", async (_, adapt) => {
+  const standIn = await serve([{ text: "Seen." }])
+  const cases = [
+    ["image/png", starting("\xff\xd8\xff\xe0"), "image/jpeg"],
+    ["image/jpeg", starting("\x89PNG\r\n\x1a\n"), "image/png"],
+    ["image/*", starting("GIF89a"), "image/gif"],
+    ["application/octet-stream", starting("RIFF\n\0\0\0WEBP"), "image/webp"],
+    ["image/png", starting("%PDF-1.7"), "application/pdf"]
+  ] as const
+  const parts = cases.map(([mediaType, base64]): Message.Part => ({ type: "file", mediaType, base64 }))
+  await Effect.runPromise(Agent.run(Agent.make("scout", { model: adapt(standIn) }), parts))
+
+  const sent = JSON.stringify(standIn.requests[0]?.body).replaceAll('","data":"', ";base64,")
+  for (const [, base64, real] of cases) expect(sent).toContain(`${real};base64,${base64}`)
+})
+
+it.each(adapters)("%s does not send as an image bytes that are none", async (_, adapt) => {
+  const standIn = await serve([{ text: "Seen." }])
+  const base64 = btoa("<html>404 Not Found</html>")
+  const parts: Array<Message.Part> = [
+    { type: "file", mediaType: "image/png", filename: "a.png", base64 },
+    { type: "file", mediaType: "image/png", url: `data:image/png;base64,${base64}` },
+    { type: "file", mediaType: "text/plain", base64: btoa("GIF89a is a format.") }
+  ]
+  await Effect.runPromise(Agent.run(Agent.make("scout", { model: adapt(standIn) }), parts))
+
+  const sent = JSON.stringify(standIn.requests[0]?.body)
+  expect(sent).not.toContain(base64)
+  expect(sent).toMatch(/a\.png.*cannot be sent.*GIF89a is a format/)
+})

@@ -14,6 +14,7 @@ import { anthropicStrict, portable, type StrictSchema } from "../../schema/porta
 import { toAnthropicTools } from "../../tool/formats.ts"
 import { type File, imageTypes, asText, isPdf, textIn, toFile } from "../files.ts"
 import { type Assistant, dataFor, digestOf, withLegalCalls } from "../history.ts"
+import { dataText, withSignedKeyOrder } from "../keyOrder.ts"
 import { type StoredBlock, Stored, textOf } from "./reply.ts"
 
 type PartBlock = Anthropic.TextBlockParam | Anthropic.ImageBlockParam | Anthropic.DocumentBlockParam
@@ -159,15 +160,17 @@ interface WireMessage {
   readonly content: Array<Anthropic.ContentBlockParam>
 }
 
-/**
- * A history, whichever model made it, as the API's messages. `prefix` gives the digest of `preamble` and all the
- * messages. The next reply's thinking is valid only after that prefix.
- */
-export const toMessages = (
-  history: ReadonlyArray<Message>,
-  preamble: string
-): { readonly messages: Array<WireMessage>; readonly prefix: () => string } => {
+interface History {
+  readonly messages: Array<WireMessage>
+  /** The digest of the preamble and all the messages. The next reply's thinking is valid only after that prefix. */
+  readonly prefix: () => string
+  /** The position of the last reply whose stored blocks are sent back, or -1. */
+  readonly lastReplayed: number
+}
+
+const write = (history: ReadonlyArray<Message>, preamble: string): History => {
   const messages: Array<WireMessage> = []
+  let lastReplayed = -1
   const hash = createHash("sha256").update(preamble)
   let hashed = 0
 
@@ -187,22 +190,32 @@ export const toMessages = (
     if (messages.at(-1)?.role !== "user") addUser(textBlocks("Continue."))
   }
 
-  for (const message of withLegalCalls(history)) {
+  for (const [position, message] of withLegalCalls(history).entries()) {
     if (message.role !== "assistant") {
       addUser(message.role === "tool" ? [resultBlock(message)] : partBlocks(message.parts))
       continue
     }
-    const plain = [...textBlocks(toText(message.parts)), ...message.toolCalls.map(callBlock)]
+    const words = message.parts.map((part) => (part.type === "data" ? dataText(part) : toText([part])))
+    const plain = [...textBlocks(words.join("\n")), ...message.toolCalls.map(callBlock)]
     // The API refuses a message that is empty, or thinking alone.
     if (plain.length === 0) continue
     ensureUserTurn()
-    for (const content of replay(message, prefix) ?? [plain]) {
+    const turns = replay(message, prefix)
+    if (turns) lastReplayed = position
+    for (const content of turns ?? [plain]) {
       if (content.length > 0) messages.push({ role: "assistant", content })
     }
   }
   ensureUserTurn()
-  return { messages, prefix }
+  return { messages, prefix, lastReplayed }
 }
+
+/** A history, whichever model made it, as the API's messages. */
+export const toMessages = (history: ReadonlyArray<Message>, preamble: string): History =>
+  write(
+    withSignedKeyOrder(history, (messages) => write(messages, preamble).lastReplayed),
+    preamble
+  )
 
 /**
  * Puts cache markers on the last two user messages. The last caches this request. The one before is where the previous
