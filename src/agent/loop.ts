@@ -70,7 +70,7 @@ const loop = Effect.fnUntraced(function* (
     const isLast = limit !== undefined || stopReason === "refusal"
     if (isLast) message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
-    if (calls.length > 0) yield* runCalls({ key: stepFrame.key, calls, position, isCut: stopReason === "length" })
+    if (calls.length > 0) yield* runCalls({ key: stepFrame.key, calls, position, stopReason })
     const usage = usageOf(agentId, reply)
     yield* emit(stepFrame, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
 

@@ -7,7 +7,7 @@ import { atWork, emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import { runStep } from "../call/step.ts"
 import { RestartLimit } from "../errors/RunError.ts"
-import { isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
+import { InvalidJson, isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
 import type { ToolCall } from "../message/Message.ts"
 import { isRepeatable } from "../tool/execution.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
@@ -23,8 +23,16 @@ export interface Turn {
   readonly calls: ReadonlyArray<ToolCall>
   /** Where the first call's result stands in the log. */
   readonly position: number
-  /** Whether the reply was cut short, so that none of its calls can be trusted. */
-  readonly isCut: boolean
+  readonly stopReason: string
+}
+
+/** Why none of a reply's calls can be trusted, if that is so. */
+const distrust = (stopReason: string): Truncated | InvalidJson | undefined => {
+  if (stopReason === "length") return new Truncated()
+  if (stopReason !== "ambiguous") return undefined
+  return new InvalidJson({
+    detail: "the reply's calls can be read in more than one way, so none ran; make one at a time"
+  })
 }
 
 /** A mistake, a refusal and a question are no faults: under every policy the model reads them and goes on. */
@@ -97,7 +105,7 @@ export const makeToolTurn = (
   // The agent gives up its permit once for the whole step, not for each call.
   const agent = atWork(frame, frame.watch, undefined)
 
-  return ({ calls, isCut, key, position }) => {
+  return ({ calls, key, position, stopReason }) => {
     const run = (call: ToolCall, index: number, caller: Frame): Effect.Effect<unknown, ToolError | RestartLimit> => {
       let isAtLimit = false
       const request: Request = {
@@ -110,7 +118,8 @@ export const makeToolTurn = (
         onOutcome: (parts, isError) =>
           log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
       }
-      const outcome = isCut ? reject(caller, request, new Truncated()) : tools.call(caller, request)
+      const flaw = distrust(stopReason)
+      const outcome = flaw ? reject(caller, request, flaw) : tools.call(caller, request)
       return Effect.catch(outcome, (error): Effect.Effect<void, ToolError | RestartLimit> => {
         if (isAtLimit && typeof onFailure === "object") {
           return withCause(new RestartLimit({ maxRestarts: onFailure.maxRestarts, detail: error.message }), error)

@@ -23,8 +23,11 @@ export interface Request {
   readonly emit: (delta: Delta) => Effect.Effect<void>
 }
 
-/** Why a model stopped. Calls run only after `"toolCalls"` or `"done"`. Later releases may add reasons. */
-export type StopReason = "done" | "toolCalls" | "length" | "refusal"
+/**
+ * Why a model stopped. Calls run only after `"toolCalls"` or `"done"`. `"ambiguous"` is for calls that arrived in a form
+ * that can be read in more than one way. Later releases may add reasons.
+ */
+export type StopReason = "done" | "toolCalls" | "length" | "refusal" | "ambiguous"
 
 /** What a model answers. */
 export interface Reply {
