@@ -25,14 +25,22 @@ export const dataFor = (adapter: string, message: Message): Schema.Json | undefi
 export const digestOf = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value)).digest("base64url")
 
+/** Whether a call id has a form that every provider takes. */
+export const isPlainId = (id: string): boolean => /^[\w-]{1,40}$/.test(id)
+
 const legalName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed"
 
 /**
  * A history whose call ids and tool names every provider takes: at most 40 and 64 plain characters, and no id twice.
  * Valid ones are left as they are. How a message is rewritten depends only on the messages before it, so prompt caches
  * still hit.
+ *
+ * A reply that `isOwn` keeps its ids in any form, since some models read them: Kimi's hold the tool's name.
  */
-export const withLegalCalls = (messages: ReadonlyArray<Message>): Array<Message> => {
+export const withLegalCalls = (
+  messages: ReadonlyArray<Message>,
+  isOwn?: (reply: Assistant) => boolean
+): Array<Message> => {
   const taken = new Set<string>()
   let open: Array<string> = []
   return messages.map((message, position) => {
@@ -40,7 +48,7 @@ export const withLegalCalls = (messages: ReadonlyArray<Message>): Array<Message>
     if (message.role === "tool")
       return { ...message, toolCallId: open.shift() ?? message.toolCallId, name: legalName(message.name) }
     const toolCalls = message.toolCalls.map((call, index) => {
-      const isFine = /^[\w-]{1,40}$/.test(call.id) && !taken.has(call.id)
+      const isFine = (isPlainId(call.id) || (call.id !== "" && isOwn?.(message))) && !taken.has(call.id)
       const id = isFine ? call.id : `call_${digestOf([position, index, call.id]).slice(0, 24)}`
       taken.add(id)
       return { ...call, id, name: legalName(call.name) }

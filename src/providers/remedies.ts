@@ -5,6 +5,7 @@
  * is remembered only once the server has accepted it, and later requests then start with it, so that each extends the
  * one before. The memory belongs to one model object. Another process learns the same from the same refusals.
  */
+import { isDeepStrictEqual } from "node:util"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -15,6 +16,7 @@ import type { Reply, Request } from "../model/definition.ts"
 import { memoize, warn } from "../schema/json.ts"
 import { nameOf, textIn, toFile } from "./files.ts"
 import { digestOf } from "./history.ts"
+import { withSortedKeys } from "./keyOrder.ts"
 
 type Generate<R> = (request: Request) => Effect.Effect<Reply, ModelError, R>
 
@@ -60,33 +62,81 @@ export interface Remedy<Name extends string> {
   readonly helps?: (request: Request) => boolean
 }
 
+/** A row of an adapter's table, for an adapter that writes the request's body itself. */
+export interface Rewrite<Body> {
+  /** How servers word the refusal. */
+  readonly refusal: RegExp
+  /** It must leave a body that needs no remedy as it is. */
+  readonly rewrite: (body: Body) => Body
+}
+
 /**
- * Makes one model's memory of remedies. `attempt` writes its request with those in `applied`. Each refusal adds the
- * first matching row that is not applied yet, so a mild remedy goes before a drastic one for the same words.
+ * Asks until the server accepts, with the rows in `learned` and one more after each refusal: the first that matches it
+ * and `helps`. So in a table, a mild remedy goes before a drastic one for the same words.
  */
+const negotiate = Effect.fnUntraced(function* <Row extends { readonly refusal: RegExp }, R>(
+  table: ReadonlyArray<Row>,
+  learned: Set<Row>,
+  request: Request,
+  attempt: (request: Request, applied: ReadonlyArray<Row>) => Effect.Effect<Reply, ModelError, R>,
+  helps: (row: Row, applied: ReadonlyArray<Row>) => boolean
+): Effect.fn.Return<Reply, ModelError, R> {
+  const applied = [...learned]
+  while (true) {
+    const outcome = yield* orRefusal((request) => attempt(request, applied), request)
+    if (Result.isSuccess(outcome)) {
+      for (const row of applied) learned.add(row)
+      return outcome.success
+    }
+    const words = wordsOf(outcome.failure)
+    const row = table.find((row) => !applied.includes(row) && row.refusal.test(words) && helps(row, applied))
+    if (row === undefined) {
+      // A gateway may have moved the model to a server with other rules, so what was learned may be the cause.
+      learned.clear()
+      return yield* outcome.failure
+    }
+    applied.push(row)
+  }
+})
+
+/** Makes one model's memory of remedies. `attempt` writes its request with those in `applied`. */
 export const makeRemedies = <Name extends string>(
   table: ReadonlyArray<Remedy<Name>>
 ): (<R>(
   request: Request,
   attempt: (request: Request, applied: ReadonlySet<Name>) => Effect.Effect<Reply, ModelError, R>
 ) => Effect.Effect<Reply, ModelError, R>) => {
-  const learned = new Set<Name>()
-  return Effect.fnUntraced(function* (request, attempt) {
-    const applied = new Set(learned)
-    while (true) {
-      const outcome = yield* orRefusal((request) => attempt(request, applied), request)
-      if (Result.isSuccess(outcome)) {
-        for (const name of applied) learned.add(name)
-        return outcome.success
-      }
-      const words = wordsOf(outcome.failure)
-      const remedy = table.find(
-        ({ helps, name, refusal }) => !applied.has(name) && refusal.test(words) && (helps?.(request) ?? true)
-      )
-      if (remedy === undefined) return yield* outcome.failure
-      applied.add(remedy.name)
-    }
-  })
+  const learned = new Set<Remedy<Name>>()
+  return (request, attempt) =>
+    negotiate(
+      table,
+      learned,
+      request,
+      (request, applied) => attempt(request, new Set(applied.map(({ name }) => name))),
+      ({ helps }) => helps?.(request) ?? true
+    )
+}
+
+/** Makes one model's memory of rewrites. They apply in the table's order, and one that changes nothing is not tried. */
+export const makeRewrites = <Body>(
+  table: ReadonlyArray<Rewrite<Body>>
+): ((
+  request: Request,
+  body: Body,
+  send: (request: Request, body: Body) => Effect.Effect<Reply, ModelError>
+) => Effect.Effect<Reply, ModelError>) => {
+  const learned = new Set<Rewrite<Body>>()
+  return (request, body, send) => {
+    const bodyWith = (rows: ReadonlyArray<Rewrite<Body>>): Body =>
+      table.reduce((body, row) => (rows.includes(row) ? row.rewrite(body) : body), body)
+    return negotiate(
+      table,
+      learned,
+      request,
+      (request, applied) => send(request, bodyWith(applied)),
+      (row, applied) => !isDeepStrictEqual(bodyWith([...applied, row]), bodyWith(applied))
+    )
+  }
 }
 
 /** A kind of piece that one conversation may hold and a server may refuse, while it takes others of that kind. */
@@ -169,7 +219,7 @@ const fileGuesses = (all: ReadonlyArray<FilePart>, words: string): Array<Readonl
 
 const files: Omission<FilePart> = {
   refusal:
-    /image|\bfiles?\b|file[_.](data|url|id)|input_file|pdf|document|audio|media.?type|mime|vision|multi.?modal|base64|download|content\W.*\b(a|valid|type) string/i,
+    /image|\bfiles?\b|file[_.](data|url|id)|input_file|pdf|document|audio|media.?type|mime|vision|multi.?modal|base64|download|content\[\]|'Input text'|content\W.*\b(a|valid|type) string/i,
   piecesIn: ({ parts }) =>
     parts.filter((part): part is FilePart => part.type === "file" && textIn(toFile(part)) === undefined),
   digest: memoize(({ base64, mediaType, url }: FilePart) => digestOf([mediaType, base64, url])),
@@ -201,7 +251,7 @@ export const withoutRefusedReasoning = <R>(refusal: RegExp, generate: Generate<R
     {
       refusal,
       piecesIn: (message) => (message.role === "assistant" && message.providerData !== undefined ? [message] : []),
-      digest: memoize((message: Message) => digestOf(message)),
+      digest: memoize((message: Message) => digestOf(withSortedKeys(message))),
       guesses: (all) => [all],
       without: (message, omitted) =>
         message.role === "assistant" && omitted.has(message)

@@ -6,8 +6,10 @@ import type { RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { withClient } from "../client.ts"
 import { missingPeer } from "../peer.ts"
+import { withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
 import { chat, type ChatClient, type ChatParams } from "./chat.ts"
-import { responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
+import { refusedReasoning } from "./quirks.ts"
+import { type HostedTool, responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
 
 interface SharedOptions extends RetryOptions {
   /** The model's id, or on Azure the deployment's name. */
@@ -23,6 +25,8 @@ interface ResponsesOptions extends SharedOptions {
   readonly client?: ResponsesClient | undefined
   /** More fields for every request, such as `reasoning`. `store` is false unless it is set here. */
   readonly params?: ResponsesParams | undefined
+  /** Tools that the provider runs, such as `{ type: "web_search" }`. They are sent after the agent's. Default: none. */
+  readonly hostedTools?: ReadonlyArray<HostedTool> | undefined
 }
 
 interface ChatOptions extends SharedOptions {
@@ -32,6 +36,8 @@ interface ChatOptions extends SharedOptions {
   readonly client?: ChatClient | undefined
   /** More fields for every request, such as `temperature`. Default: none. */
   readonly params?: ChatParams | undefined
+  /** Chat Completions has no hosted tools. */
+  readonly hostedTools?: undefined
 }
 
 /** The options of `make`. `api` decides which `params` there are. */
@@ -44,14 +50,21 @@ const makeClient = (): Promise<OpenAI> => import("openai").then((sdk) => new sdk
  * The client's own retries are off for these requests: `maxRetries` here decides.
  */
 export const make = (options: Options): Model.Model => {
-  const { api = "responses", idleTimeout, maxRetries, model } = options
+  const { api = "responses", hostedTools = [], idleTimeout, maxRetries, model } = options
   if (typeof model !== "string" || model === "") throw new TypeError("OpenAiModel.make needs a model id")
   if (api !== "responses" && api !== "chat") {
     throw new TypeError(`The api of "${model}" must be "responses" or "chat", not ${JSON.stringify(api)}`)
   }
-  const generate =
+  if (api === "chat" && hostedTools.length > 0) {
+    throw new TypeError(`The hostedTools of "${model}" need api: "responses", since Chat Completions has none`)
+  }
+  if (hostedTools.some(({ type }) => type === "function" || type === "custom")) {
+    throw new TypeError(`The hostedTools of "${model}" hold a tool that no provider runs; make it with Tool.make`)
+  }
+  const ask =
     options.api === "chat"
       ? withClient(options, makeClient, chat(options))
       : withClient(options, makeClient, responses(options))
+  const generate = withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, ask))
   return Model.make({ name: model, provider: "openai", maxRetries, idleTimeout, generate })
 }

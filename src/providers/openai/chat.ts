@@ -5,44 +5,48 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type { OpenAI } from "openai"
 import { ModelError } from "../../errors/ModelError.ts"
 import type { Message } from "../../message/Message.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
-import { memoize, parseJson } from "../../schema/json.ts"
+import { type JsonSchema, memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { type Ask, readChunks } from "../client.ts"
 import { failedEndings } from "../failure.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
-import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
+import { type Assistant, dataFor, isPlainId, withLegalCalls } from "../history.ts"
+import { assemble, type Calls, type Fragment, reconcile } from "./calls.ts"
+import { type Extras, extrasIn, withExtras, withWholeBlocks } from "./extras.ts"
+import { chatQuirks } from "./quirks.ts"
 import {
   acceptableArguments,
   argumentsText,
   type EncodeFile,
   contentOf,
   type Endpoint,
+  makeAsk,
   openStream,
   outputFormat,
   piecesOf,
   type Settings,
-  textOf
+  textOf,
+  withSchema
 } from "./request.ts"
+import { type Counts, noteCounts, reported, toUsage } from "./usage.ts"
 
 type Wire = OpenAI.ChatCompletionMessageParam
 type WirePart = OpenAI.ChatCompletionContentPart
-
-/** Fields that OpenAI does not have, and that their server may want back. */
-type Extras = Readonly<Record<string, unknown>>
 
 /** The first word of a model's id, such as `gemini`. */
 const familyOf = (model: unknown): string | undefined =>
   Predicate.isString(model) ? (/[a-z]+/i.exec(model)?.[0].toLowerCase() ?? model) : undefined
 
-const extrasIn = (kept: unknown): Extras => (Predicate.isObject(kept) ? kept : {})
+const keptOn = (message: Assistant): Extras => extrasIn(dataFor("openaiChat", message))
 
 /** A server's own fields go back only to the same family of models, since another's may refuse them. */
 const assistant = (message: Assistant, model: string): Wire => {
-  const data = extrasIn(dataFor("openaiChat", message))
+  const data = keptOn(message)
   const kept = familyOf(data.model) === familyOf(model) ? data : {}
   const text = textOf(message)
   const calls = message.toolCalls.map((call, index) => ({
@@ -51,8 +55,10 @@ const assistant = (message: Assistant, model: string): Wire => {
     type: "function" as const,
     function: { name: call.name, arguments: acceptableArguments(call.arguments) }
   }))
-  const said = calls.length === 0 ? { content: text } : { content: text || null, tool_calls: calls }
-  return { ...extrasIn(kept.message), role: "assistant", ...said }
+  // Some servers refuse an empty reply, and others the two user messages in a row that leaving it out would make.
+  const said =
+    calls.length === 0 ? { content: text.trim() ? text : "(empty)" } : { content: text || null, tool_calls: calls }
+  return { ...withWholeBlocks(extrasIn(kept.message)), role: "assistant", ...said }
 }
 
 const audioFormats = new Map<string, "wav" | "mp3">([
@@ -80,7 +86,8 @@ const user = (pieces: ReadonlyArray<string | WirePart>): Wire => ({
 const toMessages = (instructions: string, messages: ReadonlyArray<Message>, model: string): Array<Wire> => {
   const wire: Array<Wire> = instructions === "" ? [] : [{ role: "system", content: instructions.toWellFormed() }]
   const attached: Array<string | WirePart> = []
-  for (const [position, message] of withLegalCalls(messages).entries()) {
+  const history = withLegalCalls(messages, (reply) => keptOn(reply).model === model)
+  for (const [position, message] of history.entries()) {
     if (message.role !== "tool") {
       wire.push(message.role === "user" ? user(piecesOf(message, encodeFile)) : assistant(message, model))
       continue
@@ -95,93 +102,72 @@ const toMessages = (instructions: string, messages: ReadonlyArray<Message>, mode
   return wire
 }
 
-interface Call {
-  readonly index: number | undefined
-  id: string
-  name: string
-  arguments: string
-  extras: Extras
-}
-
 /** The reply so far. */
 interface Draft {
-  readonly calls: Array<Call>
+  readonly fragments: Array<Fragment<object>>
+  readonly counts: Counts
+  chunks: number
   text: string
   refuses: boolean
   extras: Extras
   finishReason?: string
-  usage?: OpenAI.CompletionUsage
+  /** The reply as one message, which some servers send at the end, beside the deltas or in their place. */
+  message?: Piece
 }
 
-type Fragment = OpenAI.ChatCompletionChunk.Choice.Delta.ToolCall
+type Piece = OpenAI.ChatCompletionChunk.Choice.Delta
 
-const emptyDraft = (): Draft => ({ calls: [], text: "", refuses: false, extras: {} })
+interface Chunk {
+  readonly object?: string
+  readonly choices?: ReadonlyArray<Partial<OpenAI.ChatCompletionChunk.Choice> & { message?: Piece; error?: unknown }>
+}
 
 const messageFields = new Set(["role", "content", "refusal", "tool_calls", "function_call", "annotations", "index"])
 const callFields = new Set(["index", "id", "type", "function"])
 
-/**
- * Merges the next chunk's value of an extra field. Reasoning text and lists are appended. Anything else, such as a
- * signature, comes whole and may be repeated, so it replaces the last value.
- */
-const merge = (key: string, before: unknown, next: unknown): unknown => {
-  if (Predicate.isString(before) && Predicate.isString(next)) {
-    return /reason|think|thought|content|text/.test(key) && !/signature|_id$/.test(key) ? before + next : next || before
-  }
-  if (Array.isArray(before) && Array.isArray(next)) return before.concat(next)
-  return Predicate.isObject(before) && Predicate.isObject(next) ? withExtras(before, next) : next
-}
-
-const withExtras = (extras: Extras, piece: object, known?: ReadonlySet<string>): Extras => {
-  const added = Object.entries(piece)
-    .filter(([key, value]) => !known?.has(key) && Predicate.isNotNullish(value))
-    .map(([key, value]) => [key, merge(key, extras[key], value)] as const)
-  return added.length === 0 ? extras : { ...extras, ...Object.fromEntries(added) }
-}
-
-/**
- * Whether a fragment belongs to `call`. Some servers give calls one index or none. A new call then shows by another id,
- * another name, or a `{` after arguments that are already complete.
- */
-const continues = (call: Call, { function: fn, id }: Fragment): boolean => {
-  if (id && call.id && id !== call.id) return false
-  if (!fn?.name || call.name === "") return true
-  if (fn.name !== call.name) return false
-  const startsOver = argumentsText(fn.arguments).trimStart().startsWith("{")
-  return !(startsOver && Predicate.isObject(parseJson(call.arguments)))
-}
-
-const addFragment = (calls: Array<Call>, fragment: Fragment): void => {
-  const index: number | undefined = fragment.index ?? undefined
-  const candidates = index === undefined ? calls : calls.filter((call) => call.index === index)
-  let call = candidates.findLast(({ id }) => id !== "" && id === fragment.id) ?? candidates.at(-1)
-  if (call === undefined || !continues(call, fragment)) {
-    call = { index, id: "", name: "", arguments: "", extras: {} }
-    calls.push(call)
-  }
-  call.id ||= fragment.id ?? ""
-  call.name ||= fragment.function?.name ?? ""
-  call.arguments += argumentsText(fragment.function?.arguments)
-  call.extras = withExtras(call.extras, fragment, callFields)
-}
-
 const stringAt = (holder: object, key: string): string =>
   Predicate.hasProperty(holder, key) && Predicate.isString(holder[key]) ? holder[key] : ""
 
-/** Adds a chunk to `draft`, and gives what is to be shown of it. */
-const fold = (draft: Draft, chunk: OpenAI.ChatCompletionChunk): ReadonlyArray<Delta> => {
-  const choice = chunk.choices?.[0]
-  if (chunk.usage) draft.usage = chunk.usage
-  if (choice?.finish_reason) draft.finishReason = choice.finish_reason
-  const delta = choice?.delta
-  if (!delta) return []
+const fragmentsIn = ({ function_call, tool_calls }: Piece, chunk: number): Array<Fragment<object>> =>
+  (tool_calls ?? (function_call ? [{ index: 0, function: function_call }] : [])).map((call) => ({
+    slot: call.index ?? undefined,
+    chunk,
+    id: String(call.id ?? ""),
+    name: call.function?.name ?? "",
+    arguments: argumentsText(call.function?.arguments),
+    source: call
+  }))
 
-  const text = stringAt(delta, "content") + stringAt(delta, "refusal")
-  const reasoning = stringAt(delta, "reasoning_content") || stringAt(delta, "reasoning")
+/** The text or the thinking in some content, which is a string or, from Mistral, a list of parts. */
+const wordsIn = (content: unknown, kind: "text" | "thinking"): string => {
+  if (Array.isArray(content)) return content.map((part) => wordsIn(part, kind)).join("")
+  if (!Predicate.isObject(content)) return kind === "text" && Predicate.isString(content) ? content : ""
+  const isThinking = /think|reason/.test(stringAt(content, "type")) || content.thought === true
+  return isThinking === (kind === "thinking") ? wordsIn(content.thinking ?? content.text, "text") : ""
+}
+
+const saidIn = (piece: Piece): string => wordsIn(piece.content, "text") + stringAt(piece, "refusal")
+
+/** Adds a chunk to `draft`, and gives what is to be shown of it. */
+const fold = (draft: Draft, chunk: Chunk): ReadonlyArray<Delta> => {
+  const choice = chunk.choices?.[0]
+  // The SDK throws only for an `error` at the top of a chunk.
+  if (chunk.object === "error") throw chunk
+  if (choice?.error) throw choice.error
+  noteCounts(draft.counts, chunk)
+  if (choice?.finish_reason) draft.finishReason = choice.finish_reason
+  if (choice?.message) draft.message = choice.message
+
+  const delta = choice?.delta ?? {}
+  const added = saidIn(delta)
+  const whole = choice?.message && choice.finish_reason ? saidIn(choice.message) : ""
+  const text = whole && whole.startsWith(draft.text + added) ? whole.slice(draft.text.length) : added
+  const reasoning =
+    stringAt(delta, "reasoning_content") || stringAt(delta, "reasoning") || wordsIn(delta.content, "thinking")
   draft.text += text
-  draft.refuses ||= Boolean(delta.refusal)
+  draft.refuses ||= Boolean(delta.refusal || choice?.message?.refusal)
   draft.extras = withExtras(draft.extras, delta, messageFields)
-  for (const fragment of delta.tool_calls ?? []) addFragment(draft.calls, fragment)
+  draft.fragments.push(...fragmentsIn(delta, draft.chunks++))
   return reasoning === "" ? [text] : [{ _tag: "ReasoningDelta", text: reasoning }, text]
 }
 
@@ -200,36 +186,45 @@ export type ChatParams = Omit<
  * Goes by the reply's content as well as its finish reason: Gemini says `stop` after calls, and vLLM says `tool_calls`
  * when it was cut off.
  */
-const stopReasonOf = ({ calls, finishReason = "", refuses, usage }: Draft, maxTokens: number): StopReason => {
+const stopReasonOf = (draft: Draft, { calls, isAmbiguous }: Calls<object>, maxTokens: number): StopReason => {
+  const { counts, finishReason = "", refuses } = draft
   if (refuses || finishReason === "content_filter") return "refusal"
   if (finishReason.endsWith("length")) return "length"
   if (calls.length === 0) return "done"
-  return (usage?.completion_tokens ?? 0) >= maxTokens ? "length" : "toolCalls"
+  if (reported(counts, "output") >= maxTokens) return "length"
+  return isAmbiguous ? "ambiguous" : "toolCalls"
 }
 
-/** The fields that a compatible server added to the reply, or `undefined` if it added none. */
-const toProviderData = (model: string, draft: Draft): Schema.Json | undefined => {
-  const calls = draft.calls.map(({ extras }) => extras)
-  if ([draft.extras, ...calls].every((extras) => Object.keys(extras).length === 0)) return undefined
+/** What a compatible server added to the reply and may want back, its unusual ids included. */
+const toProviderData = (model: string, draft: Draft, { calls: made }: Calls<object>): Schema.Json | undefined => {
+  const message = withWholeBlocks({ ...withExtras({}, draft.message ?? {}, messageFields), ...draft.extras })
+  const calls = made.map(({ sources }) => sources.reduce<Extras>((all, each) => withExtras(all, each, callFields), {}))
+  const hasExtras = [message, ...calls].some((extras) => Object.keys(extras).length > 0)
+  if (!hasExtras && made.every(({ id }) => id === "" || isPlainId(id))) return undefined
   // The extras were parsed from JSON.
-  return { openaiChat: { model, message: draft.extras, calls } } as Schema.Json
+  return { openaiChat: { model, message, calls } } as Schema.Json
 }
 
-const toReply = (model: string, draft: Draft, maxTokens: number): Reply => {
-  const { calls, text, usage } = draft
+const toReply = (model: string, request: Request, draft: Draft, maxTokens: number): Reply => {
+  const offered = request.tools.map(({ name }) => name)
+  const listed = fragmentsIn(draft.message ?? {}, 0).map((fragment, slot) => ({ ...fragment, slot }))
+  const made = reconcile(assemble(draft.fragments, offered), assemble(listed, offered))
   return {
-    text,
-    toolCalls: calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments })),
-    stopReason: stopReasonOf(draft, maxTokens),
-    usage: usage && {
-      inputTokens: usage.prompt_tokens,
-      outputTokens: usage.completion_tokens,
-      cacheReadTokens: usage.prompt_tokens_details?.cached_tokens,
-      cacheWriteTokens: usage.prompt_tokens_details?.cache_write_tokens,
-      reasoningTokens: usage.completion_tokens_details?.reasoning_tokens
-    },
-    providerData: toProviderData(model, draft)
+    text: draft.text || saidIn(draft.message ?? {}),
+    toolCalls: made.calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments })),
+    stopReason: stopReasonOf(draft, made, maxTokens),
+    usage: toUsage(draft.counts),
+    providerData: toProviderData(model, draft, made)
   }
+}
+
+/** States the schema in the instructions, in place of a format. */
+const withoutFormat = (body: Body, schema: JsonSchema): Body => {
+  const [first, ...rest] = body.messages
+  const hasInstructions = first?.role === "system" && Predicate.isString(first.content)
+  const content = withSchema(hasInstructions ? stringAt(first, "content") : "", schema)
+  const messages: Array<Wire> = [{ role: "system", content }, ...(hasInstructions ? rest : body.messages)]
+  return { ...Struct.omit(body, ["response_format"]), messages }
 }
 
 export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<ChatClient> => {
@@ -237,32 +232,41 @@ export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<
   const { parallel_tool_calls, ...otherParams } = params
   const maxTokens = params.max_completion_tokens ?? params.max_tokens ?? Infinity
 
-  const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => ({
-    stream_options: { include_usage: true },
-    ...otherParams,
-    model,
-    stream: true,
-    ...(tools.length > 0 && {
-      tools: toolsOf(tools),
-      ...(toolChoice === "none" && { tool_choice: "none" }),
-      ...(parallel_tool_calls !== undefined && { parallel_tool_calls })
-    }),
-    ...(outputSchema && { response_format: { type: "json_schema", json_schema: outputFormat(outputSchema) } }),
-    messages: toMessages(instructions, messages, model)
-  })
+  const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => {
+    const body: Body = {
+      stream_options: { include_usage: true },
+      ...otherParams,
+      model,
+      stream: true,
+      ...(tools.length > 0 && {
+        tools: toolsOf(tools),
+        ...(toolChoice === "none" && { tool_choice: "none" }),
+        ...(parallel_tool_calls !== undefined && { parallel_tool_calls })
+      }),
+      messages: toMessages(instructions, messages, model)
+    }
+    if (outputSchema === undefined) return body
+    // vLLM and llama.cpp hold the whole reply to a format, so that no call can be made while one is set.
+    const told = tools.length > 0 ? withoutFormat(body, outputSchema) : body
+    if (tools.length > 0 && toolChoice === "auto") return told
+    return { ...told, response_format: { type: "json_schema", json_schema: outputFormat(outputSchema) } }
+  }
 
-  return Effect.fnUntraced(function* (client, request) {
-    const draft = emptyDraft()
+  const send = Effect.fnUntraced(function* (client: ChatClient, request: Request, body: Body) {
+    const draft: Draft = { fragments: [], counts: new Map(), chunks: 0, text: "", refuses: false, extras: {} }
     yield* readChunks(
       model,
       request,
-      (signal) => openStream<OpenAI.ChatCompletionChunk>(client.chat.completions, toBody(request), signal),
+      (signal) => openStream<Chunk>(client.chat.completions, body, signal),
       (chunk) => fold(draft, chunk)
     )
     if (draft.finishReason === undefined)
       return yield* ModelError.of("Incomplete", { model, detail: "the stream closed with no finish reason" })
     const failure = failedEndings.get(draft.finishReason)
     if (failure) return yield* ModelError.of(failure, { model, detail: `it finished with "${draft.finishReason}"` })
-    return toReply(model, draft, maxTokens)
+    return toReply(model, request, draft, maxTokens)
   })
+
+  const ask = makeAsk(toBody, chatQuirks, withoutFormat)
+  return (client, request) => ask(request, (request, body) => send(client, request, body))
 }

@@ -1,12 +1,17 @@
 /**
  * What the requests of OpenAI's two APIs, Responses and Chat Completions, have in common.
  */
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import type { ModelError } from "../../errors/ModelError.ts"
 import type { Message, Part } from "../../message/Message.ts"
+import type { Reply, Request } from "../../model/definition.ts"
 import { type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
 import { openAiStrict, portable } from "../../schema/portable.ts"
 import { type File, asText, toFile } from "../files.ts"
+import { makeRewrites, type Rewrite } from "../remedies.ts"
+import { refusedFormat } from "./quirks.ts"
 
 export interface Settings<Params> {
   readonly model: string
@@ -26,6 +31,35 @@ export const openStream = <Chunk>(
   signal: AbortSignal
 ): PromiseLike<AsyncIterable<Chunk>> =>
   endpoint.create(body as never, { signal, maxRetries: 0 }) as PromiseLike<AsyncIterable<Chunk>>
+
+type Send<Body> = (request: Request, body: Body) => Effect.Effect<Reply, ModelError>
+
+/**
+ * Makes one model's way to ask: with the request as `toBody` writes it, and again as `quirks` say if it is refused.
+ * Where a server refuses a schema as the format, `withoutFormat` rewrites the requests with that schema, and no others.
+ */
+export const makeAsk = <Body>(
+  toBody: (request: Request) => Body,
+  quirks: ReadonlyArray<Rewrite<Body>>,
+  withoutFormat: (body: Body, schema: JsonSchema) => Body
+): ((request: Request, send: Send<Body>) => Effect.Effect<Reply, ModelError>) => {
+  const withQuirks = makeRewrites(quirks)
+  const withFormat = memoize((schema: JsonSchema) =>
+    makeRewrites<Body>([{ refusal: refusedFormat, rewrite: (body) => withoutFormat(body, schema) }])
+  )
+  return (request, send) =>
+    Effect.suspend(() =>
+      withQuirks(request, toBody(request), (request, body) =>
+        request.outputSchema ? withFormat(request.outputSchema)(request, body, send) : send(request, body)
+      )
+    )
+}
+
+/** Instructions that end with the schema of the answer, once. */
+export const withSchema = (instructions: string, schema: JsonSchema): string => {
+  const format = `Your final answer must be only JSON that fits this JSON Schema:\n${JSON.stringify(schema)}`
+  return instructions.endsWith(format) ? instructions : [instructions, format].filter(Boolean).join("\n\n")
+}
 
 export const outputFormat = memoize((original: JsonSchema) => {
   const strict = Result.getOrUndefined(openAiStrict(original))?.schema

@@ -3,32 +3,41 @@
  * earlier reply of the same model is sent back as its original output items, reasoning included, where the API would
  * accept them.
  */
+import { isDeepStrictEqual } from "node:util"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type { OpenAI } from "openai"
 import { ModelError } from "../../errors/ModelError.ts"
 import { type Message, toText } from "../../message/Message.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
-import { memoize } from "../../schema/json.ts"
+import { type JsonSchema, memoize } from "../../schema/json.ts"
 import { toOpenAIResponsesTools } from "../../tool/formats.ts"
 import { type Ask, readChunks } from "../client.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
 import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
+import { assemble, type Call, type Fragment, isWhole, reconcile } from "./calls.ts"
+import { responsesQuirks } from "./quirks.ts"
 import {
   acceptableArguments,
   argumentsText,
   type EncodeFile,
   contentOf,
   type Endpoint,
+  makeAsk,
   openStream,
   outputFormat,
   piecesOf,
   type Settings,
-  textOf
+  textOf,
+  withSchema
 } from "./request.ts"
+import { type Counts, noteCounts, toUsage } from "./usage.ts"
 
 type Item = OpenAI.Responses.ResponseOutputItem
+type CallItem = Extract<Item, { type: "function_call" }>
 type Input = OpenAI.Responses.ResponseInputItem
 
 interface Target {
@@ -36,8 +45,7 @@ interface Target {
   readonly store: boolean
 }
 
-const callsIn = (output: ReadonlyArray<Item>): Array<OpenAI.Responses.ResponseFunctionToolCall> =>
-  output.filter((item) => item.type === "function_call")
+const callsIn = (output: ReadonlyArray<Item>): Array<CallItem> => output.filter((item) => item.type === "function_call")
 
 const outputText = (output: ReadonlyArray<Item>): string =>
   output
@@ -108,7 +116,9 @@ const replay = (message: Assistant, output: ReadonlyArray<Item>): Array<Input> =
   return followed.map((item) => {
     const call = item.type === "function_call" ? calls.next().value : undefined
     // Every output item is valid input, though the SDK types a few of them apart.
-    return (call ? { ...item, call_id: call.id, name: call.name } : item) as Input
+    return (
+      call ? { ...item, call_id: call.id, name: call.name, arguments: acceptableArguments(call.arguments) } : item
+    ) as Input
   })
 }
 
@@ -117,12 +127,14 @@ const toInput = (messages: ReadonlyArray<Message>, target: Target): Array<Input>
   const isAccepted = (item: Item): boolean =>
     !sent.has(item.id) && (item.type !== "reasoning" || target.store || Boolean(item.encrypted_content))
 
-  return withLegalCalls(messages).flatMap((message): Array<Input> => {
+  const history = withLegalCalls(messages, (reply) => keptOn(reply).model === target.model)
+  return history.flatMap((message): Array<Input> => {
     if (message.role === "user") return [{ role: "user", content: content(message) }]
     if (message.role === "tool")
       return [{ type: "function_call_output", call_id: message.toolCallId, output: content(message) }]
     const { model, output } = keptOn(message)
-    if (model !== target.model || !output.every(isAccepted) || !matchesMessage(message, output))
+    const isEmpty = textOf(message) === "" && output.every(({ type }) => type === "message" || type === "reasoning")
+    if (isEmpty || model !== target.model || !output.every(isAccepted) || !matchesMessage(message, output))
       return rebuild(message, output)
     for (const { id } of output) if (id) sent.add(id)
     return replay(message, output)
@@ -143,14 +155,41 @@ export type ResponsesParams = Omit<
   "model" | "input" | "instructions" | "tools" | "tool_choice" | "stream" | "previous_response_id" | "conversation"
 >
 
+/** A tool that the provider runs, as its API describes it. */
+export type HostedTool =
+  | Exclude<OpenAI.Responses.Tool, { type: "function" | "custom" }>
+  | { readonly type: string; readonly [setting: string]: unknown }
+
+/** An output item as its events have told it so far. */
+interface Streamed {
+  readonly position: number | undefined
+  item: Item
+  isDone: boolean
+  arguments: string
+}
+
 interface Draft {
-  /** By position, since an item's id may change while it is streamed. */
-  readonly items: Map<number, Item>
+  readonly items: Array<Streamed>
+  readonly counts: Counts
   text: string
   response?: Response
 }
 
+const idsOf = (item: Item): Array<unknown> => [item.id, item.type === "function_call" && item.call_id].filter(Boolean)
+
+/** The open item that an event is about. The position counts first, since an item's id may change while it streams. */
+const openItem = ({ items }: Draft, position: number | undefined, ids: ReadonlyArray<unknown>): Streamed | undefined =>
+  items.findLast(
+    (each) =>
+      !each.isDone &&
+      (position === undefined ? idsOf(each.item).some((id) => ids.includes(id)) : each.position === position)
+  )
+
+const failureOf = ({ error }: Response): object =>
+  error ?? { code: "server_error", message: "the response failed, with no reason given" }
+
 const fold = (draft: Draft, event: Event): ReadonlyArray<Delta> => {
+  noteCounts(draft.counts, event)
   switch (event.type) {
     case "response.output_text.delta":
     case "response.refusal.delta":
@@ -163,17 +202,28 @@ const fold = (draft: Draft, event: Event): ReadonlyArray<Delta> => {
       return event.summary_index > 0 ? [{ _tag: "ReasoningDelta", text: "\n\n" }] : []
     case "response.output_item.added":
       if (event.item.type === "function_call")
-        draft.items.set(event.output_index, { ...event.item, status: "incomplete" })
+        draft.items.push({ position: event.output_index, item: event.item, isDone: false, arguments: "" })
       return []
-    case "response.output_item.done":
-      draft.items.set(event.output_index ?? draft.items.size, event.item)
+    case "response.function_call_arguments.delta":
+    case "response.function_call_arguments.done": {
+      const open = openItem(draft, event.output_index, [event.item_id])
+      if (open) open.arguments = "delta" in event ? open.arguments + event.delta : event.arguments || open.arguments
       return []
+    }
+    case "response.output_item.done": {
+      const done = { item: event.item, isDone: true }
+      const open = event.item.type === "function_call" && openItem(draft, event.output_index, idsOf(event.item))
+      if (open) Object.assign(open, done)
+      else draft.items.push({ ...done, position: event.output_index, arguments: "" })
+      return []
+    }
     case "response.completed":
     case "response.incomplete":
+      if (event.response.status === "failed") throw failureOf(event.response)
       draft.response = event.response
       return []
     case "response.failed":
-      throw event.response.error ?? { code: "server_error", message: "the response failed, with no reason given" }
+      throw failureOf(event.response)
     case "error":
       throw event
     default:
@@ -182,12 +232,12 @@ const fold = (draft: Draft, event: Event): ReadonlyArray<Delta> => {
 }
 
 /** A response that is incomplete for any reason but a refusal counts as `"length"`, so that its calls do not run. */
-const stopReasonOf = (response: Response, output: ReadonlyArray<Item>): StopReason => {
+const stopReasonOf = (response: Response, output: ReadonlyArray<Item>, isAmbiguous: boolean): StopReason => {
   const calls = callsIn(output)
   const refuses = output.some((item) => item.type === "message" && item.content.some(({ type }) => type === "refusal"))
   if (refuses || response.incomplete_details?.reason === "content_filter") return "refusal"
   if (response.status === "incomplete" || calls.some(({ status }) => status === "incomplete")) return "length"
-  return calls.length > 0 ? "toolCalls" : "done"
+  return isAmbiguous ? "ambiguous" : calls.length > 0 ? "toolCalls" : "done"
 }
 
 /** The output items, to send back later. They were parsed from JSON, which the SDK's types do not say. */
@@ -195,33 +245,66 @@ const toProviderData = (model: string, output: ReadonlyArray<object>): Schema.Js
   openaiResponses: { model, output: output as ReadonlyArray<Schema.Json> }
 })
 
+/** Items are separate calls unless they share a `call_id`. Two with the same `id` as well must agree. */
+const toFragment = (item: CallItem, position: number): Fragment<CallItem> => ({
+  slot: item.id && item.call_id ? `${item.id} ${item.call_id}` : position,
+  chunk: position,
+  id: item.call_id ?? item.id ?? "",
+  name: item.name ?? "",
+  arguments: argumentsText(item.arguments),
+  source: item
+})
+
+/** A call's events may hold the arguments that its item lacks. A call with neither end nor whole arguments was cut. */
+const fragmentsOf = ({ arguments: text, isDone, item }: Streamed, position: number): Array<Fragment<CallItem>> => {
+  if (item.type !== "function_call") return []
+  const fragment = toFragment(isDone ? item : { ...item, status: isWhole(text) ? "completed" : "incomplete" }, position)
+  const isNeeded = isWhole(text) || /^\s*(\{\s*\}\s*)?$/.test(fragment.arguments)
+  return isNeeded && text !== fragment.arguments ? [fragment, { ...fragment, name: "", arguments: text }] : [fragment]
+}
+
+/** The items without repeats, and with `calls` in the places of the calls among them. */
+const toOutput = (items: ReadonlyArray<Item>, calls: ReadonlyArray<Call<CallItem>>): Array<Item> => {
+  const left = calls.flatMap(({ arguments: text, id, sources }) =>
+    sources.slice(-1).map((item) => ({ ...item, call_id: id, arguments: text }))
+  )
+  const placed = items.flatMap((item): Array<Item> => (item.type === "function_call" ? left.splice(0, 1) : [item]))
+  const isRepeat = (a: Item, b: Item) => a.type !== "function_call" && Boolean(a.id) && isDeepStrictEqual(a, b)
+  return Arr.dedupeWith([...placed, ...left], isRepeat)
+}
+
 const toReply = (model: string, request: Request, draft: Draft, response: Response): Reply => {
   // Some servers list the output only in events, and some only at the end.
-  const output = response.output?.length ? response.output : [...draft.items.values()]
-  const { usage } = response
+  const listed = response.output ?? []
+  const offered = request.tools.map(({ name }) => name)
+  const { calls, isAmbiguous } = reconcile(
+    assemble(draft.items.flatMap(fragmentsOf), offered),
+    assemble(callsIn(listed).map(toFragment), offered)
+  )
+  const output = toOutput(listed.length > 0 ? listed : draft.items.map(({ item }) => item), calls)
   return {
     text: (request.outputSchema ? answerOf(output) : outputText(output)) || draft.text,
-    toolCalls: callsIn(output).map((call) => ({
-      id: call.call_id,
-      name: call.name,
-      arguments: argumentsText(call.arguments)
-    })),
-    stopReason: stopReasonOf(response, output),
-    usage: usage
-      ? {
-          inputTokens: usage.input_tokens,
-          outputTokens: usage.output_tokens,
-          cacheReadTokens: usage.input_tokens_details?.cached_tokens,
-          cacheWriteTokens: usage.input_tokens_details?.cache_write_tokens,
-          reasoningTokens: usage.output_tokens_details?.reasoning_tokens
-        }
-      : undefined,
+    toolCalls: calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments })),
+    stopReason: stopReasonOf(response, output, isAmbiguous),
+    usage: toUsage(draft.counts),
     providerData: toProviderData(model, output)
   }
 }
 
-export const responses = ({ model, params = {}, strict }: Settings<ResponsesParams>): Ask<ResponsesClient> => {
-  const toolsOf = memoize((tools: Request["tools"]) => toOpenAIResponsesTools(tools, { strict }))
+/** States the schema in the instructions, in place of a format. */
+const withoutFormat = ({ text = {}, ...body }: Body, schema: JsonSchema): Body => ({
+  ...body,
+  instructions: withSchema(body.instructions ?? "", schema),
+  ...(Object.keys(text).length > 1 && { text: Struct.omit(text, ["format"]) })
+})
+
+export const responses = (
+  settings: Settings<ResponsesParams> & { readonly hostedTools?: ReadonlyArray<HostedTool> | undefined }
+): Ask<ResponsesClient> => {
+  const { hostedTools = [], model, params = {}, strict } = settings
+  // A compatible server has hosted tools that the SDK does not know.
+  const hosted = hostedTools as ReadonlyArray<OpenAI.Responses.Tool>
+  const toolsOf = memoize((tools: Request["tools"]) => [...toOpenAIResponsesTools(tools, { strict }), ...hosted])
   const store = params.store ?? false
 
   const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => ({
@@ -230,20 +313,23 @@ export const responses = ({ model, params = {}, strict }: Settings<ResponsesPara
     store,
     stream: true,
     ...(instructions !== "" && { instructions: instructions.toWellFormed() }),
-    ...(tools.length > 0 && { tools: toolsOf(tools), ...(toolChoice === "none" && { tool_choice: "none" }) }),
+    ...(toolsOf(tools).length > 0 && { tools: toolsOf(tools), ...(toolChoice === "none" && { tool_choice: "none" }) }),
     ...(outputSchema && { text: { ...params.text, format: { type: "json_schema", ...outputFormat(outputSchema) } } }),
     input: toInput(messages, { model, store })
   })
 
-  return Effect.fnUntraced(function* (client, request) {
-    const draft: Draft = { items: new Map(), text: "" }
+  const send = Effect.fnUntraced(function* (client: ResponsesClient, request: Request, body: Body) {
+    const draft: Draft = { items: [], counts: new Map(), text: "" }
     yield* readChunks(
       model,
       request,
-      (signal) => openStream<Event>(client.responses, toBody(request), signal),
+      (signal) => openStream<Event>(client.responses, body, signal),
       (event) => fold(draft, event)
     )
     if (draft.response) return toReply(model, request, draft, draft.response)
     return yield* ModelError.of("Incomplete", { model, detail: "the stream closed before the response was complete" })
   })
+
+  const ask = makeAsk(toBody, responsesQuirks, withoutFormat)
+  return (client, request) => ask(request, (request, body) => send(client, request, body))
 }
