@@ -17,13 +17,14 @@ const header = (thrown: unknown, name: string): string | undefined => {
   return Predicate.isString(value) && value.trim() !== "" ? value : undefined
 }
 
-/** `retry-after-ms` wins over `retry-after`, which is seconds or a date. */
+/** `retry-after-ms` wins over `retry-after`, which is seconds or a date. Gemini has only a field in its body. */
 const retryAfter = (thrown: unknown, now: number): number | undefined => {
   const after = header(thrown, "retry-after") ?? ""
   const waits = [
     Number(header(thrown, "retry-after-ms")),
     after === "" ? NaN : Number(after) * 1000,
-    Date.parse(after) - now
+    Date.parse(after) - now,
+    Number(/"retryDelay": ?"([\d.]+)s"/.exec(String(field(thrown, "responseBody")))?.[1]) * 1000
   ]
   const wait = waits.find(Number.isFinite)
   return wait === undefined ? undefined : Math.max(0, wait)
@@ -85,7 +86,11 @@ const reasonOf = (status: number | undefined, codes: string, message: string): R
   if (status === 429 || /ThrottlingException/i.test(ownWords)) return "RateLimited"
   if (!isRefused && says(/rate[_ ]limit|too many requests|tokens,? (per min|please wait)/i)) return "RateLimited"
   if (status === 413 || isOverflow(ownWords, message)) return "ContextOverflow"
-  if (status === 401 || status === 403 || says(/invalid_(api_key|grant)|(authentication|permission)_error/))
+  if (
+    status === 401 ||
+    status === 403 ||
+    says(/invalid_(api_key|grant)|API key (not valid|expired)|(authentication|permission)_error/)
+  )
     return "Unauthenticated"
   if (isRefused) return "InvalidRequest"
   if (status === 529 || says(/overloaded/i)) return "Overloaded"

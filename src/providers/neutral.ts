@@ -1,6 +1,6 @@
 /**
- * A request in the form that every provider takes, for the LangChain and `effect/ai` adapters, which cannot know which
- * provider is behind them.
+ * A request in the form that every provider takes, for the AI SDK, LangChain and `effect/ai` adapters, which cannot
+ * know which provider is behind them.
  *
  * It also decides when the `providerData` of an earlier reply is sent back. A message that was edited goes without it.
  * So does signed thinking once anything before it has changed, since its provider would refuse it.
@@ -143,7 +143,7 @@ export const makeReplay = (adapter: string, model: string, request: Request): Re
     instructions,
     history: messages.map((message, position) => ({ message, kept: keptOn(message, position) })),
     toProviderData: (text, calls, fields) => {
-      const isSigned = /"signature":|"redacted_thinking"/.test(JSON.stringify(fields))
+      const isSigned = /"signature":|"redacted(_thinking|Data|Content)"/.test(JSON.stringify(fields))
       const stamp = { model, said: replyDigest(text, calls), ...(isSigned && { prefix: prefixAt(messages.length) }) }
       return toJson({ [adapter]: { ...stamp, ...fields } })
     }
