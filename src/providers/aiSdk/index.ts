@@ -1,0 +1,1 @@
+export * as AiSdkModel from "./AiSdkModel.ts"
