@@ -24,12 +24,14 @@ export default defineConfig({
         test: {
           name: "main",
           include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
-          exclude: [...defaultExclude, ...processes, "test/cluster/**", "test/display/**"]
+          exclude: [...defaultExclude, ...processes, "test/cluster/**", "test/display/**", "test/llama/**"]
         }
       },
       { extends: true, test: { name: "processes", include: processes, testTimeout: 60_000 } },
       // Needs a PostgreSQL server.
       { extends: true, test: { name: "cluster", include: ["test/cluster/*.test.ts"], testTimeout: 90_000 } },
+      // Needs llama-server.
+      { extends: true, test: { name: "llama", include: ["test/llama/*.test.ts"], testTimeout: 60_000 } },
       // Needs Chromium and tmux.
       {
         extends: true,
