@@ -1,7 +1,8 @@
 import { Effect, Schema } from "effect"
 import { Agent, Conversation, Message, type Model, Tool } from "effect-troupe"
 import { describe, expect, it } from "vitest"
-// Written by release 0.1.0, against the stand-ins.
+// Both were written by release 0.1.0, against the stand-ins.
+import largeInteger from "../fixtures/formats/largeInteger-0.1.0.json" with { type: "json" }
 import released from "../fixtures/formats/thinking-0.1.0.json" with { type: "json" }
 import { isObject } from "../stand-ins/json.ts"
 import { adapters, serve } from "./adapters.ts"
@@ -48,10 +49,13 @@ it("an adapter over another library keeps signed thinking after a database has r
 })
 
 describe("a conversation that 0.1.0 stored", () => {
-  it("keeps its thinking on Anthropic, and so do the turns that are added to it", async () => {
+  it.each([
+    ["unsorted data", released.anthropic],
+    ["a large integer", largeInteger]
+  ])("keeps its thinking after %s on Anthropic, and so do the turns that are added to it", async (_, stored) => {
     const standIn = await serve([...callThenAnswer, { text: "Yes." }])
     const [, adapt] = adapters.find(([name]) => name === "Anthropic")!
-    const { messages } = await run(adapt(standIn), "Again", load(released.anthropic))
+    const { messages } = await run(adapt(standIn), "Again", load(stored))
     await run(adapt(standIn), "Sure?", messages)
     expect(standIn.rejections).toEqual([])
     expect(JSON.stringify(standIn.requests[2]?.body)).toMatch(/First.*Second.*Third.*Fourth/)

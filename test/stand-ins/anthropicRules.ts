@@ -106,6 +106,22 @@ const pairingProblem = (messages: ReadonlyArray<Json>, pedantic: boolean): strin
   })
 }
 
+/** A hosted call needs its result, unless it is the server's turn to go on with it: after a pause, or our own results. */
+const hostedProblem = (messages: ReadonlyArray<Json>): string | undefined => {
+  const blocks = messages.flatMap(({ content }) => blocksOf(content))
+  return firstOf(messages, ({ content }, index) => {
+    const isWaiting = messages
+      .slice(index + 1)
+      .every((later) => blocksOf(later.content).every(({ type }) => type === "tool_result"))
+    const open = blocksOf(content).find(
+      ({ id, type }) => type === "server_tool_use" && !blocks.some(({ tool_use_id }) => tool_use_id === id)
+    )
+    return open && !isWaiting
+      ? `messages.${index}: \`${stringOf(open.name)}\` tool use with id \`${stringOf(open.id)}\` was found without a corresponding result block`
+      : undefined
+  })
+}
+
 const thinkingProblem = (body: Json, thoughtOut: ReadonlySet<string>): string | undefined => {
   const prefixes = prefixesOf(body)
   const messages = objectsOf(body.messages)
@@ -193,6 +209,7 @@ export const anthropicFault = (body: Json, memory: Memory, pedantic: boolean): F
     modelProblem(body, pedantic) ??
     messagesProblem(messages, pedantic) ??
     pairingProblem(messages, pedantic) ??
+    hostedProblem(messages) ??
     prefillProblem(body, memory.paused) ??
     cacheProblem(body) ??
     thinkingProblem(body, memory.thoughtOut)

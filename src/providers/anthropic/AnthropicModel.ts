@@ -10,8 +10,18 @@ import * as Model from "../../model/Model.ts"
 import { readChunks, withClient } from "../client.ts"
 import { failedEndings } from "../failure.ts"
 import { missingPeer } from "../peer.ts"
-import { toReply, Turn } from "./reply.ts"
+import { makeRemedies, withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
+import {
+  isClaude,
+  missingThinking,
+  refusedBlocks,
+  type ServerRule,
+  serverRules,
+  withTextFilesAsText
+} from "./quirks.ts"
+import { blocksOf, toReply } from "./reply.ts"
 import { makePreamble, toContent, toMessages, withCacheMarkers } from "./request.ts"
+import { Turn } from "./turn.ts"
 
 interface Client {
   readonly messages: Pick<Anthropic["messages"], "create">
@@ -29,6 +39,11 @@ export interface Options extends RetryOptions {
   readonly strict?: boolean | undefined
   /** Marks the tools, the instructions and the history for the prompt cache. Default: on. */
   readonly cache?: boolean | undefined
+  /**
+   * Tools that the provider runs, such as `{ type: "web_search_20250305", name: "web_search" }`. They are sent after the
+   * agent's. Default: none.
+   */
+  readonly hostedTools?: ReadonlyArray<Exclude<Anthropic.ToolUnion, Anthropic.Tool>> | undefined
   /** More fields for every request, such as `thinking`. Default: none. */
   readonly params?:
     | Omit<
@@ -44,18 +59,32 @@ const makeClient = (): Promise<Client> =>
   import("@anthropic-ai/sdk").then((sdk) => new sdk.Anthropic(), missingPeer("@anthropic-ai/sdk"))
 
 /**
- * Makes a model that streams its replies. Its thinking is kept in `providerData.anthropic` and sent back for as long as
- * the model, the instructions, the tools and the messages before it stay the same.
+ * Makes a model that streams its replies. Its thinking and hosted calls are kept in `providerData.anthropic`, and sent
+ * back for as long as the model, the instructions, the tools and the messages before it stay the same.
  */
 export const make = (options: Options): Model.Model => {
   const { cache = true, idleTimeout, maxRetries, maxTokens = 32_000, model, params, strict = false } = options
   if (typeof model !== "string" || model === "") throw new TypeError("AnthropicModel.make needs a model id")
   toCount("maxTokens", maxTokens, 1)
-  const preambleOf = makePreamble({ cache, strict })
+  const hostedTools = [...(options.hostedTools ?? [])]
+  if (hostedTools.some((tool) => !tool.type || "input_schema" in tool)) {
+    throw new TypeError(`The hostedTools of "${model}" hold a tool that no provider runs; make it with Tool.make`)
+  }
+  const preambleOf = makePreamble({ cache, strict, hostedTools, statesSchema: !isClaude(model) })
 
-  const ask = Effect.fnUntraced(function* (client: Client, request: Model.Request) {
-    const { digest, format, system, tools } = preambleOf(request)
-    const history = toMessages(request.messages, `${model} ${digest}`)
+  const send = Effect.fnUntraced(function* (
+    client: Client,
+    request: Model.Request,
+    rules: ReadonlySet<ServerRule | "noThinking">
+  ) {
+    const formatAllowsCalls = isClaude(model) && !rules.has("noFormatBesideTools")
+    const mayCall = request.tools.length + hostedTools.length > 0
+    const { digest, format, system, tools } = preambleOf(
+      request,
+      !rules.has("noFormat") && (formatAllowsCalls || !mayCall)
+    )
+    const given = rules.has("noTextDocuments") ? withTextFilesAsText(request.messages) : request.messages
+    const history = toMessages(given, `${model} ${digest}`)
     const messages = cache ? withCacheMarkers(history.messages) : [...history.messages]
     const { tool_choice, ...extra } = params ?? {}
     const choice = request.toolChoice === "none" ? { type: request.toolChoice } : tool_choice
@@ -67,8 +96,11 @@ export const make = (options: Options): Model.Model => {
       messages,
       ...(system && { system }),
       ...(tools.length > 0 && { tools, ...(choice && { tool_choice: choice }) }),
+      ...(rules.has("noThinking") && { thinking: { type: "disabled" } }),
       ...(format && { output_config: { ...params?.output_config, format } })
     }
+
+    const offered = request.tools.map(({ name }) => name)
 
     // A paused turn goes on when what it has said so far is sent back.
     const paused: Array<Turn> = []
@@ -83,14 +115,22 @@ export const make = (options: Options): Model.Model => {
       if (!turn.hasEnded) return yield* ModelError.of("Incomplete", { model, detail: "no message_stop event came" })
       const failure = failedEndings.get(turn.stopReason)
       if (failure) return yield* ModelError.of(failure, { model, detail: `it finished with "${turn.stopReason}"` })
-      if (turn.stopReason !== "pause_turn") return toReply(paused, turn, history.prefix)
+      if (turn.stopReason !== "pause_turn") return toReply(paused, turn, offered, history.prefix)
       paused.push(turn)
-      const content = toContent(turn.content, [])
+      if (turn.container) body.container ??= turn.container
+      const content = toContent(blocksOf(turn), [])
       if (content.length > 0) messages.push({ role: "assistant", content })
     }
     return yield* ModelError.of("Incomplete", { model, detail: `it paused more than ${maxPauses} times` })
   })
 
-  const generate = withClient(options, makeClient, ask)
+  const withServerRules = makeRemedies(serverRules)
+  const ask = (client: Client, request: Model.Request): Effect.Effect<Model.Reply, ModelError> =>
+    withServerRules(request, (request, rules) =>
+      // Missing thinking is a fault of one conversation, so its remedy is not remembered for the others.
+      makeRemedies(missingThinking)(request, (request, more) => send(client, request, new Set([...rules, ...more])))
+    )
+
+  const generate = withoutRefusedFiles(withoutRefusedReasoning(refusedBlocks, withClient(options, makeClient, ask)))
   return Model.make({ name: model, provider: "anthropic", generate, maxRetries, idleTimeout })
 }

@@ -1,20 +1,34 @@
 /**
- * Builds a reply from the events of Anthropic's stream. A reply with thinking also keeps its blocks in
- * `providerData.anthropic`, which `request.ts` sends back.
+ * Builds a reply from the turns of Anthropic's stream. A reply with thinking, hosted calls or citations also keeps its
+ * blocks in `providerData.anthropic`, which `request.ts` sends back.
  */
-import type Anthropic from "@anthropic-ai/sdk"
 import * as Schema from "effect/Schema"
-import type { ToolCall } from "../../message/Message.ts"
-import type { Delta, Reply, StopReason } from "../../model/definition.ts"
+import type { Reply, StopReason } from "../../model/definition.ts"
+import { parseJson, toJson } from "../../schema/json.ts"
+import { withSortedKeys } from "../keyOrder.ts"
+import { stopReasons, type Tokens } from "./quirks.ts"
+import type { Block, Turn } from "./turn.ts"
 
 /**
  * A block of a reply, as it is stored. `tool_use` only marks a call's position, since the message has the call itself.
+ * `hosted` is any block of a tool that the provider runs, as JSON text, which no database reorders. It is the call with
+ * the id `call`, or the result of the one with the id `answers`.
  */
 const StoredBlock = Schema.Union([
   Schema.Struct({ type: Schema.Literal("thinking"), thinking: Schema.String, signature: Schema.String }),
   Schema.Struct({ type: Schema.Literal("redacted_thinking"), data: Schema.String }),
-  Schema.Struct({ type: Schema.Literal("text"), text: Schema.String }),
-  Schema.Struct({ type: Schema.Literal("tool_use") })
+  Schema.Struct({
+    type: Schema.Literal("text"),
+    text: Schema.String,
+    citations: Schema.optionalKey(Schema.Array(Schema.Json))
+  }),
+  Schema.Struct({ type: Schema.Literal("tool_use") }),
+  Schema.Struct({
+    type: Schema.Literal("hosted"),
+    json: Schema.String,
+    call: Schema.optionalKey(Schema.String),
+    answers: Schema.optionalKey(Schema.String)
+  })
 ])
 export type StoredBlock = typeof StoredBlock.Type
 
@@ -25,114 +39,46 @@ export type StoredBlock = typeof StoredBlock.Type
 export const Stored = Schema.Struct({ prefix: Schema.String, turns: Schema.Array(Schema.Array(StoredBlock)) })
 export type Stored = typeof Stored.Type
 
-const isThinking = ({ type }: { readonly type: string }): boolean => type === "thinking" || type === "redacted_thinking"
+/** Whether a block holds more than a message's own text and calls. */
+const isExtra = (block: StoredBlock): boolean =>
+  block.type === "text" ? "citations" in block : block.type !== "tool_use"
 
 export const textOf = (blocks: ReadonlyArray<StoredBlock>): string =>
   blocks.map((block) => (block.type === "text" ? block.text : "")).join("")
 
 /**
- * One response, put together from its raw events. The SDK's own helper would close the JSON of a call that was cut
- * short, and make it look whole.
+ * The blocks of a turn that can be sent back. `calls` are those that begin a call which will get a result. Some servers
+ * sign no thinking and still want it back, but unsigned thinking at the end of a turn was cut short.
  */
-export class Turn {
-  hasEnded = false
-  stopReason: string | undefined
-  /** Why the model refused, if the API says. */
-  explanation: string | undefined
-  readonly tokens = { fresh: 0, cacheRead: 0, cacheWrite: 0, output: 0, thinking: 0 }
-  hasUsage = false
-  private readonly blocks = new Map<number, { readonly block: Anthropic.ContentBlock; json: string }>()
-
-  /**
-   * The blocks that can be sent back. That leaves out thinking with no signature, and a paused turn's calls, which get
-   * no result.
-   */
-  get content(): Array<StoredBlock> {
-    return [...this.blocks.values()].flatMap(({ block }): Array<StoredBlock> => {
-      if (block.type === "text") return [{ type: block.type, text: block.text }]
-      if (block.type === "redacted_thinking") return [{ type: block.type, data: block.data }]
-      if (block.type === "thinking" && block.signature)
-        return [{ type: block.type, thinking: block.thinking, signature: block.signature }]
-      return block.type === "tool_use" && this.stopReason !== "pause_turn" ? [{ type: block.type }] : []
-    })
-  }
-
-  get calls(): Array<ToolCall> {
-    return [...this.blocks.values()].flatMap(({ block, json }) =>
-      block.type === "tool_use"
-        ? [{ id: block.id, name: block.name, arguments: json || JSON.stringify(block.input ?? {}) }]
+export const blocksOf = ({ blocks }: Turn, calls: ReadonlyArray<Block | undefined> = []): Array<StoredBlock> =>
+  blocks.flatMap((block, index): Array<StoredBlock> => {
+    const { content, json } = block
+    if (content.type === "tool_use") return calls.includes(block) ? [{ type: content.type }] : []
+    if (content.type === "redacted_thinking") return [{ type: content.type, data: content.data }]
+    if (content.type === "text") {
+      const citations = (content.citations ?? []).map((citation) => withSortedKeys(toJson(citation)))
+      return [{ type: content.type, text: content.text, ...(citations.length > 0 && { citations }) }]
+    }
+    if (content.type === "thinking") {
+      const { signature, thinking, type } = content
+      return signature || (thinking && index < blocks.length - 1)
+        ? [{ type, thinking, signature: signature ?? "" }]
         : []
-    )
-  }
-
-  read(event: Anthropic.RawMessageStreamEvent): Array<Delta> {
-    switch (event.type) {
-      case "message_start":
-        this.count(event.message.usage)
-        break
-      case "content_block_start": {
-        const block = { ...event.content_block }
-        this.blocks.set(event.index, { block, json: "" })
-        if (block.type === "thinking") return [{ _tag: "ReasoningDelta", text: (block.thinking ??= "") }]
-        return block.type === "text" ? [(block.text ??= "")] : []
-      }
-      case "content_block_delta":
-        return this.extend(event)
-      case "content_block_stop":
-        break
-      case "message_delta":
-        this.stopReason = event.delta.stop_reason ?? this.stopReason
-        this.explanation = event.delta.stop_details?.explanation ?? this.explanation
-        this.count(event.usage)
-        break
-      case "message_stop":
-        this.hasEnded = true
     }
-    return []
-  }
-
-  private extend({ delta, index }: Anthropic.RawContentBlockDeltaEvent): Array<Delta> {
-    const open = this.blocks.get(index)
-    if (open === undefined) return []
-    const { block } = open
-    if (delta.type === "text_delta" && block.type === "text") {
-      block.text += delta.text
-      return [delta.text]
+    if ("input" in content) {
+      const input = parseJson(json) ?? content.input
+      return [{ type: "hosted", json: JSON.stringify({ ...content, input }), call: content.id }]
     }
-    if (delta.type === "thinking_delta" && block.type === "thinking") {
-      block.thinking += delta.thinking
-      return [{ _tag: "ReasoningDelta", text: delta.thinking }]
-    }
-    if (delta.type === "signature_delta" && block.type === "thinking") block.signature = delta.signature
-    if (delta.type === "input_json_delta") open.json += delta.partial_json
-    return []
-  }
-
-  /** Each count is a running total. One that an event leaves out keeps its last value. */
-  private count(usage: Anthropic.MessageDeltaUsage | undefined): void {
-    if (!usage) return
-    const { tokens } = this
-    this.hasUsage = true
-    tokens.fresh = usage.input_tokens ?? tokens.fresh
-    tokens.cacheRead = usage.cache_read_input_tokens ?? tokens.cacheRead
-    tokens.cacheWrite = usage.cache_creation_input_tokens ?? tokens.cacheWrite
-    tokens.output = usage.output_tokens ?? tokens.output
-    tokens.thinking = usage.output_tokens_details?.thinking_tokens ?? tokens.thinking
-  }
-}
-
-const stopReasons = new Map<string | undefined, StopReason>([
-  ["end_turn", "done"],
-  ["tool_use", "toolCalls"],
-  ["max_tokens", "length"],
-  ["model_context_window_exceeded", "length"],
-  ["refusal", "refusal"]
-])
+    const answers = "tool_use_id" in content && { answers: content.tool_use_id }
+    return [{ type: "hosted", json: JSON.stringify(content), ...answers }]
+  })
 
 const usageOf = (turns: ReadonlyArray<Turn>): Reply["usage"] => {
-  const sum = (kind: keyof Turn["tokens"]): number => turns.reduce((total, { tokens }) => total + tokens[kind], 0)
+  const sum = (kind: keyof Tokens): number => turns.reduce((total, { tokens }) => total + tokens[kind], 0)
+  const inputTokens = sum("fresh") + sum("cacheRead") + sum("cacheWrite")
+  if (inputTokens + sum("output") === 0) return undefined
   return {
-    inputTokens: sum("fresh") + sum("cacheRead") + sum("cacheWrite"),
+    inputTokens,
     outputTokens: sum("output"),
     cacheReadTokens: sum("cacheRead"),
     cacheWriteTokens: sum("cacheWrite"),
@@ -140,19 +86,30 @@ const usageOf = (turns: ReadonlyArray<Turn>): Reply["usage"] => {
   }
 }
 
-/** One reply from the turns that paused and the one that ended. */
-export const toReply = (paused: ReadonlyArray<Turn>, last: Turn, prefix: () => string): Reply => {
-  const all = [...paused, last]
-  const turns = all.map(({ content }) => content)
+/** After a stop sequence, a reason that we do not know, or no reason and a block left open, a call may not be whole. */
+const stopReasonOf = ({ blocks, stopReason }: Turn, hasCalls: boolean): StopReason => {
+  const isWhole = stopReason === undefined && blocks.every(({ isClosed }) => isClosed)
+  return stopReasons.get(stopReason) ?? (!hasCalls ? "done" : isWhole ? "toolCalls" : "length")
+}
+
+/** One reply from the turns that paused and the one that ended. `offered` holds the names of the agent's tools. */
+export const toReply = (
+  paused: ReadonlyArray<Turn>,
+  last: Turn,
+  offered: ReadonlyArray<string>,
+  prefix: () => string
+): Reply => {
+  const { calls, isAmbiguous } = last.calls(offered)
+  const firstBlocks = calls.map(({ sources }) => sources[0])
+  const turns = [...paused, last].map((turn) => blocksOf(turn, firstBlocks))
   const blocks = turns.flat()
-  const toolCalls = last.calls
-  const stored: Stored | undefined = blocks.some(isThinking) ? { prefix: prefix(), turns } : undefined
+  const stored: Stored | undefined = blocks.some(isExtra) ? { prefix: prefix(), turns } : undefined
+  const stopReason = stopReasonOf(last, calls.length > 0)
   return {
     text: textOf(blocks) || last.explanation,
-    toolCalls,
-    // After a stop sequence, or a reason that we do not know, a call may not be whole.
-    stopReason: stopReasons.get(last.stopReason) ?? (toolCalls.length > 0 ? "length" : "done"),
-    usage: all.some(({ hasUsage }) => hasUsage) ? usageOf(all) : undefined,
+    toolCalls: calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments || "{}" })),
+    stopReason: isAmbiguous && (stopReason === "done" || stopReason === "toolCalls") ? "ambiguous" : stopReason,
+    usage: usageOf([...paused, last]),
     providerData: stored && { anthropic: stored }
   }
 }

@@ -10,6 +10,7 @@ import * as Schema from "effect/Schema"
 import { type Message, type Part, type ToolCall, toText } from "../../message/Message.ts"
 import type { Request } from "../../model/definition.ts"
 import { isRecord, type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
+import { quoteInexact } from "../../schema/numbers.ts"
 import { anthropicStrict, portable, type StrictSchema } from "../../schema/portable.ts"
 import { toAnthropicTools } from "../../tool/formats.ts"
 import { type File, imageTypes, asText, isPdf, textIn, toFile } from "../files.ts"
@@ -50,9 +51,12 @@ const wellFormed = (_key: string, value: unknown): unknown => {
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key.toWellFormed(), member]))
 }
 
-/** Arguments that are not a JSON object go back as an empty one. The call's result says what was wrong with them. */
-const callBlock = ({ arguments: json, id, name }: ToolCall): Anthropic.ToolUseBlockParam => {
-  const input = parseJson(json, wellFormed)
+/**
+ * Arguments that are not a JSON object go back as an empty one. The call's result says what was wrong with them. An
+ * integer that parsing would round goes back as a string, or the model would copy the rounded digits.
+ */
+const callBlock = ({ arguments: json, id, name }: ToolCall, rounds: boolean): Anthropic.ToolUseBlockParam => {
+  const input = parseJson(rounds ? json : quoteInexact(json), wellFormed)
   return { type: "tool_use", id, name, input: isRecord(input) ? input : {} }
 }
 
@@ -67,7 +71,7 @@ const resultBlock = ({ isError, parts, toolCallId }: Message & { role: "tool" })
 
 /** What comes before the messages, and stays the same for a whole run. */
 interface Preamble {
-  readonly tools: Array<Anthropic.Tool>
+  readonly tools: Array<Anthropic.ToolUnion>
   readonly system: Array<Anthropic.TextBlockParam> | undefined
   readonly format: Anthropic.JSONOutputFormat | undefined
   /** Changes when the tools or the system text do. */
@@ -76,7 +80,7 @@ interface Preamble {
 
 const strictOf = memoize(anthropicStrict)
 
-/** Asks for the output in the system text, for a schema that the API cannot enforce. */
+/** Asks for the output in the system text, where the API cannot be relied on for it. */
 const askFor = memoize(
   (schema: JsonSchema) =>
     `Give your final answer as JSON alone, fitting this JSON Schema:\n${JSON.stringify(portable(schema, { costlyPatterns: true }))}`
@@ -93,7 +97,11 @@ const fitsBudget = (schemas: ReadonlyArray<StrictSchema>): boolean =>
 export const makePreamble = (options: {
   readonly cache: boolean
   readonly strict: boolean
-}): ((request: Request) => Preamble) => {
+  readonly hostedTools: ReadonlyArray<Anthropic.ToolUnion>
+  /** Whether the model is told an output schema even where the API is given it as the format. */
+  readonly statesSchema: boolean
+}): ((request: Request, allowsFormat: boolean) => Preamble) => {
+  const { hostedTools, statesSchema } = options
   const marked = <Block>(blocks: Array<Block>): Array<Block> =>
     blocks.map((block, index) => (options.cache && index === blocks.length - 1 ? { ...block, ...cacheMarker } : block))
 
@@ -102,14 +110,16 @@ export const makePreamble = (options: {
     const strictSchemas = definitions.flatMap(({ inputSchema }, index) =>
       tools[index]?.strict ? (Result.getOrUndefined(strictOf(inputSchema)) ?? []) : []
     )
-    return { tools: marked(tools), digest: digestOf(tools), strictSchemas }
+    return { tools: [...marked(tools), ...hostedTools], digest: digestOf([...tools, ...hostedTools]), strictSchemas }
   })
 
-  return ({ instructions, outputSchema, tools: definitions }) => {
+  return ({ instructions, outputSchema, tools: definitions }, allowsFormat) => {
     const { digest, strictSchemas, tools } = convert(definitions)
     const output = outputSchema && Result.getOrUndefined(strictOf(outputSchema))
-    const isEnforced = output !== undefined && fitsBudget([...strictSchemas, output])
-    const system = [instructions, outputSchema && !isEnforced ? askFor(outputSchema) : ""].flatMap(textBlocks)
+    const isEnforced = allowsFormat && output !== undefined && fitsBudget([...strictSchemas, output])
+    const system = [instructions, outputSchema && (statesSchema || !isEnforced) ? askFor(outputSchema) : ""].flatMap(
+      textBlocks
+    )
     return {
       tools,
       system: system.length > 0 ? marked(system) : undefined,
@@ -120,6 +130,13 @@ export const makePreamble = (options: {
 }
 
 const decode = Schema.decodeUnknownOption(Stored)
+
+const storedOn = (message: Message): Stored | undefined => {
+  const data = dataFor("anthropic", message)
+  return data === undefined ? undefined : Option.getOrUndefined(decode(data))
+}
+
+const isBlock = (value: unknown): value is Anthropic.ContentBlockParam => isRecord(value) && "type" in value
 
 /** Stored blocks as content. Each `tool_use` marker takes the next of `calls`, which it removes from that array. */
 export const toContent = (
@@ -134,25 +151,45 @@ export const toContent = (
       case "redacted_thinking":
         return [{ type: block.type, data: block.data }]
       case "text":
-        return textBlocks(block.text)
+        // The citations are the API's own, and are stored unread.
+        return textBlocks(block.text).map((text) =>
+          Object.assign(text, block.citations && { citations: block.citations })
+        )
+      case "hosted": {
+        const content = parseJson(block.json)
+        return isBlock(content) ? [content] : []
+      }
       case "tool_use":
         return calls.splice(0, 1)
     }
   })
 
 /**
- * An assistant message with its thinking, as the API first gave it. It is `undefined` if the signatures are no longer
- * valid, because the message or something before it has changed.
+ * Leaves out each hosted call that will never get its result, since the API refuses it. A hosted call that is made beside
+ * ours waits for our results, and the reply after those brings its own. `next` is the message after our results.
  */
-const replay = (message: Assistant, prefix: () => string): Array<Array<Anthropic.ContentBlockParam>> | undefined => {
-  const data = dataFor("anthropic", message)
-  const stored = data === undefined ? undefined : Option.getOrUndefined(decode(data))
+const withoutOpenCalls = (turns: Stored["turns"], next: () => Message | undefined): Stored["turns"] => {
+  const answers = (turns: Stored["turns"], id: string): boolean =>
+    turns.some((turn) => turn.some((block) => block.type === "hosted" && block.answers === id))
+  const isOpen = (id: string): boolean => {
+    if (answers(turns, id)) return false
+    if (!turns.flat().some(({ type }) => type === "tool_use")) return true
+    const message = next()
+    return message !== undefined && !answers(storedOn(message)?.turns ?? [], id)
+  }
+  return turns.map((turn) => turn.filter((block) => block.type !== "hosted" || !block.call || !isOpen(block.call)))
+}
+
+/**
+ * The stored blocks of an assistant message, such as its thinking. They are `undefined` if they are no longer valid,
+ * because the message or something before it has changed.
+ */
+const validTurns = (message: Assistant, prefix: () => string): Stored["turns"] | undefined => {
+  const stored = storedOn(message)
   if (stored === undefined || stored.prefix !== prefix()) return undefined
   const blocks = stored.turns.flat()
-  const calls = message.toolCalls.map(callBlock)
   const places = blocks.filter((block) => block.type === "tool_use").length
-  if (textOf(blocks) !== toText(message.parts) || places !== calls.length) return undefined
-  return stored.turns.map((turn) => toContent(turn, calls))
+  return textOf(blocks) === toText(message.parts) && places === message.toolCalls.length ? stored.turns : undefined
 }
 
 interface WireMessage {
@@ -168,7 +205,8 @@ interface History {
   readonly lastReplayed: number
 }
 
-const write = (history: ReadonlyArray<Message>, preamble: string): History => {
+/** The calls before the position `roundedBefore` have their large integers rounded. */
+const write = (history: ReadonlyArray<Message>, preamble: string, roundedBefore: number): History => {
   const messages: Array<WireMessage> = []
   let lastReplayed = -1
   const hash = createHash("sha256").update(preamble)
@@ -196,13 +234,15 @@ const write = (history: ReadonlyArray<Message>, preamble: string): History => {
       continue
     }
     const words = message.parts.map((part) => (part.type === "data" ? dataText(part) : toText([part])))
-    const plain = [...textBlocks(words.join("\n")), ...message.toolCalls.map(callBlock)]
+    const calls = message.toolCalls.map((call) => callBlock(call, position < roundedBefore))
+    const plain = [...textBlocks(words.join("\n")), ...calls]
     // The API refuses a message that is empty, or thinking alone.
     if (plain.length === 0) continue
     ensureUserTurn()
-    const turns = replay(message, prefix)
+    const turns = validTurns(message, prefix)
     if (turns) lastReplayed = position
-    for (const content of turns ?? [plain]) {
+    const next = (): Message | undefined => history.slice(position + 1).find(({ role }) => role !== "tool")
+    for (const content of turns ? withoutOpenCalls(turns, next).map((turn) => toContent(turn, calls)) : [plain]) {
       if (content.length > 0) messages.push({ role: "assistant", content })
     }
   }
@@ -210,12 +250,20 @@ const write = (history: ReadonlyArray<Message>, preamble: string): History => {
   return { messages, prefix, lastReplayed }
 }
 
+const holdsInexact = memoize(
+  (message: Message) =>
+    message.role === "assistant" && message.toolCalls.some((call) => quoteInexact(call.arguments) !== call.arguments)
+)
+
 /** A history, whichever model made it, as the API's messages. */
-export const toMessages = (history: ReadonlyArray<Message>, preamble: string): History =>
-  write(
-    withSignedKeyOrder(history, (messages) => write(messages, preamble).lastReplayed),
-    preamble
-  )
+export const toMessages = (history: ReadonlyArray<Message>, preamble: string): History => {
+  const rounding = (before: number): History => {
+    const lastSigned = (messages: ReadonlyArray<Message>): number => write(messages, preamble, before).lastReplayed
+    return write(withSignedKeyOrder(history, lastSigned), preamble, before)
+  }
+  // Release 0.1.0 sent large integers back rounded, and the thinking that it stored is valid only after those.
+  return rounding(history.some(holdsInexact) ? rounding(Infinity).lastReplayed : 0)
+}
 
 /**
  * Puts cache markers on the last two user messages. The last caches this request. The one before is where the previous

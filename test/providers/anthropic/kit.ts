@@ -4,17 +4,20 @@ import { AnthropicModel } from "effect-troupe/anthropic"
 import { expect } from "vitest"
 import { anthropicClient } from "../../stand-ins/clients.ts"
 import { raw, type Script, startStandIn } from "../../stand-ins/index.ts"
-import { objectsOf } from "../../stand-ins/json.ts"
+import { type Json, objectsOf } from "../../stand-ins/json.ts"
 
-/** A model on a stand-in that lives as long as the scope. The test fails if a request breaks one of the API's rules. */
-export const claude = (script: Script, options: Partial<AnthropicModel.Options> = {}) =>
+/**
+ * A model on a stand-in that lives as long as the scope. The test fails if a request breaks one of the API's
+ * rules, other than those whose messages are in `refusals`.
+ */
+export const claude = (script: Script, options: Partial<AnthropicModel.Options> = {}, refusals: Array<unknown> = []) =>
   Effect.map(
     Effect.acquireRelease(
       Effect.promise(() => startStandIn({ script })),
       (api) =>
         Effect.promise(async () => {
           await api.close()
-          expect(api.rejections).toEqual([])
+          expect(api.rejections.map(({ message }) => message)).toEqual(refusals)
         })
     ),
     (api) => ({
@@ -34,6 +37,21 @@ export const streamOf = (blocks: ReadonlyArray<object>, stop: object) =>
       { type: "message_start", message: { usage: { input_tokens: 7, cache_read_input_tokens: 3, output_tokens: 1 } } },
       ...blocks.map((content_block, index) => ({ type: "content_block_start", index, content_block })),
       { type: "message_delta", delta: stop, usage: { input_tokens: null, output_tokens: 5 } },
+      { type: "message_stop" }
+    ]
+  })
+
+export const start = (index: number, content_block: object) => ({ type: "content_block_start", index, content_block })
+export const delta = (index: number, delta: object) => ({ type: "content_block_delta", index, delta })
+export const stop = (index: number) => ({ type: "content_block_stop", index })
+
+/** A stream of exactly these events, between the usual first and last ones. */
+export const eventsOf = (events: ReadonlyArray<Json>, stop_reason: string | null) =>
+  raw({
+    chunks: [
+      { type: "message_start", message: {} },
+      ...events,
+      { type: "message_delta", delta: { stop_reason } },
       { type: "message_stop" }
     ]
   })
