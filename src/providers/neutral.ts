@@ -5,16 +5,26 @@
  * It also decides when the `providerData` of an earlier reply is sent back. A message that was edited goes without it.
  * So does signed thinking once anything before it has changed, since its provider would refuse it.
  */
+import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import type { ModelError } from "../errors/ModelError.ts"
 import { type Message, type Part, type ToolCall, toText } from "../message/Message.ts"
-import type { Request } from "../model/definition.ts"
+import type { Reply, Request } from "../model/definition.ts"
 import { memoize, parseJson, toJson } from "../schema/json.ts"
 import { quoteInexact } from "../schema/numbers.ts"
 import { toOpenAITools } from "../tool/formats.ts"
 import { asText, isImage, isPdf, nameOf, pdfName, toFile } from "./files.ts"
 import { dataFor, digestOf, withLegalCalls } from "./history.ts"
 import { withSignedKeyOrder } from "./keyOrder.ts"
+import { withoutRefusedFiles, withoutRefusedReasoning } from "./remedies.ts"
+
+/** How providers refuse the reasoning of earlier replies, such as that which was signed for another account. */
+const refusedReasoning = /signature|encrypted|decrypt|thinking|reasoning|\bitem\b.*(not found|required)/i
+
+/** Asks again without a file, or without stored reasoning, that the provider refuses. */
+export const withRemedies = <R>(generate: (request: Request) => Effect.Effect<Reply, ModelError, R>): typeof generate =>
+  withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, generate))
 
 /** The instructions, followed by the schema of the answer if there is one. */
 const instructionsOf = ({ instructions, outputSchema }: Request): string => {

@@ -202,3 +202,21 @@ describe("awkward but ordinary cases, over the wire", () => {
     }
   })
 })
+
+it("a call whose integer an SDK may have rounded does not run, and one with an ordinary float does", async () => {
+  const echo = defineSkill("echo", ({ id }) => String(id), {
+    description: "Echoes",
+    inputSchema: z.object({ id: z.number() })
+  })
+  const { card } = await serve("ids", [echo], { name: "Ids" })
+  const { tools } = buildAgentTools([card])
+  const uses = ["1234567890123456789", "1000000000000000001", "6.02e23"].map((id) => ({
+    type: "tool_use",
+    id,
+    name: "ids_echo",
+    input: JSON.parse(`{"id":${id}}`)
+  }))
+  const tooLarge = expect.stringContaining("id: is too large")
+  const results = await executeAnthropicToolUses(tools, uses)
+  expect(results.map(({ content }) => content)).toEqual([tooLarge, tooLarge, "6.02e+23"])
+})

@@ -10,7 +10,7 @@ import { ModelError } from "../../errors/ModelError.ts"
 import type { Request, RetryOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
-import { makeReplay } from "../neutral.ts"
+import { makeReplay, withRemedies } from "../neutral.ts"
 import { fromAiError, makeDraft } from "./reply.ts"
 import { toPrompt } from "./request.ts"
 import { toAiTools } from "./toolkit.ts"
@@ -54,7 +54,10 @@ export const model = (options: Options = {}): Model.Model<LanguageModel.Language
       Stream.catch((error) => (draft.tolerates(error) ? Stream.empty : Stream.fromEffect(fail(error)))),
       Stream.runForEach((part) => (part.type === "error" ? fail(part.error) : request.emit(draft.add(part))))
     )
-    return draft.reply() ?? (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))
+    return (
+      draft.reply(request.tools.map(({ name }) => name)) ??
+      (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))
+    )
   })
-  return Model.make({ name, provider, maxRetries, idleTimeout, generate })
+  return Model.make({ name, provider, maxRetries, idleTimeout, generate: withRemedies(generate) })
 }

@@ -9,6 +9,7 @@ import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 import { writeParsed } from "../../schema/numbers.ts"
 import { type Reason, toModelError } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
+import { assemble, type Fragment } from "../openai/calls.ts"
 
 interface Draft {
   readonly add: (part: Response.AnyPart) => Delta
@@ -17,8 +18,8 @@ interface Draft {
    * what was wrong as that call's result.
    */
   readonly tolerates: (error: unknown) => boolean
-  /** The reply, or `undefined` if the stream ended early. */
-  readonly reply: () => Reply | undefined
+  /** The reply, or `undefined` if the stream ended early. `offered` holds the names of the request's tools. */
+  readonly reply: (offered: ReadonlyArray<string>) => Reply | undefined
 }
 
 /** One part of the reply: its text, or a call's arguments, and the metadata that its provider wants back. */
@@ -61,6 +62,7 @@ export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
   const open = new Map<string, Piece>()
   /** The calls that have been given whole. Some servers give two calls one id. */
   const closed = new Set<Piece>()
+  const fragments: Array<Fragment<Piece>> = []
   let finish: Response.FinishPart | undefined
   let hasBadCall = false
 
@@ -77,6 +79,11 @@ export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
       piece.options[provider] = canMerge ? Object.assign({}, before, value) : value
     }
     piece.text += text
+    if (piece.type === "tool-call") {
+      const { id, name } = piece
+      const head = piece.text === text ? { id, name } : { id: "", name: "" }
+      fragments.push({ ...head, arguments: text, slot: pieces.indexOf(piece), chunk: fragments.length, source: piece })
+    }
     return text
   }
   const current = (type: Piece["type"], id: string): Piece => open.get(`${type} ${id}`) ?? start(type, id)
@@ -91,7 +98,7 @@ export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
     if (part.type === "reasoning-delta") {
       return { _tag: "ReasoningDelta", text: write(current("reasoning", part.id), part, part.delta) }
     }
-    if (part.type === "tool-params-start" && !part.providerExecuted) start("tool-call", part.id, part.name)
+    if (part.type === "tool-params-start" && !part.providerExecuted) write(start("tool-call", part.id, part.name), part)
     if (part.type === "tool-params-delta") {
       const call = open.get(`tool-call ${part.id}`)
       if (call) write(call, part, part.delta)
@@ -110,15 +117,18 @@ export const makeDraft = (toProviderData: Replay["toProviderData"]): Draft => {
     add,
     tolerates: (error) =>
       (hasBadCall = AiError.isAiError(error) && badCallErrors.has(error.reason._tag) && ofType("tool-call").length > 0),
-    reply: () => {
+    reply: (offered) => {
       if (finish === undefined ? !hasBadCall : finish.reason === "error") return undefined
       const said = ofType("text").reduce((all, { text }) => all + text, "")
-      const toolCalls = ofType("tool-call").map(({ id, name, text }) => ({ id, name, arguments: text }))
-      const kept = keptOf(pieces)
+      const { calls, isAmbiguous } = assemble(fragments, offered)
+      const toolCalls = calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments }))
+      const isRepeat = (piece: Piece): boolean =>
+        piece.type === "tool-call" && !calls.some(({ sources }) => sources[0] === piece)
+      const kept = keptOf(pieces.filter((piece) => !isRepeat(piece)))
       return {
         text: said,
         toolCalls,
-        stopReason: finish && stopReasons[finish.reason],
+        stopReason: (finish && stopReasons[finish.reason]) ?? (isAmbiguous ? "ambiguous" : undefined),
         usage: finish && usageOf(finish.usage),
         providerData: kept && toProviderData(said, toolCalls, kept)
       }

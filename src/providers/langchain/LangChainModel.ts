@@ -10,7 +10,7 @@ import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../client.ts"
-import { makeReplay } from "../neutral.ts"
+import { makeReplay, withRemedies } from "../neutral.ts"
 import { loadMessages } from "./load.ts"
 import { makeDraft } from "./reply.ts"
 import { toMessages } from "./request.ts"
@@ -71,8 +71,8 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
       return withTools(tools).stream(toMessages({ classes, type }, replay), callOptions)
     }
     yield* readChunks(name, request, open, draft.add)
-    const reply = draft.reply()
+    const reply = draft.reply(request.tools.map(({ name }) => name))
     return reply instanceof ModelError ? yield* reply : reply
   })
-  return Model.make({ name, provider: type, maxRetries, idleTimeout, generate })
+  return Model.make({ name, provider: type, maxRetries, idleTimeout, generate: withRemedies(generate) })
 }

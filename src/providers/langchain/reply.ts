@@ -11,6 +11,7 @@ import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 import { writeParsed } from "../../schema/numbers.ts"
 import { failedEndings } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
+import { assemble, type Fragment } from "../openai/calls.ts"
 
 export type Classes = typeof Messages
 
@@ -57,15 +58,11 @@ export const extrasIn = (kept: unknown, calls: ReadonlyArray<ToolCall>): typeof 
 
 interface Draft {
   readonly add: (chunk: AIMessageChunk) => ReadonlyArray<Delta>
-  /** The reply, or an error if the stream is known to have ended early or its finish reason is a failure. */
-  readonly reply: () => Reply | ModelError
-}
-
-interface OpenCall {
-  readonly index: number | undefined
-  id: string
-  name: string
-  arguments: string
+  /**
+   * The reply, or an error if the stream is known to have ended early or its finish reason is a failure. `offered` holds
+   * the names of the request's tools.
+   */
+  readonly reply: (offered: ReadonlyArray<string>) => Reply | ModelError
 }
 
 /** Each provider has its own key for why it stopped, and its own words. */
@@ -107,21 +104,17 @@ const textOf = ({ content }: AIMessageChunk): string =>
     ? content
     : content.map((block) => (block.type === "text" && Predicate.isString(block.text) ? block.text : "")).join("")
 
-/** A fragment goes on with the last call at its index, unless it has an id of its own. */
-const addFragment = (calls: Array<OpenCall>, { args, id, index, name }: ToolCallChunk): void => {
-  const continues = (call: OpenCall): boolean =>
-    id ? call.id === id || (call.id === "" && call.index === index) : index === undefined ? !name : call.index === index
-  const call = calls.findLast(continues)
-  if (call === undefined) return void calls.push({ index, id: id ?? "", name: name ?? "", arguments: args ?? "" })
-  call.id ||= id ?? ""
-  call.name ||= name ?? ""
-  call.arguments += args ?? ""
-}
-
-const wholeCallsOf = ({ invalid_tool_calls = [], tool_calls = [] }: AIMessageChunk): Array<OpenCall> =>
-  [...tool_calls.map((call) => ({ ...call, args: writeParsed(call.args) })), ...invalid_tool_calls].map(
-    ({ args, id, name }) => ({ index: undefined, id: id ?? "", name: name ?? "", arguments: args ?? "" })
-  )
+/** A chunk's `tool_calls` are guessed from its fragments, which would turn a call cut short into a valid one. */
+const piecesOf = ({
+  invalid_tool_calls = [],
+  tool_call_chunks = [],
+  tool_calls = []
+}: AIMessageChunk): Array<Omit<ToolCallChunk, "type">> =>
+  tool_call_chunks.length > 0
+    ? tool_call_chunks
+    : [...tool_calls.map((call) => ({ ...call, args: writeParsed(call.args) })), ...invalid_tool_calls].map(
+        ({ args, id, name }) => ({ args: args ?? "", id: id ?? "", name: name ?? "" })
+      )
 
 const usageOf = (usage: UsageMetadata | undefined): Reply["usage"] =>
   usage && {
@@ -133,7 +126,7 @@ const usageOf = (usage: UsageMetadata | undefined): Reply["usage"] =>
   }
 
 export const makeDraft = (classes: Classes, toProviderData: Replay["toProviderData"]): Draft => {
-  const calls: Array<OpenCall> = []
+  const fragments: Array<Fragment<undefined>> = []
   let whole: AIMessageChunk | undefined
   let isStreamed = false
   let text = ""
@@ -142,15 +135,22 @@ export const makeDraft = (classes: Classes, toProviderData: Replay["toProviderDa
     add: (chunk) => {
       isStreamed = chunk instanceof classes.BaseMessageChunk
       whole = whole === undefined ? chunk : whole.concat(chunk)
-      // A chunk's `tool_calls` are guessed from its fragments, which would turn a call cut short into a valid one.
-      if (chunk.tool_call_chunks?.length) for (const fragment of chunk.tool_call_chunks) addFragment(calls, fragment)
-      else calls.push(...wholeCallsOf(chunk))
+      const first = fragments.length
+      for (const { args, id, index, name } of piecesOf(chunk))
+        fragments.push({
+          slot: index,
+          id: id ?? "",
+          name: name ?? "",
+          arguments: args ?? "",
+          chunk: first,
+          source: undefined
+        })
       const piece = textOf(chunk)
       text += piece
       return [{ _tag: "ReasoningDelta", text: reasoningOf(chunk) }, piece]
     },
 
-    reply: () => {
+    reply: (offered) => {
       if (whole === undefined) return endedEarly()
       const { additional_kwargs, response_metadata, usage_metadata } = whole
       const endings = endingsOf(response_metadata)
@@ -160,6 +160,7 @@ export const makeDraft = (classes: Classes, toProviderData: Replay["toProviderDa
         const failure = failedEndings.get(ending)
         if (failure) return ModelError.of(failure, { detail: `it finished with "${ending}"` })
       }
+      const { calls, isAmbiguous } = assemble(fragments, offered)
       const toolCalls = calls.map((call): ToolCall => ({ id: call.id, name: call.name, arguments: call.arguments }))
       const refusal = [additional_kwargs.refusal].find(Predicate.isString)
       const said = text || (refusal ?? "")
@@ -167,7 +168,9 @@ export const makeDraft = (classes: Classes, toProviderData: Replay["toProviderDa
       return {
         text: said,
         toolCalls,
-        stopReason: refusal ? "refusal" : stopReasonOf(endings.join(" "), calls.length > 0),
+        stopReason: refusal
+          ? "refusal"
+          : (stopReasonOf(endings.join(" "), calls.length > 0) ?? (isAmbiguous ? "ambiguous" : undefined)),
         usage: usageOf(usage_metadata),
         providerData: extras && toProviderData(said, toolCalls, extras)
       }
