@@ -8,6 +8,7 @@ import type { ModelError } from "../../errors/ModelError.ts"
 import type { Message, Part } from "../../message/Message.ts"
 import type { Reply, Request } from "../../model/definition.ts"
 import { type JsonSchema, memoize, parseJson } from "../../schema/json.ts"
+import { writeParsed } from "../../schema/numbers.ts"
 import { openAiStrict, portable } from "../../schema/portable.ts"
 import { type File, asText, toFile } from "../files.ts"
 import { makeRewrites, type Rewrite } from "../remedies.ts"
@@ -82,7 +83,7 @@ export const acceptableArguments = (text: string): string => {
 
 /** A call's arguments as text. llama.cpp sends an object instead. */
 export const argumentsText = (given: unknown): string =>
-  Predicate.isString(given) ? given : Predicate.isNullish(given) ? "" : JSON.stringify(given)
+  Predicate.isString(given) ? given : Predicate.isNullish(given) ? "" : writeParsed(given)
 
 /** Writes a file in an API's own form, or gives `undefined` if the API does not take that kind of file. */
 export type EncodeFile<Wire> = (file: File) => Wire | undefined
