@@ -118,10 +118,13 @@ const kept = new Set([
  * `readArguments` undoes its rewrites. Each call returns a fresh copy.
  *
  * A pattern that may backtrack is only hinted at, since a reader such as an MCP client may run it with no time limit.
- * Pass `costlyPatterns` for a result that goes to a provider.
+ * Pass `costlyPatterns` for a result that goes to a provider, and `keepsKeys` for one whose values are not read back.
  */
-export const portable = (schema: JsonSchema, options?: { readonly costlyPatterns?: boolean }): WireSchema => {
-  const layout = layoutOf(schema)
+export const portable = (
+  schema: JsonSchema,
+  options?: { readonly costlyPatterns?: boolean; readonly keepsKeys?: boolean }
+): WireSchema => {
+  const layout: Layout = options?.keepsKeys ? { ...layoutOf(schema), aliases: new Map() } : layoutOf(schema)
   const references = new Set<string>()
   let size = 0
 
