@@ -10,6 +10,7 @@ import type * as Scope from "effect/Scope"
 import type { Agent } from "../agent/definition.ts"
 import { toMillis } from "../call/options.ts"
 import { ConnectError } from "../errors/ConnectError.ts"
+import { Principal } from "../http/authenticate.ts"
 import type { Tls } from "../http/listener.ts"
 import { toBound, toDialled } from "../http/port.ts"
 import type { AgentCard } from "../message/card.ts"
@@ -93,8 +94,10 @@ export interface AgentServer {
 export const AgentServer: Context.Service<AgentServer, AgentServer> =
   Context.Service<AgentServer>("effect-troupe/AgentServer")
 
-/** Inside a served skill: who `authenticate` said the caller is. */
-export const principal: Effect.Effect<string | undefined> = Effect.map(Inbound, (inbound) => inbound?.principal)
+/** Inside a served skill, or a tool of `Mcp.serveHttp`: who `authenticate` said the caller is. */
+export const principal: Effect.Effect<string | undefined> = Effect.flatMap(Inbound, (inbound) =>
+  inbound ? Effect.succeed(inbound.principal) : Principal
+)
 
 const drainTimeout = 10_000
 

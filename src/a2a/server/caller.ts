@@ -7,25 +7,15 @@ import * as Result from "effect/Result"
 import * as Tracer from "effect/Tracer"
 import { runCallback, isCredential, type Returned } from "../../call/options.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
+import { type Authenticate, bearerToken, identifyBy } from "../../http/authenticate.ts"
 import { type Caller, header, type HttpRequest } from "../../http/exchange.ts"
 import { isLoopback } from "../../http/port.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { mapValues } from "../../schema/json.ts"
 import { readCard } from "../card/readCard.ts"
 import { extensionUri } from "../extension.ts"
 import { type Refusal, refuse } from "./refusal.ts"
 
-/** What `authenticate` has to go on. */
-export interface Credentials {
-  /** By lower-case name. */
-  readonly headers: Readonly<Record<string, string | undefined>>
-  /** The bearer token or the API key, as the security scheme says. */
-  readonly token: string | undefined
-  /** The IP address at the other end of the socket, which behind a proxy is the proxy's. */
-  readonly remoteAddress: string | undefined
-}
-
-export type Authenticate = (credentials: Credentials) => Returned<string | false | null | undefined>
+export type { Authenticate }
 
 /** How the card tells callers to send their credentials. */
 export type SecurityScheme = { readonly type: "bearer" } | { readonly type: "apiKey"; readonly header: string }
@@ -73,20 +63,11 @@ export const identify = Effect.fnUntraced(function* (
 ): Effect.fn.Return<HttpRequest, Refusal> {
   const { [credentialHeader(scheme)]: _, ...others } = request.headers
   const sent = header(request, credentialHeader(scheme))
-  const token = scheme.type === "apiKey" ? sent : /^bearer +(\S.*)$/i.exec(sent ?? "")?.[1]
-  const headers = mapValues(request.headers, (value) => (typeof value === "object" ? value.join(", ") : value))
-  const principal = yield* runCallback(() =>
-    authenticate({ headers, token, remoteAddress: request.remoteAddress })
-  ).pipe(
-    Effect.catch((thrown) => {
-      const secret = token || sent
-      const cause = secret ? describeThrown(thrown).replaceAll(secret, "…") : describeThrown(thrown)
-      return Effect.as(Effect.logWarning(`authenticate failed, so the caller was refused: ${cause}`), undefined)
-    }),
+  const token = scheme.type === "apiKey" ? sent : bearerToken(sent)
+  const principal = yield* identifyBy(authenticate, request, token, sent).pipe(
     Effect.timeoutOrElse({ duration: timeout, orElse: () => refuse("Busy", "it could not check credentials in time") })
   )
-  if (typeof principal === "string" && principal !== "") return { ...request, headers: others, principal }
-  if (principal) yield* Effect.logWarning("authenticate must return a string that names the caller, so it was refused")
+  if (principal !== undefined) return { ...request, headers: others, principal }
   return yield* unauthenticated(scheme)
 })
 
