@@ -22,7 +22,7 @@ import { Content } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
 import { notRun, resultOf, Log } from "./log.ts"
 import { type Output, readOutput } from "./output.ts"
-import { prepareTools } from "./tools.ts"
+import { type Prepared, prepareTools } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
 import { viewOf } from "./view.ts"
 
@@ -32,15 +32,16 @@ export interface Ending {
   readonly stopReason: string
 }
 
-/** Goes on from the end of `log` until the model answers. */
+/** Goes on from the end of the log until the model answers. */
 const loop = Effect.fnUntraced(function* (
   spec: Spec,
   frame: Frame,
-  log: Log
+  progress: Progress
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
+  const { log } = progress
   const { id: agentId, maxSteps, onLimit, outputSchema } = spec
   const model = yield* modelOf(spec)
-  const tools = yield* prepareTools(spec, frame)
+  const tools = yield* prepareTools(spec, frame, progress)
   const runCalls = makeToolTurn(spec, frame, tools, log)
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | undefined
@@ -165,6 +166,7 @@ const toMessage = (reply: StoredReply, position: number): Message & { readonly r
 class Progress {
   readonly log: Log
   readonly meter: Meter
+  prepared: Prepared | undefined = undefined
 
   constructor(log: Log, meter: Meter) {
     this.log = log
@@ -206,12 +208,13 @@ export const work = (
 ): Effect.Effect<Ending, RunError | CatalogError> =>
   Effect.withFiber((fiber) => {
     const call = frameOf(fiber)
-    const { meter, log: history } = progressOf(spec, call, input, log)
+    const progress = progressOf(spec, call, input, log)
+    const { meter, log: history } = progress
     const frame = withTree(call, { meter })
     const outer = fiber.context
     const looping = Effect.suspend(() => {
       setFrame(fiber, frame)
-      return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, history))
+      return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, progress))
     })
     return Effect.matchEffect(
       Effect.onExitPrimitive(looping, () => {

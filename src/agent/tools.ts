@@ -11,10 +11,16 @@ import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
 import { offer, type OfferedTools, plan, type Plan, select, Selection } from "../tool/plan.ts"
 import type { Tool } from "../tool/definition.ts"
+import { areCurrent, type Lists, listsOf, refresh } from "../tool/live.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
 import { type Spec, specOf } from "./definition.ts"
 
-interface Prepared {
+export interface Prepared {
+  readonly registry: Registry
+  /** The agent's live modules, as the plan saw them. */
+  readonly lists: Lists
+  /** The plans from before their last changes, newest first, for a run that began then and is resumed now. */
+  readonly earlier: ReadonlyArray<Plan>
   readonly plan: Result.Result<Plan, CatalogError>
   /** The faults of this agent and of every agent below it. */
   faults?: ReadonlyArray<Fault>
@@ -24,27 +30,40 @@ interface Prepared {
 
 const ToolList = Schema.Struct({ ...Selection.fields, names: Schema.Array(Schema.String) })
 
-const prepared = new WeakMap<Registry, WeakMap<Spec, Prepared>>()
+const prepared = new WeakMap<Registry["shelves"], WeakMap<Spec, Prepared>>()
+
+const maxEarlierPlans = 8
 
 const prepare = (spec: Spec, registry: Registry): Prepared => {
-  const known = prepared.get(registry) ?? new WeakMap<Spec, Prepared>()
-  const entry = known.get(spec) ?? { plan: plan(spec.tools, registry) }
-  prepared.set(registry, known.set(spec, entry))
+  const known = prepared.get(registry.shelves) ?? new WeakMap<Spec, Prepared>()
+  const last = known.get(spec)
+  if (last?.registry === registry && areCurrent(last.lists)) return last
+  const outdated = last && Result.isSuccess(last.plan) && !areCurrent(last.lists) ? [last.plan.success] : []
+  const entry = {
+    registry,
+    lists: listsOf(spec.tools, registry.lists),
+    earlier: [...outdated, ...(last?.earlier ?? [])].slice(0, maxEarlierPlans),
+    plan: plan(spec.tools, registry)
+  }
+  prepared.set(registry.shelves, known.set(spec, entry))
   return entry
 }
 
 /** The plan of an agent, and of each model-driven agent below it. */
-const plansBelow = (root: Spec, registry: Registry): ReadonlyArray<Prepared["plan"]> => {
+const teamOf = (root: Spec, registry: Registry): ReadonlyArray<Prepared> => {
   const team = new Set([root])
-  const plans: Array<Prepared["plan"]> = []
+  const entries: Array<Prepared> = []
   for (const spec of team) {
-    const planned = prepare(spec, registry).plan
-    plans.push(planned)
-    if (Result.isFailure(planned)) continue
-    for (const { tool } of planned.success.tools.values()) team.add(specOf(tool.skill?.card) ?? spec)
+    const entry = prepare(spec, registry)
+    entries.push(entry)
+    if (Result.isFailure(entry.plan)) continue
+    for (const { tool } of entry.plan.success.tools.values()) team.add(specOf(tool.skill?.card) ?? spec)
   }
-  return plans
+  return entries
 }
+
+const plansBelow = (root: Spec, registry: Registry): ReadonlyArray<Prepared["plan"]> =>
+  teamOf(root, registry).map(({ plan }) => plan)
 
 const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> =>
   plansBelow(root, registry).flatMap((planned) => (Result.isFailure(planned) ? planned.failure.reason.faults : []))
@@ -58,16 +77,39 @@ export const toolsBelow = (roots: ReadonlyArray<Spec>, registry: Registry): Read
   ...registry.tools.values()
 ]
 
-/** Fails with every fault in the team below `spec`, so that none is found only after tokens have been spent. */
+/** Reads the agent's live modules anew. While its team has faults, it reads the team's too, as a change may mend them. */
+const prepareAnew = Effect.fnUntraced(function* (spec: Spec, { lists, registry }: Prepared, hasFaults: boolean) {
+  yield* refresh(hasFaults ? teamOf(spec, registry).flatMap((member) => member.lists) : lists)
+  const entry = prepare(spec, readRegistry(yield* Effect.context()))
+  if (hasFaults) entry.faults = faultsBelow(spec, entry.registry)
+  return entry
+})
+
+const faultsOf = (spec: Spec, entry: Prepared): ReadonlyArray<Fault> =>
+  (entry.faults ??= faultsBelow(spec, entry.registry))
+
+/**
+ * Fails with every fault in the team below `spec`, so that none is found only after tokens have been spent. `run` keeps
+ * the plan, so that a supervisor's restart offers the same tools.
+ */
 export const prepareTools = Effect.fnUntraced(function* (
   spec: Spec,
-  frame: Frame
+  frame: Frame,
+  run: { prepared: Prepared | undefined }
 ): Effect.fn.Return<OfferedTools, CatalogError> {
-  const registry = readRegistry(yield* Effect.context())
-  const entry = prepare(spec, registry)
-  const faults = (entry.faults ??= faultsBelow(spec, registry))
-  if (faults.length > 0) return yield* catalogError(faults)
+  let entry = run.prepared ?? prepare(spec, readRegistry(yield* Effect.context()))
+  const hasFaults = faultsOf(spec, entry).length > 0
+  if (run.prepared === undefined && (hasFaults || entry.lists.length > 0)) {
+    entry = yield* prepareAnew(spec, entry, hasFaults)
+  }
+  if (faultsOf(spec, entry).length > 0) return yield* catalogError(faultsOf(spec, entry))
   const planned = yield* Effect.fromResult(entry.plan)
+  const { earlier } = (run.prepared = entry)
+  /** The plan for a replay that began with these tools: the newest that has no others, or else that has them all. */
+  const planFor = (names: ReadonlyArray<string>): Plan => {
+    const fitting = [planned, ...earlier].filter(({ tools }) => names.every((name) => tools.has(name)))
+    return fitting.find(({ tools }) => tools.size === names.length) ?? fitting[0] ?? planned
+  }
 
   const { names, ...selected } = yield* runStep(
     frame,
@@ -79,7 +121,8 @@ export const prepareTools = Effect.fnUntraced(function* (
       input: null,
       idempotent: true,
       mismatch: ({ names }) => {
-        const gone = names.filter((name) => !planned.tools.has(name))
+        const { tools } = planFor(names)
+        const gone = names.filter((name) => !tools.has(name))
         return gone.length === 0 ? undefined : `offered tools that are gone: ${gone.join(", ")}`
       },
       success: ToolList,
@@ -97,9 +140,10 @@ export const prepareTools = Effect.fnUntraced(function* (
   if (names !== planned.names) {
     // A replay offers the list that the run began with, whatever has been added since.
     const known = new Set(names)
-    return offer(planned, {
+    const first = planFor(names)
+    return offer(first, {
       ...selected,
-      inactive: [...selected.inactive, ...planned.names.filter((name) => !known.has(name))]
+      inactive: [...selected.inactive, ...first.names.filter((name) => !known.has(name))]
     })
   }
   const selection = JSON.stringify(selected)

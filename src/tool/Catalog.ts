@@ -12,6 +12,7 @@ import { capabilityCatalog, type CapabilityCatalog } from "../support/capabiliti
 import { collecting, type Fault } from "../support/faults.ts"
 import { installStep, type RegistrationCatalog } from "../support/installation.ts"
 import type { Module } from "./definition.ts"
+import { isLive } from "./live.ts"
 import { plan } from "./plan.ts"
 import { readRegistry, shelves } from "./registry.ts"
 import { withServices } from "./services.ts"
@@ -64,10 +65,9 @@ const toLayer = <E, R>(
       ])
     }
     const services = yield* captureServices<R>()
-    const modules = declared.map((module) => ({
-      ...module,
-      tools: module.tools.map((tool) => withServices(tool, services))
-    }))
+    const modules = declared.map((module) =>
+      isLive(module) ? module : { ...module, tools: module.tools.map((tool) => withServices(tool, services)) }
+    )
     const outer = new Set(shelves.read(yield* Effect.context()))
     return Context.add(Context.make(Catalog, service), key, { modules, outer })
   })

@@ -12,6 +12,7 @@ import { type Part, toText } from "../message/Message.ts"
 import { type AgentTool, runCall } from "./agentTool.ts"
 import type { Catalog } from "./Catalog.ts"
 import type { Tool } from "./definition.ts"
+import { listsOf, refresh } from "./live.ts"
 import type { Request } from "./pipeline.ts"
 import { offer, plan, select, type ToolItem } from "./plan.ts"
 import { BuiltWith, readRegistry } from "./registry.ts"
@@ -28,6 +29,8 @@ export interface Toolbox {
   readonly call: (name: string, rawArguments?: unknown) => Effect.Effect<string, ToolError>
   /** The same call with its result as parts, so that images and other files are kept. */
   readonly callParts: (name: string, rawArguments?: unknown) => Effect.Effect<ReadonlyArray<Part>, ToolError>
+  /** The tool behind a name, for a server that lists more of it than a model is told. @internal */
+  readonly toolOf?: (name: string) => Tool<unknown> | undefined
 }
 
 /** The toolbox that `Toolbox.layer` provides. */
@@ -56,6 +59,8 @@ export const make = Effect.fnUntraced(function* <T extends ToolItem<unknown> = n
   options: Options = {}
 ): Effect.fn.Return<Toolbox, CatalogError, Requirements<T>> {
   const here = yield* Effect.context<never>()
+  const lists = listsOf(items, readRegistry(here).lists)
+  if (lists.length > 0) yield* refresh(lists)
   const registry = readRegistry(here)
   const services = Context.add(yield* captureServices<Requirements<T>>(), BuiltWith, registry)
   const { context } = (yield* enter(options)).tree
@@ -77,6 +82,7 @@ export const make = Effect.fnUntraced(function* <T extends ToolItem<unknown> = n
         runCall(definition.name, Effect.map(call({ name: definition.name, input }, metadata), toText), [signal], fork)
     })),
     skipped: planned.skipped,
+    toolOf: (name) => planned.tools.get(name)?.tool,
     call: (name, input) => Effect.map(call({ name, input, fromModel: true }), toText),
     callParts: (name, input) => call({ name, input, fromModel: true })
   }

@@ -6,6 +6,7 @@ import { makeStack } from "../call/step.ts"
 import { type CapabilityCatalog, capabilityCatalog } from "../support/capabilities.ts"
 import type { Fault } from "../support/faults.ts"
 import type { Module, Tool } from "./definition.ts"
+import { areCurrent, type Lists, listsOf } from "./live.ts"
 
 /** What one `Catalog.layer` holds. */
 export interface Shelf {
@@ -20,7 +21,9 @@ export interface Shelf {
 
 /** The modules that one caller sees, after inner layers have shadowed outer ones. */
 export interface Registry {
+  /** The same array in the registry that replaces this one when a live module changes. */
   readonly shelves: ReadonlyArray<Shelf>
+  readonly lists: Lists
   readonly modules: CapabilityCatalog<Module>
   readonly tools: ReadonlyMap<string, Tool>
   readonly faults: ReadonlyArray<Fault>
@@ -52,7 +55,8 @@ const combine = (inScope: ReadonlyArray<Shelf>): Registry => {
   })
   const faults: Array<Fault> = []
   const modules = capabilityCatalog(faults, withStandbys(declared, inScope))
-  return { shelves: inScope, modules, tools: new Map(modules.tools.map((tool) => [tool.id, tool])), faults }
+  const tools = new Map(modules.tools.map((tool) => [tool.id, tool]))
+  return { shelves: inScope, lists: listsOf(modules.definitions), modules, tools, faults }
 }
 
 export const emptyRegistry: Registry = combine([])
@@ -65,5 +69,5 @@ export const readRegistry = (context: Context.Context<never>): Registry => {
   if (innermost === undefined) return emptyRegistry
   const { cached } = innermost
   const fits = cached?.shelves.length === inScope.length && cached.shelves.every((shelf, at) => shelf === inScope[at])
-  return fits ? cached : (innermost.cached = combine(inScope))
+  return fits && areCurrent(cached.lists) ? cached : (innermost.cached = combine(fits ? cached.shelves : inScope))
 }
