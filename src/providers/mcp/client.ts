@@ -1,34 +1,22 @@
 /**
- * An MCP server's tools as a module.
+ * `Mcp.connect`: keeps one session with a server, and replaces it when the child has died or the server has forgotten
+ * it. A request is sent again only if the server is known not to have acted on it.
  */
-import * as McpClient from "effect/ai/McpClient"
-import type { McpClientError } from "effect/ai/McpClientError"
-import type * as McpSchema from "effect/ai/McpSchema"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
-import { currentFrame } from "../../call/frame.ts"
-import { toMillis } from "../../call/options.ts"
+import * as Semaphore from "effect/Semaphore"
 import { ConnectError, InvalidAddress } from "../../errors/ConnectError.ts"
-import {
-  describeThrown,
-  Disconnected,
-  Failed,
-  Protocol,
-  ToolError,
-  Unauthorized,
-  Unreachable
-} from "../../errors/ToolError.ts"
-import { toText } from "../../message/Message.ts"
-import * as Tool from "../../tool/Tool.ts"
-import { fromResult } from "./content.ts"
+import { Disconnected } from "../../errors/ToolError.ts"
+import { isRecord } from "../../schema/json.ts"
+import type { Module } from "../../tool/definition.ts"
+import type { Listed } from "./listing.ts"
+import { beforeCall, type Failure, makeModule, orSkipped, type Source } from "./module.ts"
 import type { ConnectOptions } from "./options.ts"
-import { type Connection, openHttp, openStdio } from "./transports.ts"
-
-const identity = { name: "effect-troupe", version: "1" }
-const startTimeout = 60_000
-const discoveryLimits = { maxPages: 10_000, maxItems: 100_000 }
+import { makeProgressRouter } from "./progress.ts"
+import { type Fault, openSession, type Params, type Session } from "./session.ts"
 
 /** Names the server in errors, without the arguments or the query, which may be secret. */
 const addressOf = (id: string, { command, url }: ConnectOptions): Effect.Effect<string, ConnectError> => {
@@ -42,97 +30,139 @@ const addressOf = (id: string, { command, url }: ConnectOptions): Effect.Effect<
   return Effect.fail(new ConnectError({ address: id, reason: new InvalidAddress({ detail, advice }) }))
 }
 
-const rootCause = (error: unknown): unknown =>
-  Predicate.hasProperty(error, "cause") && error.cause !== undefined ? rootCause(error.cause) : error
+/** How long a server has to show that it still knows a session, in milliseconds. */
+const probeTimeout = 5000
 
-/** Turns the client's error into one of our reasons. `Lost` is the reason for a server that gave no answer. */
-const toReason = Effect.fnUntraced(function* <L>(
-  { reason }: McpClientError,
-  Lost: new (fields: { readonly address: string; readonly detail: string }) => L,
+/** The pause before a call that the server has put off is continued, in milliseconds. */
+const continueAfter = 250
+
+/** A session, and how many requests are using it. One that has been replaced closes when the last of them ends. */
+interface Lease {
+  readonly session: Session
+  readonly scope: Scope.Closeable
+  users: number
+}
+
+const openSource = Effect.fnUntraced(function* (
   address: string,
-  connection?: Connection
-): Effect.fn.Return<L | Unauthorized | Protocol> {
-  const root = rootCause(reason)
-  const detail = root === reason ? reason.message : `${reason.message}: ${describeThrown(root)}`
-  switch (reason._tag) {
-    case "TransportError":
-    case "ClosedError":
-    case "TimeoutError":
-      return new Lost({ address, detail: detail + (connection ? yield* connection.failureDetail : "") })
-    case "HttpError":
-      return [401, 403].includes(reason.status) ? new Unauthorized({ detail }) : new Protocol({ detail })
-    default:
-      return new Protocol({ detail })
+  options: ConnectOptions
+): Effect.fn.Return<Source & Pick<Session, "kill">, Failure, Scope.Scope> {
+  const outer = yield* Effect.scope
+  const progress = makeProgressRouter()
+  const isChild = options.url === undefined
+  let changes = 0
+  const onMessage = (message: unknown): void => {
+    if (isRecord(message) && message.method === "notifications/tools/list_changed") changes++
+    else progress.route(message)
   }
-})
 
-const firstText = (...texts: ReadonlyArray<string | undefined>): string | undefined =>
-  texts.find((text) => text?.trim())
+  const open = Effect.gen(function* () {
+    if (outer.state._tag === "Closed") return yield* new Disconnected({ address, detail: "its scope has closed" })
+    const scope = yield* Scope.fork(outer)
+    const session = yield* openSession(address, options, onMessage).pipe(
+      Scope.provide(scope),
+      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause)))
+    )
+    changes++
+    return { session, scope, users: 0 }
+  }).pipe(Effect.mapError(beforeCall))
+  let current: Lease = yield* open
 
-const acquire = Effect.fnUntraced(function* (id: string, address: string, options: ConnectOptions) {
-  const timeout = options.timeout === undefined ? startTimeout : toMillis("timeout", options.timeout)
-  const refuse = (error: McpClientError, connection?: Connection): Effect.Effect<never, ConnectError> =>
-    Effect.flatMap(toReason(error, Unreachable, address, connection), (reason) => new ConnectError({ address, reason }))
+  const closeIfUnused = (lease: Lease): Effect.Effect<unknown> =>
+    lease === current || lease.users > 0
+      ? Effect.void
+      : Effect.forkIn(Effect.andThen(lease.session.kill, Scope.close(lease.scope, Exit.void)), outer, {
+          uninterruptible: true
+        })
 
-  const connection = yield* Effect.catch(options.url === undefined ? openStdio(options) : openHttp(options), (error) =>
-    refuse(error)
-  )
-  const { client, listed } = yield* McpClient.make({ ...identity, timeout, discoveryLimits }).pipe(
-    Effect.flatMap((client) => Effect.map(client.listTools(), (listed) => ({ client, listed }))),
-    Effect.provideService(McpClient.Transport, connection.transport),
-    Effect.onError(() => connection.kill),
-    Effect.catch((error) => refuse(error, connection))
-  )
+  const lock = yield* Semaphore.make(1)
+  /** The old session stays until a new one has opened, so a server that is only down for a while costs it nothing. */
+  const replace = Effect.fnUntraced(function* (stale: Lease) {
+    if (current !== stale) return
+    current = yield* open
+    yield* closeIfUnused(stale)
+  }, lock.withPermits(1))
 
-  const call = Effect.fnUntraced(function* (tool: McpSchema.Tool, input: Record<string, unknown>) {
-    const name = (yield* currentFrame).tool ?? tool.name
-    const result = yield* Effect.catch(client.callTool({ tool, arguments: input }), (error) =>
-      Effect.flatMap(
-        toReason(error, Disconnected, address, connection),
-        (reason) => new ToolError({ tool: name, reason })
+  const use = <A, E>(f: (lease: Lease) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => (current.users++, current)),
+      f,
+      (lease) => (lease.users--, closeIfUnused(lease))
+    )
+
+  /**
+   * After a failure over HTTP, replaces the session if it is lost, and says whether the request never ran. Servers
+   * refuse a lost session with any status and any words, so the test is whether it now refuses a tool listing too. A
+   * request never ran if it got the same 4xx as that listing. A gateway may list tools for any session, so a 404 or a
+   * 4xx that blames the session also counts as a loss.
+   */
+  const recover = Effect.fnUntraced(function* (lease: Lease, fault: Fault) {
+    if (isChild || fault.refusedWith === 429) return { isReplaced: false, neverRan: false }
+    const probe = lease.session.request("tools/list", {}).pipe(Effect.flip, Effect.timeout(probeTimeout))
+    const again = Option.getOrUndefined(yield* Effect.option(probe))
+    const { reason, refusedWith } = fault
+    const isBlamed = refusedWith === 404 || (refusedWith !== undefined && /session|initializ/i.test(reason.message))
+    const isReplaced = (again !== undefined || isBlamed) && (yield* Effect.isSuccess(replace(lease)))
+    return { isReplaced, neverRan: refusedWith !== undefined && reason.message === again?.reason.message }
+  })
+
+  const request = Effect.fnUntraced(function* (method: string, params: Params, tool?: Listed) {
+    const first = current
+    if (!(yield* first.session.isOpen)) yield* replace(first)
+    const send = ({ session }: Lease): Effect.Effect<unknown, Fault> => session.request(method, params, tool)
+    const outcome = use((lease) =>
+      Effect.catch(send(lease), (fault) =>
+        Effect.flatMap(recover(lease, fault), ({ isReplaced, neverRan }) =>
+          isReplaced && (neverRan || method === "tools/list") ? use(send) : Effect.fail(fault)
+        )
       )
     )
-    const parts = fromResult(result)
-    if (result.isError !== true) return Tool.content(parts)
-    const detail = toText(parts) || "the server reported an error and gave no reason"
-    return yield* new ToolError({ tool: name, reason: new Failed({ detail }) })
+    return yield* Effect.mapError(outcome, ({ reason }) => reason)
   })
-  const toTool = (tool: McpSchema.Tool): Effect.Effect<Tool.Tool, ConnectError> =>
-    Effect.try({
-      try: () =>
-        Tool.make(`${id}_${tool.name}`, {
-          description: firstText(tool.description) ?? tool.name,
-          inputSchema: tool.inputSchema,
-          timeout: options.timeout,
-          idempotent: tool.annotations?.idempotentHint === true || tool.annotations?.readOnlyHint === true,
-          execute: (input) => call(tool, input)
-        }),
-      catch: (thrown) => {
-        const detail = `its tool "${tool.name}" cannot be used: ${describeThrown(thrown)}`
-        return new ConnectError({ address, reason: new Protocol({ detail }) })
-      }
+
+  /** A server of 2026-07-28 may put a call off, with a state to continue it from. */
+  const call = (tool: Listed, params: Params): Effect.Effect<unknown, Failure> =>
+    Effect.flatMap(request("tools/call", params, tool), (result) => {
+      const { inputRequests, requestState, resultType } = isRecord(result) ? result : {}
+      const asksNothing = Object.keys(inputRequests ?? {}).length === 0
+      return resultType === "input_required" && asksNothing && Predicate.isString(requestState)
+        ? Effect.delay(call(tool, { ...params, requestState }), continueAfter)
+        : Effect.succeed(result)
     })
 
-  // A list that changes between pages can name a tool twice.
-  const tools = yield* Effect.forEach(new Map(listed.map((tool) => [tool.name, tool])).values(), toTool)
-  const { description, name } = client.serverInfo ?? {}
-  return { id, description: firstText(options.description, description, name) ?? id, tools }
+  return {
+    address,
+    kill: Effect.suspend(() => current.session.kill),
+    failureDetail: Effect.suspend(() => current.session.failureDetail),
+    serverInfo: current.session.serverInfo,
+    // Only a child of the revisions with a handshake announces changes without a stream that we would have to keep open.
+    listVersion: Effect.suspend(() =>
+      Effect.map(current.session.isOpen, (isOpen) =>
+        isOpen && isChild && !current.session.isModern ? changes : undefined
+      )
+    ),
+    list: (params) =>
+      Effect.suspend(() => (current.session.hasTools ? request("tools/list", params) : Effect.succeed({ tools: [] }))),
+    call: (tool, input) =>
+      progress.withProgress((progressToken) =>
+        call(tool, { name: tool.name, arguments: input, _meta: { progressToken } })
+      ),
+    obstacle: (tool) => (current.session.isCallable(tool) ? undefined : "its x-mcp-header annotations are invalid")
+  }
 })
 
 export const connect = Effect.fnUntraced(function* (
   id: string,
   options: ConnectOptions
-): Effect.fn.Return<Tool.Module, ConnectError, Scope.Scope> {
+): Effect.fn.Return<Module, ConnectError, Scope.Scope> {
   const address = yield* addressOf(id, options)
   // A failed attempt is released at once, since the caller may go on without this server.
   const scope = yield* Scope.fork(yield* Effect.scope)
-  return yield* acquire(id, address, options).pipe(
+  return yield* openSource(address, options).pipe(
+    Effect.mapError((failure) => new ConnectError({ address, reason: beforeCall(failure) })),
+    Effect.flatMap((source) => Effect.onError(makeModule(id, source, options), () => source.kill)),
     Scope.provide(scope),
     Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
-    Effect.catchIf(
-      () => options.optional === true,
-      ({ message }) =>
-        Effect.succeed({ id, description: firstText(options.description) ?? id, tools: [], unavailable: message })
-    )
+    orSkipped(id, options)
   )
 })

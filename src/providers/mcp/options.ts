@@ -3,6 +3,7 @@
  */
 import type * as Duration from "effect/Duration"
 import type * as Redacted from "effect/Redacted"
+import type { Authenticate } from "../../http/authenticate.ts"
 
 type Secrets = Readonly<Record<string, string | Redacted.Redacted>>
 
@@ -26,14 +27,31 @@ export interface HttpTarget {
   readonly command?: undefined
 }
 
-/** Where an MCP server is, and how to use it. */
-export type ConnectOptions = (StdioTarget | HttpTarget) & {
+export interface ModuleOptions {
   /** Describes the module. Default: the server's own description, or its name. */
   readonly description?: string | undefined
-  /** For each call (default: 120 seconds), and for starting and listing the tools (default: 60 seconds). */
+  /**
+   * For each call (default: 120 seconds, or no limit if there is an `idleTimeout`), and for starting and listing the
+   * tools (default: 60 seconds).
+   */
   readonly timeout?: Duration.Input | undefined
+  /** How long a call may go without progress from the server. Default: no limit. */
+  readonly idleTimeout?: Duration.Input | undefined
   /** If the server is down, gives a module with no tools, which toolboxes list as skipped. Default: off. */
   readonly optional?: boolean | undefined
+}
+
+/** Where an MCP server is, and how to use it. */
+export type ConnectOptions = (StdioTarget | HttpTarget) & ModuleOptions
+
+/** What is used of a `Client` of `@modelcontextprotocol/sdk` 1 or `@modelcontextprotocol/client` 2. */
+export interface SdkClient {
+  readonly transport?: { onmessage?: unknown } | undefined
+  getServerVersion(): unknown
+  getServerCapabilities(): { readonly tools?: unknown } | undefined
+  request(request: { readonly method: string }, resultSchema: unknown, options?: unknown): Promise<unknown>
+  callTool(params: { readonly name: string }, options?: unknown): Promise<unknown>
+  getProtocolEra?(): unknown
 }
 
 /** How a server introduces itself. */
@@ -50,6 +68,11 @@ export interface ServeHttpOptions extends ServeOptions {
   readonly port?: number | undefined
   /** Default: `"127.0.0.1"`. */
   readonly host?: string | undefined
+  /**
+   * Gives the caller's identity (its principal), or nothing to refuse it with HTTP 401. Sessions and approvals belong to
+   * their principal, and a tool reads it from `AgentServer.principal`. Default: anyone who can connect may call.
+   */
+  readonly authenticate?: Authenticate | undefined
 }
 
 /** A server that is listening. */

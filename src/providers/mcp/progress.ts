@@ -1,32 +1,22 @@
 /**
- * Turns a server's progress notifications into `Call.progress`. Effect's transports drop every notification, so each
- * connection also passes its incoming bytes through a router, which picks them out.
+ * Turns a server's progress notifications into `Call.progress`.
  */
-import type * as McpClient from "effect/ai/McpClient"
-import * as McpSchema from "effect/ai/McpSchema"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Call from "../../call/Call.ts"
-import { parseJson } from "../../schema/json.ts"
 
-/**
- * Splits a transport's text into messages: the function that it returns takes chunks, and calls `onMessage` for each
- * whole message.
- */
-export type Framing = (onMessage: (json: string) => void) => (text: string) => void
-
-interface ProgressRouter {
-  /** Has each tool call ask for progress, and report it before its result. */
-  readonly withProgress: (transport: McpClient.Transport) => McpClient.Transport
-  /** Passes bytes through unchanged, and routes the progress notifications in them to their calls. */
-  readonly tap: <E>(bytes: Stream.Stream<Uint8Array, E>, framing: Framing) => Stream.Stream<Uint8Array, E>
+export interface ProgressRouter {
+  /** Sends a request with a token of its own, and reports that token's progress before the result. */
+  readonly withProgress: <A, E>(send: (progressToken: string) => Effect.Effect<A, E>) => Effect.Effect<A, E>
+  /** Takes any incoming message, and says whether it was progress for one of this router's tokens. */
+  readonly route: (message: unknown) => boolean
 }
 
 const Report = Schema.Struct({
-  progressToken: McpSchema.ProgressToken,
+  progressToken: Schema.String,
   progress: Schema.Finite,
   total: Schema.optionalKey(Schema.NullOr(Schema.Finite)),
   message: Schema.optionalKey(Schema.NullOr(Schema.String))
@@ -46,39 +36,30 @@ const report = ({ message, progress, total }: Report): Effect.Effect<void> =>
     ? Call.progress(message || `${progress} of ${total}`, { progress, total })
     : Call.progress(message || `${progress}`, { progress })
 
+const prefix = "effect-troupe-"
+
 export const makeProgressRouter = (): ProgressRouter => {
-  const calls = new Map<McpSchema.ProgressToken, Queue.Queue<Report, Cause.Done>>()
-
-  const route = (json: string): void => {
-    const message = json.includes('"progressToken"') ? parseJson(json) : undefined
-    if (!isNotification(message)) return
-    const reports = calls.get(message.params.progressToken)
-    if (reports !== undefined) Queue.offerUnsafe(reports, message.params)
-  }
-
+  const calls = new Map<string, Queue.Queue<Report, Cause.Done>>()
+  let count = 0
   return {
-    withProgress: (transport) => ({
-      ...transport,
-      request: Effect.fnUntraced(function* (message, tool) {
-        if (message.method !== "tools/call") return yield* transport.request(message, tool)
-        const reports = yield* Queue.sliding<Report, Cause.Done>(backlog)
-        const params = { ...message.params, _meta: { progressToken: message.id } }
-        const answered = Effect.acquireUseRelease(
-          Effect.sync(() => calls.set(message.id, reports)),
-          () => transport.request({ ...message, params }, tool),
-          () => Effect.suspend(() => (calls.delete(message.id), Queue.end(reports)))
-        )
-        const reported = Stream.runForEach(Stream.fromQueue(reports), report)
-        const [response] = yield* Effect.all([answered, reported], { concurrency: 2 })
-        return response
-      })
+    withProgress: Effect.fnUntraced(function* (send) {
+      const token = prefix + count++
+      const reports = yield* Queue.sliding<Report, Cause.Done>(backlog)
+      const answered = Effect.acquireUseRelease(
+        Effect.sync(() => calls.set(token, reports)),
+        () => send(token),
+        () => Effect.suspend(() => (calls.delete(token), Queue.end(reports)))
+      )
+      const reported = Stream.runForEach(Stream.fromQueue(reports), report)
+      const [response] = yield* Effect.all([answered, reported], { concurrency: 2 })
+      return response
     }),
 
-    tap: (bytes, framing) =>
-      Stream.suspend(() => {
-        const decoder = new TextDecoder()
-        const read = framing(route)
-        return Stream.tap(bytes, (chunk) => Effect.sync(() => read(decoder.decode(chunk, { stream: true }))))
-      })
+    route: (message) => {
+      if (!isNotification(message)) return false
+      const reports = calls.get(message.params.progressToken)
+      if (reports !== undefined) Queue.offerUnsafe(reports, message.params)
+      return message.params.progressToken.startsWith(prefix)
+    }
   }
 }

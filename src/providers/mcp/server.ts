@@ -8,6 +8,7 @@ import * as McpProtocol from "effect/ai/McpProtocol"
 import * as McpSchema from "effect/ai/McpSchema"
 import * as McpServer from "effect/ai/McpServer"
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as HttpEffect from "effect/http/HttpEffect"
@@ -22,11 +23,12 @@ import * as Stream from "effect/Stream"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import * as Call from "../../call/Call.ts"
 import { ConnectError } from "../../errors/ConnectError.ts"
+import { bearerToken, identifyBy, Principal } from "../../http/authenticate.ts"
 import { bind, portOf, toBound, toDialled, unbind } from "../../http/port.ts"
-import { portable } from "../../schema/portable.ts"
 import type { Toolbox } from "../../tool/Toolbox.ts"
-import { toResult } from "./content.ts"
+import { type Hooks, makeApprovals } from "./approvals.ts"
 import type { HttpServer, ServeHttpOptions, ServeOptions } from "./options.ts"
+import { toEntry, toFailure, toResult } from "./served.ts"
 
 const protocols = [
   McpProtocol.v2025_11_25,
@@ -55,22 +57,20 @@ const registrations = (toolbox: Toolbox): Layer.Layer<never, never, McpServer.Mc
   Layer.effectDiscard(
     Effect.gen(function* () {
       const server = yield* McpServer.McpServer
-      const tools = toolbox.tools.map(
-        ({ description, inputSchema, name }) =>
-          new McpSchema.Tool({ name, description, inputSchema: portable(inputSchema) })
-      )
+      const withApprovals = yield* makeApprovals
+      const tools = toolbox.tools.map((definition) => toEntry(definition, toolbox.toolOf?.(definition.name)))
       const call = Effect.fnUntraced(function* (name: string, input: unknown) {
-        const request = yield* McpSchema.McpRequestContext
-        const asked = request.requestMetadata
-        const forward = wantsProgress(asked) ? forwardProgress(server, asked.progressToken) : undefined
-        return yield* toolbox.callParts(name, input).pipe(
-          Call.within({ onEvent: forward }),
-          Effect.match({
-            onSuccess: toResult,
-            onFailure: ({ message }) =>
-              new McpSchema.CallToolResult({ isError: true, content: [{ type: "text", text: message }] })
-          })
-        )
+        const asked = (yield* McpSchema.McpRequestContext).requestMetadata
+        const onEvent = wantsProgress(asked) ? forwardProgress(server, asked.progressToken) : undefined
+        const work = (hooks: Hooks): Effect.Effect<McpSchema.CallToolResult> =>
+          toolbox.callParts(name, input).pipe(
+            Call.within(hooks),
+            Effect.match({
+              onSuccess: (parts) => toResult(parts, toolbox.toolOf?.(name)),
+              onFailure: ({ message }) => toFailure(message)
+            })
+          )
+        return yield* withApprovals({ name, input, onEvent, work })
       })
       yield* server.addToolSource({ list: Effect.succeed(tools), call })
     })
@@ -119,7 +119,54 @@ export const serveStdio = (toolbox: Toolbox, { name, version }: ServeOptions): E
 const path = "/mcp"
 const maxBodyBytes = 16 * 1024 * 1024
 
-type Handler = (request: Request) => Promise<Response>
+/** How long `authenticate` may take, in milliseconds. */
+const authenticateTimeout = 30_000
+
+type Handler = (request: Request, context?: Context.Context<never>) => Promise<Response>
+
+/** Gives the way to answer a request from its headers alone, or else a refusal. */
+type Gate = (request: IncomingMessage) => Promise<Handler | Response>
+
+const refusal = (status: number, message: string, headers = {}): Response =>
+  Response.json({ jsonrpc: "2.0", id: null, error: { code: -32600, message } }, { status, headers })
+
+/** Lets in only the callers that `authenticate` names, and each only to the sessions that it began. */
+const makeGate = Effect.fnUntraced(function* (
+  authenticate: ServeHttpOptions["authenticate"],
+  handle: Handler
+): Effect.fn.Return<Gate> {
+  if (authenticate === undefined) return () => Promise.resolve(handle)
+  if (typeof authenticate !== "function") throw new TypeError("authenticate must be a function")
+  const owners = new Map<string, string>()
+  const handleFor =
+    (principal: string): Handler =>
+    async (request) => {
+      const session = request.headers.get("mcp-session-id")
+      if (session !== null && owners.get(session) !== principal) return refusal(404, "Session not found")
+      const reply = await handle(request, Context.make(Principal, principal))
+      const begun = reply.headers.get("mcp-session-id")
+      if (session === null && begun !== null) owners.set(begun, principal)
+      if (session !== null && request.method === "DELETE" && reply.ok) owners.delete(session)
+      return reply
+    }
+  const unauthenticated = (): Response =>
+    refusal(401, "This server needs a valid bearer token in the Authorization header", { "www-authenticate": "Bearer" })
+  const run = Effect.runPromiseWith(yield* Effect.context<never>())
+  return ({ headers, socket: { remoteAddress } }) =>
+    identifyBy(
+      authenticate,
+      { headers, remoteAddress },
+      bearerToken(headers.authorization),
+      headers.authorization
+    ).pipe(
+      Effect.map((principal) => (principal === undefined ? unauthenticated() : handleFor(principal))),
+      Effect.timeoutOrElse({
+        duration: authenticateTimeout,
+        orElse: () => Effect.succeed(refusal(503, "The server could not check credentials in time"))
+      }),
+      run
+    )
+})
 
 /** The rest of a body that is too large is read and dropped: closing on a client that still writes hides the reply. */
 const readBody = async (request: AsyncIterable<Buffer>): Promise<Buffer<ArrayBuffer> | undefined> => {
@@ -129,9 +176,14 @@ const readBody = async (request: AsyncIterable<Buffer>): Promise<Buffer<ArrayBuf
   return bytes > maxBodyBytes ? undefined : Buffer.concat(chunks)
 }
 
-const exchange = async (handle: Handler, request: IncomingMessage, response: ServerResponse): Promise<void> => {
+const send = (reply: Response, response: ServerResponse): Promise<void> =>
+  pipeline(reply.body ?? [], response.writeHead(reply.status, Object.fromEntries(reply.headers)))
+
+const exchange = async (gate: Gate, request: IncomingMessage, response: ServerResponse): Promise<void> => {
   const gone = new AbortController()
   response.on("close", () => gone.abort())
+  const handle = await gate(request)
+  if (handle instanceof Response) return send(handle, response)
   const body = await readBody(request)
   if (body === undefined) return void response.writeHead(413).end(`A request may hold at most ${maxBodyBytes} bytes`)
   const reply = await handle(
@@ -142,8 +194,7 @@ const exchange = async (handle: Handler, request: IncomingMessage, response: Ser
       signal: gone.signal
     })
   )
-  response.writeHead(reply.status, Object.fromEntries(reply.headers))
-  await pipeline(reply.body ?? [], response)
+  await send(reply, response)
 }
 
 /**
@@ -167,9 +218,10 @@ export const serveHttp = Effect.fnUntraced(function* (
   // Fresh, or two servers built in one layer would share their tools.
   const app = yield* Effect.orDie(HttpRouter.toHttpEffect(Layer.fresh(routes)))
   const handle = HttpEffect.toWebHandlerWith<never, Effect.Services<typeof app>>(yield* Effect.context<never>())(app)
+  const gate = yield* makeGate(options.authenticate, handle)
   const make = (): Server =>
     createServer((request, response) => {
-      exchange(handle, request, response).catch(() => response.destroy())
+      exchange(gate, request, response).catch(() => response.destroy())
     })
   const server = yield* Effect.mapError(
     Effect.acquireRelease(bind(host, wanted, make), (bound) => unbind(bound)),
