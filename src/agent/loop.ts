@@ -21,7 +21,7 @@ import * as Model from "../model/Model.ts"
 import { Content } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
 import { notRun, resultOf, Log } from "./log.ts"
-import { type Output, readOutput } from "./output.ts"
+import { askAgain, type Output, readOutput } from "./output.ts"
 import { type Prepared, prepareTools } from "./tools.ts"
 import { makeToolTurn } from "./toolTurn.ts"
 import { viewOf } from "./view.ts"
@@ -82,8 +82,7 @@ const loop = Effect.fnUntraced(function* (
     const output = yield* Effect.result(readOutput(outputSchema, text))
     if (Result.isSuccess(output)) return { ...ending, output: output.success }
     if (isLast) return yield* new NoOutput({ detail: limit ? output.failure : `the model refused: ${text}` })
-    const mend = `Your answer cannot be used: ${output.failure}. Answer again with only JSON that fits the schema.`
-    log.add({ role: "user", parts: [{ type: "text", text: mend }] })
+    log.add(askAgain(output.failure))
   }
 })
 

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import type { Message } from "../message/Message.ts"
 import { readArguments } from "../schema/arguments.ts"
 import { type Compiled, describeMismatches } from "../schema/compile.ts"
 import { parseJson, toJson } from "../schema/json.ts"
@@ -109,3 +110,14 @@ export const readOutput = Effect.fnUntraced(function* (
   }
   return output ?? (yield* Effect.fail(fault ?? ""))
 })
+
+const complaint = "Your answer cannot be used:"
+
+/** The message that follows an answer which `readOutput` refused. */
+export const askAgain = (failure: string): Message => ({
+  role: "user",
+  parts: [{ type: "text", text: `${complaint} ${failure}. Answer again with only JSON that fits the schema.` }]
+})
+
+export const isAskingAgain = ({ parts: [part], role }: Message): boolean =>
+  role === "user" && part?.type === "text" && part.text.startsWith(complaint)

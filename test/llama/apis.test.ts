@@ -38,6 +38,19 @@ describe.each(apis)("llama-server's %s", (api) => {
     expect([output, cities]).toEqual([{ sky: "clear" }, ["Oslo"]])
   })
 
+  it("shows the schema to a model whose answer did not fit it", async () => {
+    // The model can tell nothing of its prompt, so the size of the prompt shows what was in it.
+    const description = "The state of the sky. ".repeat(100)
+    const { options } = await setUp(sunny, { contextSize: 16_384 })
+    const outputSchema = Schema.Struct({ sky: Schema.String.annotate({ description }) })
+    const events = Agent.stream(Agent.make("guide", { ...options, outputSchema }), question)
+    const prompts = Stream.flatMap(events, (event) =>
+      event._tag === "StepFinished" ? Stream.make(event.usage.inputTokens) : Stream.empty
+    )
+    const [, , third] = await Effect.runPromise(Stream.runCollect(Stream.take(prompts, 3)))
+    expect(third).toBeGreaterThan(description.length)
+  })
+
   it("names an overflow", async () => {
     const { agent, cities } = await setUp(sunny, { contextSize: 1024, forecast: "Sun. ".repeat(400) })
     const { reason } = await Effect.runPromise(Effect.flip(Agent.run(agent, question)))

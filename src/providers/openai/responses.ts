@@ -19,6 +19,7 @@ import { type Ask, readChunks } from "../client.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
 import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
 import { assemble, type Call, type Fragment, isWhole, reconcile } from "./calls.ts"
+import { withIgnoredFormatStated } from "./ignoredFormat.ts"
 import { responsesQuirks } from "./quirks.ts"
 import {
   acceptableArguments,
@@ -330,6 +331,6 @@ export const responses = (
     return yield* ModelError.of("Incomplete", { model, detail: "the stream closed before the response was complete" })
   })
 
-  const ask = makeAsk(toBody, responsesQuirks, withoutFormat)
+  const ask = makeAsk((request) => toBody(withIgnoredFormatStated(request)), responsesQuirks, withoutFormat)
   return (client, request) => ask(request, (request, body) => send(client, request, body))
 }
