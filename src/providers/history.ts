@@ -5,7 +5,7 @@ import { createHash } from "node:crypto"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type { Message } from "../message/Message.ts"
-import { memoize } from "../schema/json.ts"
+import { type JsonSchema, memoize } from "../schema/json.ts"
 import { withSortedKeys } from "./keyOrder.ts"
 
 export type Assistant = Extract<Message, { role: "assistant" }>
@@ -27,6 +27,16 @@ export const digestOf = (value: unknown): string =>
 
 /** Whether a call id has a form that every provider takes. */
 export const isPlainId = (id: string): boolean => /^[\w-]{1,40}$/.test(id)
+
+/** A call id of nine letters and digits, which is all that Mistral takes and fits every other limit. */
+export const shortId = (id: string): string =>
+  /^[a-z\d]{9}$/i.test(id) ? id : digestOf(id).replace(/[-_]/g, "0").slice(0, 9)
+
+/** Instructions that end with the schema of the answer, once. */
+export const withSchema = (instructions: string, schema: JsonSchema): string => {
+  const format = `Your final answer must be only JSON that fits this JSON Schema:\n${JSON.stringify(schema)}`
+  return instructions.endsWith(format) ? instructions : [instructions, format].filter(Boolean).join("\n\n")
+}
 
 const legalName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed"
 

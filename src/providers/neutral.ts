@@ -15,7 +15,7 @@ import { memoize, parseJson, toJson } from "../schema/json.ts"
 import { quoteInexact } from "../schema/numbers.ts"
 import { toOpenAITools } from "../tool/formats.ts"
 import { asText, isImage, isPdf, nameOf, pdfName, toFile } from "./files.ts"
-import { dataFor, digestOf, withLegalCalls } from "./history.ts"
+import { dataFor, digestOf, withLegalCalls, withSchema } from "./history.ts"
 import { withSignedKeyOrder } from "./keyOrder.ts"
 import { withoutRefusedFiles, withoutRefusedReasoning } from "./remedies.ts"
 
@@ -27,11 +27,8 @@ export const withRemedies = <R>(generate: (request: Request) => Effect.Effect<Re
   withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, generate))
 
 /** The instructions, followed by the schema of the answer if there is one. */
-const instructionsOf = ({ instructions, outputSchema }: Request): string => {
-  const format =
-    outputSchema && `Your final answer must be only JSON that fits this JSON Schema:\n${JSON.stringify(outputSchema)}`
-  return [instructions, format].filter(Boolean).join("\n\n").toWellFormed()
-}
+const instructionsOf = ({ instructions, outputSchema }: Request): string =>
+  (outputSchema ? withSchema(instructions, outputSchema) : instructions).toWellFormed()
 
 /** A past call's arguments as an object. Broken ones are replayed as `{}`, and the call's result says what was wrong. */
 export const argumentsOf = (call: ToolCall): Record<string, unknown> => {

@@ -30,6 +30,8 @@ function readable(this: Record<string, unknown>, key: string, value: unknown): u
   // `value` is what `toJSON` gave, if there is one.
   const original = this[key]
   if (!(original instanceof Error) || !isRecord(value)) return value
+  // A tagged error with no message says all that it has to say in its fields.
+  if (original.message === "" && "_tag" in value) return value
   const isJson = Result.isSuccess(Result.try(() => JSON.stringify(value, bigIntAsText)))
   return { name: original.name, message: original.message, ...(isJson && value) }
 }

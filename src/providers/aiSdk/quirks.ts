@@ -6,7 +6,7 @@
  */
 import * as Predicate from "effect/Predicate"
 import { isRecord, mapValues } from "../../schema/json.ts"
-import { digestOf } from "../history.ts"
+import { shortId } from "../history.ts"
 import type { Remedy } from "../remedies.ts"
 import { text } from "./request.ts"
 import type { Content, FunctionTool, LanguageModel, Turn } from "./specification.ts"
@@ -29,8 +29,6 @@ const mapContent = (call: Call, f: (part: Content, turn: Turn) => Content | Arra
   ...call,
   turns: call.turns.map((turn) => ({ ...turn, content: turn.content.flatMap((part) => f(part, turn)) }))
 })
-
-const shortId = (id: string): string => (/^[a-z\d]{9}$/i.test(id) ? id : digestOf(id).replace(/[_-]/g, "").slice(0, 9))
 
 const callsAsText = (call: Call): Call => {
   if (call.toolChoice === "auto" && call.tools.length > 0) return call

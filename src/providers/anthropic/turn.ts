@@ -7,7 +7,7 @@ import * as Predicate from "effect/Predicate"
 import type { Delta } from "../../model/definition.ts"
 import { isRecord } from "../../schema/json.ts"
 import { writeParsed } from "../../schema/numbers.ts"
-import { assemble, type Calls, type Fragment } from "../openai/calls.ts"
+import { assemble, type Calls, type Fragment } from "../calls.ts"
 import { noTokens, type Tokens, withCountsIn } from "./quirks.ts"
 
 export interface Block {

@@ -9,7 +9,7 @@ import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 import { writeParsed } from "../../schema/numbers.ts"
 import { type Reason, toModelError } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
-import { assemble, type Fragment } from "../openai/calls.ts"
+import { assemble, type Fragment } from "../calls.ts"
 
 interface Draft {
   readonly add: (part: Response.AnyPart) => Delta

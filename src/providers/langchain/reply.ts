@@ -11,7 +11,7 @@ import type { Delta, Reply, StopReason } from "../../model/definition.ts"
 import { writeParsed } from "../../schema/numbers.ts"
 import { failedEndings } from "../failure.ts"
 import type { Replay } from "../neutral.ts"
-import { assemble, type Fragment } from "../openai/calls.ts"
+import { assemble, type Fragment } from "../calls.ts"
 
 export type Classes = typeof Messages
 

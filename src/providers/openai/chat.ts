@@ -15,8 +15,8 @@ import { toOpenAITools } from "../../tool/formats.ts"
 import { type Ask, readChunks } from "../client.ts"
 import { failedEndings } from "../failure.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
-import { type Assistant, dataFor, isPlainId, withLegalCalls } from "../history.ts"
-import { assemble, type Calls, type Fragment, reconcile } from "./calls.ts"
+import { type Assistant, dataFor, isPlainId, withLegalCalls, withSchema } from "../history.ts"
+import { assemble, type Calls, type Fragment, reconcile } from "../calls.ts"
 import { type Extras, extrasIn, withExtras, withWholeBlocks } from "./extras.ts"
 import { chatQuirks } from "./quirks.ts"
 import {
@@ -30,8 +30,7 @@ import {
   outputFormat,
   piecesOf,
   type Settings,
-  textOf,
-  withSchema
+  textOf
 } from "./request.ts"
 import { type Counts, noteCounts, reported, toUsage } from "./usage.ts"
 

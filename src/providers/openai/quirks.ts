@@ -4,7 +4,7 @@
  */
 import * as Struct from "effect/Struct"
 import type { OpenAI } from "openai"
-import { digestOf } from "../history.ts"
+import { shortId } from "../history.ts"
 import type { Rewrite } from "../remedies.ts"
 
 type ChatBody = OpenAI.ChatCompletionCreateParamsStreaming
@@ -23,9 +23,6 @@ export const refusedReasoning =
 const refusedId = /call.?id|tool.?calls?\W.{0,12}\bid\b|tool_use\W.{0,3}id|\(no body\)/i
 const refusedField =
   /unsupported|not (supported|permitted|allowed)|extra_forbidden|unknown|unrecogni[sz]ed|unexpected (field|key|propert)|additional propert|\(no body\)/i
-
-/** Nine letters and digits, which is all that Mistral takes and fits every other limit. */
-const shortId = (id: string): string => (/^[a-z\d]{9}$/i.test(id) ? id : digestOf(id).replace(/[-_]/g, "0").slice(0, 9))
 
 const eachMessage =
   (rewrite: (message: Wire) => Wire) =>

@@ -56,12 +56,6 @@ export const makeAsk = <Body>(
     )
 }
 
-/** Instructions that end with the schema of the answer, once. */
-export const withSchema = (instructions: string, schema: JsonSchema): string => {
-  const format = `Your final answer must be only JSON that fits this JSON Schema:\n${JSON.stringify(schema)}`
-  return instructions.endsWith(format) ? instructions : [instructions, format].filter(Boolean).join("\n\n")
-}
-
 export const outputFormat = memoize((original: JsonSchema) => {
   const strict = Result.getOrUndefined(openAiStrict(original))?.schema
   return {

@@ -17,8 +17,8 @@ import { type JsonSchema, memoize } from "../../schema/json.ts"
 import { toOpenAIResponsesTools } from "../../tool/formats.ts"
 import { type Ask, readChunks } from "../client.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
-import { type Assistant, dataFor, withLegalCalls } from "../history.ts"
-import { assemble, type Call, type Fragment, isWhole, reconcile } from "./calls.ts"
+import { type Assistant, dataFor, withLegalCalls, withSchema } from "../history.ts"
+import { assemble, type Call, type Fragment, isWhole, reconcile } from "../calls.ts"
 import { withIgnoredFormatStated } from "./ignoredFormat.ts"
 import { responsesQuirks } from "./quirks.ts"
 import {
@@ -32,8 +32,7 @@ import {
   outputFormat,
   piecesOf,
   type Settings,
-  textOf,
-  withSchema
+  textOf
 } from "./request.ts"
 import { type Counts, noteCounts, toUsage } from "./usage.ts"
 

@@ -8,8 +8,8 @@
 import { isDeepStrictEqual } from "node:util"
 import * as Arr from "effect/Array"
 import * as Predicate from "effect/Predicate"
-import type { ToolCall } from "../../message/Message.ts"
-import { parseJson } from "../../schema/json.ts"
+import type { ToolCall } from "../message/Message.ts"
+import { parseJson } from "../schema/json.ts"
 
 /** A piece of a call. Text that is absent is `""`. */
 export interface Fragment<Source> extends ToolCall {
