@@ -19,7 +19,7 @@ describe.each([{ streaming: true }, { streaming: false }])(
       return { server, agent: await run(AgentClient.connect(server.address, options)) }
     }
 
-    it("gives each artifact once, with its chunks joined, and not the closing status", async () => {
+    it("gives each artifact once, with its chunks joined, and not a closing status that repeats one", async () => {
       const { agent, server } = await start(({ artifact, status }) => {
         artifact("plan", [{ text: "draft" }])
         artifact("plan", [{ text: "Lis" }])
@@ -63,8 +63,7 @@ describe.each([{ streaming: true }, { streaming: false }])(
     it.each([
       ["FAILED", "Failed"],
       ["REJECTED", "Failed"],
-      ["CANCELED", "Cancelled"],
-      ["AUTH_REQUIRED", "Unauthorized"]
+      ["CANCELED", "Cancelled"]
     ])("fails a %s task as %s, in the agent's words", async (state, tag) => {
       const { agent } = await start(({ status }) => status(state, "no seats"))
       const error = await run(Effect.flip(chat(agent, "go")))

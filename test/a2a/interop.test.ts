@@ -89,8 +89,7 @@ describe.each(dialects)("A2A $version over $binding", (dialect) => {
 
       it.each([
         ["FAILED", "Failed"],
-        ["CANCELED", "Cancelled"],
-        ["AUTH_REQUIRED", "Unauthorized"]
+        ["CANCELED", "Cancelled"]
       ])("fails a %s task as %s", async (state, _tag) => {
         const { chat } = await start(({ status }) => status(state, "no seats"))
         expect((await run(Effect.flip(chat("go")))).reason).toMatchObject({ _tag, detail: "no seats" })

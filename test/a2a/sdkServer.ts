@@ -30,11 +30,15 @@ export interface Turn {
   readonly taskId: string
   readonly contextId: string
   readonly cancelled: Promise<void>
-  readonly status: (state: string, text?: string) => void
+  readonly status: (state: string, said?: string | ReadonlyArray<object>) => void
   readonly artifact: (artifactId: string, parts: ReadonlyArray<object>, append?: boolean) => void
 }
 
-const agentMessage = (text: string) => ({ messageId: randomUUID(), role: "ROLE_AGENT", parts: [{ text }] })
+const agentMessage = (said: string | ReadonlyArray<object>) => ({
+  messageId: randomUUID(),
+  role: "ROLE_AGENT",
+  parts: typeof said === "string" ? [{ text: said }] : said
+})
 
 /** Each version of A2A over each binding. */
 export const dialects = [
@@ -43,6 +47,9 @@ export const dialects = [
   { version: "0.3", binding: "JSONRPC" },
   { version: "0.3", binding: "HTTP+JSON" }
 ] as const
+
+/** Each dialect, streamed and polled. */
+export const modes = dialects.flatMap((dialect) => [true, false].map((streaming) => ({ ...dialect, streaming })))
 
 /**
  * An agent built on the official SDK, which speaks one version over one binding and has one skill, `chat`.
@@ -53,7 +60,9 @@ export const sdkServer = async (
   { streaming = true, version = "1.0", binding = "JSONRPC", name = "Travel Desk" } = {}
 ) => {
   const app = express()
-  const served = await listen(app)
+  /** While `answer` is set, it takes every request, as a proxy does whose agent is down. */
+  const gateway: { answer?: RequestListener | undefined } = {}
+  const served = await listen((request, response) => (gateway.answer ?? app)(request, response))
   const headers: Array<IncomingHttpHeaders> = []
   const turns: Array<Turn> = []
   const cancels: Array<string> = []
@@ -113,5 +122,5 @@ export const sdkServer = async (
   })
   const options = { requestHandler: handler, userBuilder: UserBuilder.noAuthentication, legacyCompat }
   app.use("/rpc", binding === "JSONRPC" ? jsonRpcHandler(options) : restHandler(options))
-  return { ...served, headers, turns, cancels }
+  return { ...served, gateway, headers, turns, cancels }
 }

@@ -140,6 +140,7 @@ export const remoteAgent = (card: Card.AgentCard, connection: ConnectionOptions 
       card,
       skill: skill.name,
       takesThread: skill.inputSchema === undefined && input.input.data === undefined,
+      isTyped: skill.outputSchema !== undefined,
       team: connection.team,
       protocol,
       url,

@@ -6,12 +6,13 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import type { Frame } from "../../call/frame.ts"
+import { emit, type Frame } from "../../call/frame.ts"
 import type { StoredTask } from "../../call/journal.ts"
 import * as Key from "../../call/key.ts"
 import { isCredential } from "../../call/options.ts"
 import { requestInput } from "../../call/requestInput.ts"
 import { Cancelled, Failed, OutcomeUnknown, ToolReason, Unanswered, Unauthorized } from "../../errors/ToolError.ts"
+import { pause } from "../../http/client.ts"
 import type { AgentCard, Protocol } from "../../message/card.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
@@ -22,7 +23,19 @@ import * as A2a from "../protocol.ts"
 import { Inbound } from "../server/inbound.ts"
 import type { ResolvedLimits } from "./connection.ts"
 import { Relay } from "./relay.ts"
-import { abandon, detach, encodeThread, reattach, type RemoteTask, send, type Thread } from "./remoteTask.ts"
+import {
+  abandon,
+  awaitSignIn,
+  detach,
+  encodeThread,
+  goOn,
+  reattach,
+  type RemoteTask,
+  reply,
+  start,
+  type Thread
+} from "./remoteTask.ts"
+import { resultOf, typedResultOf } from "./taskResult.ts"
 import { paramsIn, partsOf, TaskView } from "./taskView.ts"
 import type { Transport } from "./transport.ts"
 
@@ -33,6 +46,8 @@ export interface RemoteCall {
   readonly input: A2a.Part
   /** Whether the tool takes a `thread`, so that a question which nobody answers can go back as its result. */
   readonly takesThread: boolean
+  /** Whether the skill has an output schema. */
+  readonly isTyped: boolean
   /** The waiting task that the input answers. */
   readonly thread: Thread | undefined
   readonly team: ReadonlyArray<AgentCard> | undefined
@@ -119,8 +134,22 @@ const toContinue = (question: string, thread: Thread): Part => ({
   data: {
     question,
     thread: encodeThread(thread),
-    next: "The agent is waiting. Call this tool again with your answer as `message`, and this `thread`."
+    next: thread.isSignIn
+      ? "The agent waits for the user to sign in. Once they have, call this tool again with a `message` and this `thread`."
+      : "The agent is waiting. Call this tool again with your answer as `message`, and this `thread`."
   }
+})
+
+/** With nobody to ask, how long a task is given to get its credentials by another way, in milliseconds. */
+const signInMillis = 2000
+
+/** Puts the request for a sign-in to a person, and takes it back if the task goes on by itself. */
+const askToSignIn = Effect.fnUntraced(function* (frame: Frame, task: RemoteTask, id: string, request: InputRequest) {
+  const signedIn = Effect.as(awaitSignIn(task, id), undefined)
+  const answer = yield* Effect.raceFirst(requestInput(frame, request), signedIn)
+  if (answer === undefined) yield* emit(frame, { _tag: "InputAnswered", requestId: request.id, answer: null })
+  if (answer === null) yield* Effect.raceFirst(signedIn, pause(signInMillis))
+  return answer ?? null
 })
 
 /** The call that made a request, whose key starts the request's id. `key` is this call's, as the remote agent knows it. */
@@ -186,33 +215,42 @@ export const remoteCall = Effect.fnUntraced(function* (
       // The message may have been sent. Only our own server knows a repeat, and runs it once.
       return yield* new OutcomeUnknown()
     } else if (thread === undefined) {
-      yield* send(
+      yield* start(
         task,
         opening(call, key, now, isDurable || undefined),
         extension ? undefined : { skillId: call.skill }
       )
     } else {
-      view.resume(thread.asked)
       const answer = answering(thread, call.input.text ?? "", seed)
-      yield* send(task, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
+      yield* reply(task, thread, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
     }
-    for (let turn = 0; view.status.state === "TASK_STATE_INPUT_REQUIRED"; turn++) {
-      const { contextId, id: taskId = "", request: given, status } = view
-      const question = given?.question ?? (toText(partsOf(status.message)) || toText(view.result) || "What next?")
+    for (let turn = 0; A2a.isInterrupted(view.status.state); turn++) {
+      const { contextId, id: taskId = "", needsSignIn: isSignIn, request: given, status } = view
+      const said = toText(partsOf(status.message)) || toText(view.parts)
+      const question = given?.question ?? (said || (isSignIn ? "The agent asks you to sign in." : "What next?"))
       // A replay counts turns from where it finds the task, so there a question is known by its message.
       const asked = checkpoint ? Key.digest([status.message?.messageId, question]).slice(0, 8) : turn
       const id = Key.requestId(frame.tree.runId, Key.child(key, asked))
       const request: InputRequest = given ?? { kind: "question", id, path: frame.path, question }
-      const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: Key.digest(status) }
-      const answer = yield* requestInput(frame, request, askerOf(frame, key, request))
+      const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: Key.digest(status), isSignIn }
+      const answer = yield* isSignIn
+        ? askToSignIn(frame, task, taskId, request)
+        : requestInput(frame, request, askerOf(frame, key, request))
+      if (isSignIn && !view.needsSignIn) {
+        yield* goOn(task, taskId)
+        continue
+      }
       // An approval is never left to the calling model.
-      if (answer === null && call.takesThread && view.isQuestion) return [toContinue(question, waiting)]
+      if (answer === null && call.takesThread && view.isQuestion) {
+        return yield* Effect.as(detach(task), [toContinue(question, waiting)])
+      }
+      if (answer === null && isSignIn) break
       if (answer === null && given === undefined) return yield* new Unanswered({ question })
       task.transport = yield* call.connect
-      view.resume(waiting.asked)
-      yield* send(task, answering(waiting, answer, [seed, request.id, turn]))
+      yield* reply(task, waiting, answering(waiting, answer, [seed, request.id, turn]))
     }
-    return view.status.state === "TASK_STATE_COMPLETED" ? view.result : yield* failureOf(view)
+    if (view.status.state !== "TASK_STATE_COMPLETED") return yield* failureOf(view)
+    return (call.isTyped ? typedResultOf : resultOf)(view.parts, partsOf(view.status.message))
   })
 
   return yield* converse.pipe(

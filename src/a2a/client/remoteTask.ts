@@ -5,18 +5,22 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { digest } from "../../call/key.ts"
 import { Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import { pause } from "../../http/client.ts"
 import { isTerminal, type Message } from "../protocol.ts"
 import { Exceeded, type ResolvedLimits, tooLarge } from "./connection.ts"
 import type { Relay } from "./relay.ts"
 import type { TaskView } from "./taskView.ts"
-import type { Failure, Replies, Transport } from "./transport.ts"
+import { BadGateway, type Failure, type Replies, type Transport } from "./transport.ts"
 
 /** The waits before each try to find a task again, in milliseconds. */
 const recoveryWaits = [0, 50, 200, 500]
+/** How long an agent may be out of reach, as in a restart, before its task is given up. */
+const outageMillis = 8000
 /** A stream that lasts this long was working, even if it said nothing. */
 const healthyMillis = 1000
+const firstPollWait = 10
 const longestPollWait = 1000
 const cancelMillis = 1000
 
@@ -31,13 +35,15 @@ export interface RemoteTask {
   readonly save?: ((isNamed: boolean) => Effect.Effect<void>) | undefined
 }
 
-/** Reads the replies to a request until the task settles or they end. */
-const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Replies, isSend = false) {
+/** Reads the replies to an open request until `isDone` or their end. */
+const readUntil = Effect.fnUntraced(function* (
+  task: RemoteTask,
+  replies: Replies,
+  isDone: () => boolean,
+  isSend = false
+) {
   const { relay, view } = task
-  task.open?.exchange.destroy()
-  const replies = (task.open = request())
-  relay.restart()
-  for (let isFirst = isSend; !view.isSettled; isFirst = false) {
+  for (let isFirst = isSend; !isDone(); isFirst = false) {
     const event = yield* replies.next
     if (event === null) break
     const [id, spent] = [view.id, relay.spent]
@@ -49,8 +55,27 @@ const read = Effect.fnUntraced(function* (task: RemoteTask, request: () => Repli
     // A task that still waits for an answer which was lost would leave a subscriber waiting too.
     if (!isNews && !isSend) break
   }
-  yield* replies.exchange.release()
 })
+
+/** Sends a request in place of the open one. */
+const replace = (task: RemoteTask, request: () => Replies): Replies => {
+  task.open?.exchange.destroy()
+  task.relay.restart()
+  return (task.open = request())
+}
+
+/**
+ * Reads the replies to a request until the task settles or they end. The stream of a task that needs a sign-in stays
+ * open, since the task may go on in it.
+ */
+const readToRest = (task: RemoteTask, replies: Replies, isSend = false): Effect.Effect<void, Failure> =>
+  Effect.flatMap(
+    readUntil(task, replies, () => task.view.isSettled, isSend),
+    () => (task.view.needsSignIn ? Effect.void : replies.exchange.release())
+  )
+
+const read = (task: RemoteTask, request: () => Replies, isSend = false): Effect.Effect<void, Failure> =>
+  Effect.suspend(() => readToRest(task, replace(task, request), isSend))
 
 type Mishap = Exclude<Failure, { readonly _tag: "TimedOut" }>
 
@@ -63,58 +88,137 @@ const tolerate = (reading: Effect.Effect<void, Failure>): Effect.Effect<Mishap |
   })
 
 /** Once a task exists, no failure may say that nothing was done. */
-const lost = ({ transport: { address } }: RemoteTask, failure: Mishap | undefined): Disconnected =>
-  new Disconnected({ address, detail: failure?.detail ?? "the stream ended before the task did" })
+const lost = ({ transport: { address } }: RemoteTask, { detail = "refused" }: Mishap): Disconnected =>
+  new Disconnected({ address, detail: `the task could not be found again: ${detail}` })
 
-const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string, cause: Mishap | undefined) {
-  const { transport, view } = task
-  let isThere = false
-  for (let tries = 0; tries < recoveryWaits.length; tries++) {
-    yield* pause(recoveryWaits[tries] ?? 0)
-    const [updates, since] = [view.updates, performance.now()]
-    const failure = yield* tolerate(read(task, () => transport.subscribe(id)))
-    const wasOpen = failure === undefined || failure._tag === "Disconnected"
-    if (view.updates > updates || (wasOpen && performance.now() - since > healthyMillis)) tries = 0
-    // A task that ended meanwhile cannot be subscribed to.
-    if (!view.isSettled) isThere = (yield* tolerate(read(task, () => transport.get(id)))) === undefined
-    if (view.isSettled) return
+/** Whether the agent is out of reach, as against there and refusing. */
+const isOutage = (failure: Mishap | undefined): boolean =>
+  failure !== undefined && (failure.isRetryable || failure._tag === "Disconnected" || failure instanceof BadGateway)
+
+/** A series of tries that bring no progress. An agent that answers gets a few, and one out of reach `outageMillis`. */
+class Tries {
+  private made = 0
+  private answered = 0
+  private downSince: number | undefined
+
+  /** The wait before the next try, in milliseconds. */
+  get wait(): number {
+    return recoveryWaits[Math.min(this.made, recoveryWaits.length - 1)] ?? 0
   }
+
+  /** Counts a try that ended with `failure`, or with none, and says whether to make another. */
+  allowAnother(failure: Mishap | undefined): boolean {
+    this.made++
+    const now = performance.now()
+    this.downSince = isOutage(failure) ? (this.downSince ?? now) : undefined
+    return this.downSince === undefined ? ++this.answered < recoveryWaits.length : now - this.downSince < outageMillis
+  }
+}
+
+const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
+  const { transport, view } = task
+  let tries = new Tries()
+  let failure: Mishap | undefined
+  do {
+    yield* pause(tries.wait)
+    const [updates, since] = [view.updates, performance.now()]
+    failure = yield* tolerate(read(task, () => transport.subscribe(id)))
+    const wasOpen = failure === undefined || failure._tag === "Disconnected"
+    if (view.updates > updates || (wasOpen && performance.now() - since > healthyMillis)) tries = new Tries()
+    // A task that ended meanwhile cannot be subscribed to.
+    if (!view.isSettled) failure = yield* tolerate(read(task, () => transport.get(id)))
+    if (view.isSettled) return
+  } while (tries.allowAnother(failure))
   // Some agents, and some proxies, can tell of a task but not stream it again.
-  return yield* isThere ? poll(task, id) : lost(task, cause)
+  return yield* failure === undefined ? poll(task, id) : lost(task, failure)
 })
 
+const nextPollWait = (wait: number): number => Math.min(wait * 1.5, longestPollWait)
+
 const poll = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
-  let failures = 0
-  for (let wait = 10; !task.view.isSettled; wait = Math.min(wait * 1.5, longestPollWait)) {
-    yield* pause(Math.max(wait, recoveryWaits[failures] ?? 0))
+  let tries = new Tries()
+  for (let wait = firstPollWait; !task.view.isSettled; wait = nextPollWait(wait)) {
+    yield* pause(Math.max(wait, tries.wait))
     const failure = yield* tolerate(read(task, () => task.transport.get(id)))
-    if (failure === undefined) failures = 0
-    else if (++failures === recoveryWaits.length) return yield* lost(task, failure)
+    if (failure === undefined) tries = new Tries()
+    else if (!tries.allowAnother(failure)) return yield* lost(task, failure)
   }
 })
 
 /** Follows a task that exists, with no open request for it, until it ends or waits for its caller. */
-const follow = (task: RemoteTask, id: string, cause?: Mishap): Effect.Effect<void, Failure> =>
-  task.transport.streaming ? recover(task, id, cause) : poll(task, id)
+const follow = (task: RemoteTask, id: string): Effect.Effect<void, Failure> =>
+  task.transport.streaming ? recover(task, id) : poll(task, id)
 
 const unnamed = ({ address, streaming }: Transport): Failure =>
   streaming
     ? new Disconnected({ address, detail: "the stream ended before it named a task" })
     : new Protocol({ detail: "the agent's reply is not A2A: it holds neither a task nor a message" })
 
-/** Sends a message, once, and follows the task until it ends or waits for its caller. */
-export const send = Effect.fnUntraced(function* (
+/** Follows the task after a message's request has ended. The message may have arrived, so it is not sent again. */
+const afterSend = (task: RemoteTask, failure: Mishap | undefined): Effect.Effect<void, Failure> => {
+  const { transport, view } = task
+  if (view.isSettled) return Effect.void
+  if (view.id === undefined) return Effect.fail(failure ?? unnamed(transport))
+  return failure === undefined || isOutage(failure) ? follow(task, view.id) : Effect.fail(failure)
+}
+
+/** Sends the message that starts a task, once, and follows the task until it ends or waits for its caller. */
+export const start = (
   task: RemoteTask,
   message: Message,
   metadata?: Readonly<Record<string, unknown>>
+): Effect.Effect<void, Failure> =>
+  Effect.flatMap(tolerate(read(task, () => task.transport.send(message, metadata), true)), (failure) =>
+    afterSend(task, failure)
+  )
+
+/** Returns once a task no longer needs a sign-in: credentials can reach it by another way. Failures are waited out. */
+export const awaitSignIn = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
+  const watch = (replies: Replies): Effect.Effect<void> =>
+    Effect.ignore(readUntil(task, replies, () => !task.view.needsSignIn))
+  if (task.open) yield* watch(task.open)
+  for (let wait = firstPollWait; task.view.needsSignIn; wait = nextPollWait(wait)) {
+    yield* pause(wait)
+    yield* watch(replace(task, () => task.transport.get(id)))
+  }
+})
+
+/** Follows a task that has gone on by itself, first in the request that showed it. */
+export const goOn = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
+  if (task.open) yield* tolerate(readToRest(task, task.open))
+  if (!task.view.isSettled) yield* follow(task, id)
+})
+
+/** Asks whether a task that needed a sign-in has gone on by itself. */
+const hasGoneOn = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
+  task.view.resume()
+  const failure = yield* tolerate(read(task, () => task.transport.get(id)))
+  return failure === undefined && !task.view.needsSignIn
+})
+
+/**
+ * Answers a waiting task, and follows it until it ends or waits again. The message is sent again only if no connection
+ * could be made. A task that has gone on by itself gets none, since that could start its work a second time.
+ */
+export const reply = Effect.fnUntraced(function* (
+  task: RemoteTask,
+  { asked, isSignIn, taskId }: Thread,
+  message: Message
 ): Effect.fn.Return<void, Failure> {
   const { transport, view } = task
-  const failure = yield* tolerate(read(task, () => transport.send(message, metadata), true))
-  if (view.isSettled) return
-  if (view.id === undefined) return yield* failure ?? unnamed(transport)
-  if (failure?.isRetryable) return yield* lost(task, failure)
-  if (failure && failure._tag !== "Disconnected") return yield* failure
-  return yield* follow(task, view.id, failure)
+  const goneOn = isSignIn ? hasGoneOn(task, taskId) : Effect.succeed(false)
+  for (const tries = new Tries(); !(yield* goneOn); yield* pause(tries.wait)) {
+    view.resume(view.needsSignIn ? digest(view.status) : asked)
+    const failure = yield* tolerate(read(task, () => transport.send(message), true))
+    // The task may have gone on just before the message came, and have refused it for that reason.
+    if (failure?._tag === "Protocol" && !isOutage(failure)) {
+      if (yield* goneOn) break
+      return yield* failure
+    }
+    if (failure?._tag !== "Unreachable" || view.id === undefined) return yield* afterSend(task, failure)
+    if (!tries.allowAnother(failure)) return yield* lost(task, failure)
+  }
+  if (!view.isSettled) yield* follow(task, taskId)
 })
 
 const cancel = Effect.fnUntraced(function* (task: RemoteTask) {
@@ -161,21 +265,28 @@ export interface Thread {
   readonly requestId: string | undefined
   /** The digest of the status that asked. */
   readonly asked: string
+  /** Whether it asked for a sign-in. */
+  readonly isSignIn: boolean
 }
 
 // A model has to copy it, so it is a bare tuple.
-const Packed = Schema.fromJsonString(Schema.Tuple([Schema.String, Schema.String, Schema.String, Schema.String]))
+const Packed = Schema.fromJsonString(
+  Schema.Tuple([Schema.String, Schema.String, Schema.String, Schema.String, Schema.optionalKey(Schema.Literal("auth"))])
+)
 const unpack = Schema.decodeUnknownOption(Packed)
 
-export const encodeThread = ({ asked, contextId = "", requestId = "", taskId }: Thread): string =>
-  Buffer.from(JSON.stringify([taskId, contextId, requestId, asked])).toString("base64url")
+export const encodeThread = ({ asked, contextId = "", isSignIn, requestId = "", taskId }: Thread): string =>
+  Buffer.from(JSON.stringify([taskId, contextId, requestId, asked, ...(isSignIn ? ["auth"] : [])])).toString(
+    "base64url"
+  )
 
 export const decodeThread = (thread: string): Thread | undefined =>
   Option.getOrUndefined(
-    Option.map(unpack(Buffer.from(thread, "base64url").toString()), ([taskId, contextId, requestId, asked]) => ({
+    Option.map(unpack(Buffer.from(thread, "base64url").toString()), ([taskId, contextId, requestId, asked, kind]) => ({
       taskId,
       contextId: contextId || undefined,
       requestId: requestId || undefined,
-      asked
+      asked,
+      isSignIn: kind === "auth"
     }))
   )

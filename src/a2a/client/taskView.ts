@@ -76,16 +76,19 @@ export class TaskView {
     return this.params?.error
   }
 
-  /** The artifacts, or else what the last status said. */
-  get result(): ReadonlyArray<Part> {
-    const parts = [...this.artifacts.values()].flatMap((artifact) => artifact.parts)
-    return parts.length > 0 ? parts : partsOf(this.status.message)
+  get needsSignIn(): boolean {
+    return this.status.state === "TASK_STATE_AUTH_REQUIRED"
+  }
+
+  /** The parts of all the artifacts. */
+  get parts(): ReadonlyArray<Part> {
+    return [...this.artifacts.values()].flatMap((artifact) => artifact.parts)
   }
 
   /** The bytes of the result so far. */
   get size(): number {
-    if (this.artifactsSize > 0 || this.status.state !== "TASK_STATE_COMPLETED") return this.artifactsSize
-    return sizeOf(partsOf(this.status.message))
+    const isComplete = this.status.state === "TASK_STATE_COMPLETED"
+    return this.artifactsSize + (isComplete ? sizeOf(partsOf(this.status.message)) : 0)
   }
 
   private store({ artifactId, parts }: A2a.Artifact, mode: "append" | "replace" | "join"): void {
@@ -100,8 +103,9 @@ export class TaskView {
 
   /**
    * Marks a question as answered, by the digest of its status. Snapshots may go on showing that status for a moment.
+   * With no digest, the next snapshot counts whatever it shows.
    */
-  resume(answered: string): void {
+  resume(answered?: string): void {
     this.answered = answered
     this.staleSnapshots = 0
     this.status = { state: "TASK_STATE_WORKING" }

@@ -20,6 +20,9 @@ import { type ResolvedLimits, tooDeep, tooLarge } from "./connection.ts"
 
 export type Failure = NetworkError | Busy | Unauthorized | Protocol
 
+/** A proxy answered in the agent's place. The request may have reached the agent all the same. */
+export class BadGateway extends Protocol {}
+
 /** The answer to one request, as A2A 1.0 events. One that is not streamed is a single event. */
 export interface Replies {
   readonly exchange: Exchange
@@ -85,7 +88,10 @@ const refusal = ({ headers, statusCode: status = 0 }: IncomingMessage, body: str
   const detail = said === "" ? `HTTP ${status}` : `HTTP ${status}: ${said}`
   if (status === 401 || status === 403) return new Unauthorized({ detail })
   if (status === 429 || status === 503) return new Busy({ detail })
-  return error ?? new Protocol({ detail: `the agent answered with ${detail}`, code: status })
+  // Some proxies drop the route to an agent that is down. An agent's own 404 has an A2A error in it.
+  const Reason = status >= 502 || (status === 404 && error?.code === undefined) ? BadGateway : Protocol
+  if (error === undefined) return new Reason({ detail: `the agent answered with ${detail}`, code: status })
+  return new Reason({ detail: error.detail, ...(error.code !== undefined && { code: error.code }) })
 }
 
 const streamed = (exchange: Exchange, options: ReadOptions): Next => {
