@@ -58,11 +58,17 @@ const objectsIn = (text: string): Array<string> => {
 }
 
 /** Joins pieces of which some hold all the text so far, or come after a `{}` that only kept their place. */
-const joinCumulative = (pieces: ReadonlyArray<string>): string =>
-  pieces.reduce((text, piece) => {
-    const restarts = opensObject(piece) && (squeeze(text) === "{}" || squeeze(piece).startsWith(squeeze(text)))
-    return restarts ? piece : text + piece
-  }, "")
+const joinCumulative = (pieces: ReadonlyArray<string>): string => {
+  let [text, squeezed] = ["", ""]
+  for (const piece of pieces) {
+    const next = squeeze(piece)
+    const holdsAll = squeezed === "{}" || (next.length >= squeezed.length && next.startsWith(squeezed))
+    if (holdsAll && opensObject(piece)) [text, squeezed] = ["", ""]
+    text += piece
+    squeezed += next
+  }
+  return text
+}
 
 /** The different whole arguments that pieces spell. A repeat is not another reading, and neither is a `{}` beside one. */
 const readingsOf = (pieces: ReadonlyArray<string>): Array<string> => {
@@ -77,8 +83,10 @@ const piecesOf = (...runs: Array<Run>): Array<string> => runs.flat().map((fragme
 const idsOf = (run: Run): Array<string> => [...new Set(run.map(({ id }) => id).filter(Boolean))]
 
 /** A name may be split, repeated, or sent longer each time. */
-const nameOf = (run: Run): string =>
-  run.reduce((name, piece) => (piece.name.startsWith(name) ? piece.name : name + piece.name), "")
+const joinName = (name: string, piece: ToolCall): string =>
+  piece.name.startsWith(name) ? piece.name : name + piece.name
+
+const nameOf = (run: Run): string => run.reduce(joinName, "")
 
 const isBlank = (run: Run): boolean => piecesOf(run).every((piece) => piece.trim() === "")
 
@@ -90,38 +98,103 @@ const isStreamed = (run: Run): boolean => piecesOf(run).some((piece) => piece.tr
 const agree = (earlier: Run, later: Run): boolean =>
   readingsOf(piecesOf(earlier, later)).length === 1 || piecesOf(earlier).join("") === piecesOf(later).join("")
 
-const shareId = (earlier: Run, later: Run): boolean => Arr.intersection(idsOf(earlier), idsOf(later)).length > 0
+const shareId = (earlier: Run, later: Run): boolean => {
+  const ids = new Set(idsOf(earlier))
+  return later.some(({ id }) => ids.has(id))
+}
 
 const shareSlot = ([{ slot }]: Run, [later]: Run): boolean =>
   slot === later.slot || slot === undefined || later.slot === undefined
 
-/** Whether a fragment may begin another call than the one that `run` holds. Only one with a name may. */
-const begins = (run: Run, fragment: Fragment<unknown>, offered: ReadonlyArray<string>): boolean => {
+/** A run that is being read, with what is known of it so far, so that no fragment costs a pass over those before it. */
+class Track<Source = unknown> {
+  readonly run: Run<Source>
+  readonly ids = new Set<string>()
+  name = ""
+  last: Fragment<Source>
+  /** How many of its arguments' braces are open. */
+  depth = 0
+  endsWithBrace = false
+  /** Whether its id or its slot has changed in the middle of its arguments. */
+  drifts = false
+  private isInString = false
+  private isEscaped = false
+
+  constructor(first: Fragment<Source>) {
+    this.run = [first]
+    this.last = first
+    this.read(first)
+  }
+
+  add(fragment: Fragment<Source>): void {
+    this.run.push(fragment)
+    this.last = fragment
+    this.read(fragment)
+  }
+
+  private read(fragment: Fragment<Source>): void {
+    if (fragment.id !== "") this.ids.add(fragment.id)
+    this.name = joinName(this.name, fragment)
+    if (fragment.arguments.trim() !== "") this.endsWithBrace = fragment.arguments.trimEnd().endsWith("}")
+    for (const character of fragment.arguments) {
+      if (this.isEscaped) this.isEscaped = false
+      else if (character === "\\") this.isEscaped = true
+      else if (character === '"') this.isInString = !this.isInString
+      else if (!this.isInString) this.depth += character === "{" ? 1 : character === "}" ? -1 : 0
+    }
+  }
+}
+
+/** Whether a fragment may begin another call than the one that `track` holds. Only one with a name may. */
+const begins = (track: Track, fragment: Fragment<unknown>, offered: ReadonlyArray<string>): boolean => {
+  const { depth, endsWithBrace, ids, name, run } = track
   const repeatsStart = fragment.name === run[0].name && (fragment.id === "" || fragment.id === run[0].id)
-  if (fragment.name === "" || (repeatsStart && !opensObject(fragment.arguments))) return false
-  const [name, ids] = [nameOf(run), idsOf(run)]
-  if (name === "") return false
-  if (opensObject(fragment.arguments) && isComplete(run)) return true
-  const hasNewId = fragment.id !== "" && ids.length > 0 && !ids.includes(fragment.id)
+  if (name === "" || fragment.name === "" || (repeatsStart && !opensObject(fragment.arguments))) return false
+  if (opensObject(fragment.arguments) && (depth <= 0 || endsWithBrace) && isComplete(run)) return true
+  const hasNewId = fragment.id !== "" && ids.size > 0 && !ids.has(fragment.id)
   if (fragment.name === name) return hasNewId
-  const longer = nameOf([...run, fragment])
+  const longer = joinName(name, fragment)
   const growsIntoTool = offered.some((tool) => tool.startsWith(longer))
-  if (offered.includes(fragment.name) && offered.includes(name)) return !(growsIntoTool && ids.includes(fragment.id))
+  if (offered.includes(fragment.name) && offered.includes(name)) return !(growsIntoTool && ids.has(fragment.id))
   return hasNewId ? offered.includes(name) || !growsIntoTool : offered.includes(fragment.name) && !growsIntoTool
+}
+
+/** Whether a fragment with an id or a slot that is new can only be more of the arguments that `track` has left open. */
+const driftsOn = ({ depth, drifts, endsWithBrace, last, name }: Track, fragment: Fragment<unknown>): boolean => {
+  const isAlike = fragment.name === "" || (fragment.name === name && fragment.slot === last.slot)
+  if (!isAlike || fragment.chunk === last.chunk) return false
+  // No arguments begin with one of these.
+  if (/^\s*[,:\]}]/.test(fragment.arguments)) return true
+  const isMiddle = /^\s*[^\s{]/.test(fragment.arguments)
+  return drifts ? isMiddle || depth > 0 || !endsWithBrace : isMiddle && depth > 0
 }
 
 const toRuns = <Source>(
   fragments: ReadonlyArray<Fragment<Source>>,
   offered: ReadonlyArray<string>
 ): Array<Run<Source>> => {
-  const runs: Array<Run<Source>> = []
+  const tracks: Array<Track<Source>> = []
+  const ids = new Set([""])
+  const slots = new Set<Fragment<Source>["slot"]>([undefined])
+  let latest: Track<Source> | undefined
   for (const fragment of fragments) {
-    const near = runs.filter((run) => shareSlot(run, [fragment]))
-    const run = (fragment.id && near.findLast((run) => run.some(({ id }) => id === fragment.id))) || near.at(-1)
-    if (run === undefined || begins(run, fragment, offered)) runs.push([fragment])
-    else run.push(fragment)
+    const { id, slot } = fragment
+    const isNew = !ids.has(id) || !slots.has(slot)
+    const isElsewhere =
+      (id !== "" && ids.has(id) && !latest?.ids.has(id)) || (slots.has(slot) && slot !== latest?.last.slot)
+    ids.add(id)
+    slots.add(slot)
+    if (latest && !isElsewhere && (isNew || (latest.drifts && fragment.name === "")) && driftsOn(latest, fragment)) {
+      latest.drifts = true
+      latest.add(fragment)
+      continue
+    }
+    const isNear = ({ run }: Track): boolean => shareSlot(run, [fragment])
+    latest = tracks.findLast((track) => track.ids.has(id) && isNear(track)) ?? tracks.findLast(isNear)
+    if (latest === undefined || begins(latest, fragment, offered)) tracks.push((latest = new Track(fragment)))
+    else latest.add(fragment)
   }
-  return runs
+  return tracks.map(({ run }) => run)
 }
 
 /** The earlier run that `later` could repeat or continue. */
@@ -152,7 +225,8 @@ const relate = (earlier: Run, later: Run): "one" | "two" | "unclear" => {
 
   if (nameOf(later) === "") {
     if (isBlank(later)) return "one"
-    return hasOtherId ? "two" : !isComplete(earlier) || agree(earlier, later) ? "one" : "unclear"
+    if (hasOtherId) return isComplete(earlier) ? "two" : "unclear"
+    return !isComplete(earlier) || agree(earlier, later) ? "one" : "unclear"
   }
   if (nameOf(later) !== nameOf(earlier)) return hasSameId && !inOneChunk ? "unclear" : "two"
   if (hasSameId) return agree(earlier, later) || goesOn(earlier, later) ? "one" : inOneChunk ? "two" : "unclear"

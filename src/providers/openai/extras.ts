@@ -16,8 +16,14 @@ const merge = (key: string, before: unknown, next: unknown): unknown => {
     const isText = /reason|think|thought|content|text|summary/.test(key) && !/signature|_id$/.test(key)
     return isText ? before + next : next || before
   }
-  if (Array.isArray(before) && Array.isArray(next)) return before.concat(next)
-  return Predicate.isObject(before) && Predicate.isObject(next) ? withExtras(before, next) : next
+  if (Array.isArray(next)) {
+    // The first list is copied, so that it is ours to grow in place over a long stream.
+    const list: Array<unknown> = Array.isArray(before) ? before : []
+    for (const item of next) list.push(item)
+    return list
+  }
+  if (!Predicate.isObject(next)) return next
+  return Predicate.isObject(before) ? withExtras(before, next) : structuredClone(next)
 }
 
 /** Adds the fields of `piece` that are not `known`. */
@@ -42,7 +48,7 @@ const joinBlocks = (pieces: ReadonlyArray<Extras>): Array<Extras> => {
     const block = blocks[at]
     if (block && !piece.data && (!hasText || (at === blocks.length - 1 && !block.signature)))
       blocks[at] = withExtras(block, piece)
-    else blocks.push(piece)
+    else blocks.push(structuredClone(piece))
   }
   return blocks
 }

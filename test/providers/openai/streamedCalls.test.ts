@@ -77,6 +77,11 @@ describe("on Chat Completions", () => {
     ["different calls that share an id", `0 a notify ${ann} | 1 a notify ${bob}`, [ann, bob]],
     ["a call with no arguments beside another", `0 a notify {} | 0 b notify ${ann}`, ["{}", ann]],
     ["a call whose start repeats", '0 a notify {"to": | 0 - - {"to": | 0 - - {} | 0 - - }}', ['{"to":{"to":{}}}']],
+    [
+      "a call with a new id on an inner object",
+      '0 a notify {"to":[ | 0 b notify {"to":1} | 0 c notify , | 0 d notify {"to":2} | 0 e notify ]}',
+      ['{"to":[{"to":1},{"to":2}]}']
+    ],
     ["braces inside text", '0 a notify {"to":"}{\\"" | 0 - - } | 0 - - {"to":"}{\\""}', ['{"to":"}{\\""}']],
     [
       "calls that are all sent again",
@@ -114,6 +119,7 @@ describe("on Chat Completions", () => {
   it.each([
     ["two sets of arguments for one call", `0 a notify ${ann} | 0 a notify ${bob}`],
     ["two sets of arguments beside a sound call", `0 a page | 1 b notify ${ann} | 1 - - ${bob}`],
+    ["an empty call, then nameless arguments under a new index and id", `0 a notify | 1 b - ${ann}`],
     ["two names for one call", `0 a page | 0 a notify ${ann}`],
     ["equal calls with nothing to tell them apart", `0 - notify ${ann} | 0 - notify ${ann}`],
     ["an empty call, then a whole one under a new id", `0 a notify | 0 b notify ${ann}`],
