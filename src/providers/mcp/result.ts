@@ -66,21 +66,24 @@ const fileIn = (text: string, key: string, holder: Record<string, unknown>): Fil
   return isBytes ? toFile(named, text) : undefined
 }
 
-/** Moves each file in the parts' data to a part of its own, and leaves a note wherever a file's base64 was. */
+/** Moves each file in the parts' data, or in a text that is JSON or a file as a whole, to a part of its own, and leaves a note wherever a file's base64 was. */
 const liftFiles = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> => {
   const files = new Map(parts.flatMap((part) => (part.type === "file" && part.base64 ? [[part.base64, part]] : [])))
   const lift = (part: Part): ReadonlyArray<Part> => {
-    if (part.type !== "data") return [part]
+    if (part.type === "file") return [part]
     const found: Array<Part> = []
-    const text = JSON.stringify(part.data, function (this: Record<string, unknown>, key, value: unknown) {
+    const data = part.type === "data" ? part.data : (parseJson(part.text) ?? part.text.trim())
+    const text = JSON.stringify(data, function (this: Record<string, unknown>, key, value: unknown) {
       if (!isString(value)) return value
       const file = files.get(value) ?? fileIn(value, key, this)
       if (!file?.base64) return value
+      // A text keeps its wording, so a file can leave it only where its base64 is found there as it stands.
+      if (part.type === "text" && !(file.base64.length > 32 && part.text.includes(file.base64))) return value
       if (!files.has(file.base64)) found.push(file)
       files.set(file.base64, files.get(file.base64) ?? file)
       return toText([file])
     })
-    return [...found, { type: "data", data: JSON.parse(text) }]
+    return [...found, part.type === "data" ? { type: "data", data: JSON.parse(text) } : part]
   }
   const lifted = parts.flatMap(lift)
   return lifted.map((part) => (part.type === "text" ? { ...part, text: withoutBytes(part.text, files) } : part))

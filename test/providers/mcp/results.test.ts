@@ -58,6 +58,8 @@ it.each([
   ["a bare copy", [image], { shot: png, width: 3 }, [picture, data({ shot: note, width: 3 })]],
   ["mirrored as text", [text(JSON.stringify({ shot: png }))], { shot: png }, [picture, data({ shot: note })]],
   ["repeated in a sentence", [image, text(`See ${png}`)], undefined, [picture, text(`See ${note}`)]],
+  ["a whole text", [text(png)], undefined, [picture, text(note)]],
+  ["only in a text of JSON", [text(`{"shot": "${png}"}`)], undefined, [picture, text(`{"shot": "${note}"}`)]],
   ["a data URL", [], { shot: `data:image/png;base64,${png}` }, [picture, data({ shot: note })]],
   [
     "a link to a data URL",
