@@ -7,6 +7,7 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { OpenAI } from "openai"
+import { isAskingAgain } from "../../agent/output.ts"
 import { ModelError } from "../../errors/ModelError.ts"
 import type { Message } from "../../message/Message.ts"
 import type { Delta, Reply, Request, StopReason } from "../../model/definition.ts"
@@ -226,6 +227,17 @@ const withoutFormat = (body: Body, schema: JsonSchema): Body => {
   return { ...Struct.omit(body, ["response_format"]), messages }
 }
 
+/**
+ * Whether the model's answer did not fit the schema, although it has a tool's result to answer from. Without a result,
+ * a format could force it to make an answer up.
+ */
+const needsFormat = (messages: ReadonlyArray<Message>): boolean => {
+  const turn = messages.slice(
+    messages.findLastIndex((message) => message.role === "user" && !isAskingAgain(message)) + 1
+  )
+  return turn.at(-1)?.role === "user" && turn.some((message) => message.role === "tool" && !message.isError)
+}
+
 export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<ChatClient> => {
   const toolsOf = memoize((tools: Request["tools"]) => toOpenAITools(tools, { strict }))
   const { parallel_tool_calls, ...otherParams } = params
@@ -247,7 +259,7 @@ export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<
     if (outputSchema === undefined) return body
     // vLLM and llama.cpp hold the whole reply to a format, so that no call can be made while one is set.
     const told = tools.length > 0 ? withoutFormat(body, outputSchema) : body
-    if (tools.length > 0 && toolChoice === "auto") return told
+    if (tools.length > 0 && toolChoice === "auto" && !needsFormat(messages)) return told
     return { ...told, response_format: { type: "json_schema", json_schema: outputFormat(outputSchema) } }
   }
 

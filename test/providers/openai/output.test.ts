@@ -34,6 +34,26 @@ it("holds a last call to the format, under the same instructions", async () => {
   expect(sent(1)[0]).toEqual(sent(0)[0])
 })
 
+it("holds a model to the format when it answers in prose after its tool has run", async () => {
+  const script = (turn: Turn) => {
+    if (hasFormat(turn.body)) return { text: '{"forecast":"Sunny"}' }
+    return holds("Sunny in Oslo")(turn.body) ? { text: "It is sunny." } : call({ city: "Oslo" })
+  }
+  const { inputs, model, weather } = await setUp(script, { api: "chat" })
+  const agent = Agent.make("a", { model, tools: [weather], outputSchema, maxSteps: 3 })
+
+  expect((await Effect.runPromise(Agent.run(agent, "Go"))).output).toEqual({ forecast: "Sunny" })
+  expect(inputs).toHaveLength(1)
+})
+
+it("leaves a model free to call its tool when it has only spoken of doing so", async () => {
+  const script = [{ text: "I will look." }, call({ city: "Oslo" }), { text: '{"forecast":"Sunny"}' }]
+  const { body, model, weather } = await setUp(script, { api: "chat" })
+  await Effect.runPromise(Agent.run(Agent.make("a", { model, tools: [weather], outputSchema }), "Go"))
+
+  expect(hasFormat(body(1))).toBe(false)
+})
+
 describe.each(apis)("over %s", (api) => {
   it.each([
     "json mode cannot be combined with tool/function calling",
