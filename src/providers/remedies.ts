@@ -13,21 +13,39 @@ import * as Result from "effect/Result"
 import type { ModelError } from "../errors/ModelError.ts"
 import type { Message, Part } from "../message/Message.ts"
 import type { Reply, Request } from "../model/definition.ts"
-import { memoize, warn } from "../schema/json.ts"
+import { clip, memoize, warn } from "../schema/json.ts"
 import { nameOf, textIn, toFile } from "./files.ts"
 import { digestOf } from "./history.ts"
 import { withSortedKeys } from "./keyOrder.ts"
 
 type Generate<R> = (request: Request) => Effect.Effect<Reply, ModelError, R>
 
+/** Words that blame no part of a request. A refusal that has no others, such as "Bad Request", could mean any part. */
+const emptyWords = new Set(
+  (
+    "a an api argument arguments bad badrequesterror body check code contains documentation entity error failed " +
+    "http input invalid is malformed no param parameter parameters params payload please provider rejected request " +
+    "returned status the unprocessable upstream validation was your message detail type object null"
+  ).split(" ")
+)
+
+const isTerse = (detail: string): boolean =>
+  (detail.toLowerCase().match(/\p{L}+/gu) ?? []).every((word) => emptyWords.has(word))
+
+/** Stands for the words of a terse refusal. A row whose `refusal` matches it is tried as a guess. */
+const unexplained = "(unexplained)"
+
+/** Some servers quote the whole request, which is too much to search. */
+const longestWords = 8000
+
 /** All that a server said. The body may hold more than the message: the field at fault, or a gateway's inner error. */
-const wordsOf = ({ cause, reason }: ModelError): string =>
-  Predicate.hasProperty(cause, "error")
-    ? `${reason.detail} ${Result.getOrElse(
-        Result.try(() => JSON.stringify(cause.error)),
-        () => ""
-      )}`
-    : reason.detail
+const wordsOf = ({ cause, reason }: ModelError): string => {
+  const body = Predicate.hasProperty(cause, "error")
+    ? Result.getOrUndefined(Result.try(() => JSON.stringify(cause.error)))
+    : undefined
+  const detail = clip(reason.detail, longestWords)
+  return `${detail} ${clip(body ?? "", longestWords)} ${isTerse(detail) ? unexplained : ""}`
+}
 
 /** Local servers answer with a 500 when a model or its template cannot take a request. */
 const lastingFault = /not support|unsupported|missing data required|must alternate|failed to (load|decode) image/i
@@ -66,6 +84,8 @@ export interface Remedy<Name extends string> {
 export interface Rewrite<Body> {
   /** How servers word the refusal. */
   readonly refusal: RegExp
+  /** Whether it is only for words that no remedy in use was meant for. Default: false. */
+  readonly isGuess?: boolean
   /** It must leave a body that needs no remedy as it is. */
   readonly rewrite: (body: Body) => Body
 }
@@ -74,7 +94,7 @@ export interface Rewrite<Body> {
  * Asks until the server accepts, with the rows in `learned` and one more after each refusal: the first that matches it
  * and `helps`. So in a table, a mild remedy goes before a drastic one for the same words.
  */
-const negotiate = Effect.fnUntraced(function* <Row extends { readonly refusal: RegExp }, R>(
+const negotiate = Effect.fnUntraced(function* <Row extends Pick<Rewrite<unknown>, "refusal" | "isGuess">, R>(
   table: ReadonlyArray<Row>,
   learned: Set<Row>,
   request: Request,
@@ -89,7 +109,9 @@ const negotiate = Effect.fnUntraced(function* <Row extends { readonly refusal: R
       return outcome.success
     }
     const words = wordsOf(outcome.failure)
-    const row = table.find((row) => !applied.includes(row) && row.refusal.test(words) && helps(row, applied))
+    const isKnown = applied.some(({ isGuess, refusal }) => !isGuess && refusal.test(words))
+    const rows = table.filter((row) => !applied.includes(row) && !(row.isGuess && isKnown))
+    const row = rows.find((row) => row.refusal.test(words) && helps(row, applied))
     if (row === undefined) {
       // A gateway may have moved the model to a server with other rules, so what was learned may be the cause.
       learned.clear()
@@ -219,7 +241,7 @@ const fileGuesses = (all: ReadonlyArray<FilePart>, words: string): Array<Readonl
 
 const files: Omission<FilePart> = {
   refusal:
-    /image|\bfiles?\b|file[_.](data|url|id)|input_file|pdf|document|audio|media.?type|mime|vision|multi.?modal|base64|download|content\[\]|'Input text'|content\W.*\b(a|valid|type) string/i,
+    /image|\bfiles?\b|file[_.](data|url|id)|input_file|pdf|document|audio|media.?type|mime|vision|multi.?modal|base64|download|content\[\]|'Input text'|content\W.*\b(a|valid|type) string|\(unexplained\)/i,
   piecesIn: ({ parts }) =>
     parts.filter((part): part is FilePart => part.type === "file" && textIn(toFile(part)) === undefined),
   digest: memoize(({ base64, mediaType, url }: FilePart) => digestOf([mediaType, base64, url])),

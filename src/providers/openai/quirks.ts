@@ -14,15 +14,18 @@ type WireReply = OpenAI.ChatCompletionAssistantMessageParam
 
 /** The server cannot take a schema as the reply's format, or not this schema, or not beside tools. */
 export const refusedFormat =
-  /response.?(format|mime|schema)|text\.format|json.?(schema|mode)|structured.?output|guided|grammar|constrained|\(no body\)/i
+  /response.?(format|mime|schema)|text\.format|json.?(schema|mode)|structured.?output|guided|grammar|constrained|\(unexplained\)/i
 
 /** The server cannot use the reasoning or the item ids of earlier replies, such as those of another account. */
 export const refusedReasoning =
   /encrypted|decrypt|(invalid|corrupt).{0,20}signature|signature.{0,20}(invalid|not valid)|thinking.{0,3} block|\bitem\b.*(not found|required)|duplicate item|no tool output|input\[\d+\]\.(id|status|phase|content|summary)\b/i
 
-const refusedId = /call.?id|tool.?calls?\W.{0,12}\bid\b|tool_use\W.{0,3}id|\(no body\)/i
+const refusedId = /call.?id|tool.?calls?\W.{0,12}\bid\b|tool_use\W.{0,3}id|\(unexplained\)/i
 const refusedField =
-  /unsupported|not (supported|permitted|allowed)|extra_forbidden|unknown|unrecogni[sz]ed|unexpected (field|key|propert)|additional propert|\(no body\)/i
+  /unsupported|not (supported|permitted|allowed)|extra_forbidden|unknown|unrecogni[sz]ed|unexpected (field|key|propert)|additional propert|\(unexplained\)/i
+
+/** The server blames the conversation, in words that no other row knows. */
+const refusedHistory = /\bmessages\b|history|conversation|\b(roles?|turns?|ids?|identifier)\b|(tool|function).?call/i
 
 const eachMessage =
   (rewrite: (message: Wire) => Wire) =>
@@ -55,22 +58,28 @@ const alternating = (body: ChatBody): ChatBody => {
   return { ...body, messages: messages.at(-1)?.role === "assistant" ? [...messages, goOn] : messages }
 }
 
+const withShortIds = eachMessage((message) => {
+  if (message.role === "tool") return { ...message, tool_call_id: shortId(message.tool_call_id) }
+  return message.role === "assistant" ? withCalls(message, (call) => ({ ...call, id: shortId(call.id) })) : message
+})
+
+const withoutBlanks = eachMessage((message) =>
+  typeof message.content === "string" && message.content.trim() === "" ? { ...message, content: "(empty)" } : message
+)
+
 export const chatQuirks: ReadonlyArray<Rewrite<ChatBody>> = [
   // Older Mistral and Azure endpoints.
   { refusal: /stream_options|include_usage/, rewrite: (body) => Struct.omit(body, ["stream_options"]) },
   // Mistral, and many chat templates.
   {
     refusal:
-      /(unexpected|expected last) role|message.?order|alternat|successive|consecutive|(first|last|start|begin|end).{0,30}\buser\b|\(no body\)/i,
+      /(unexpected|expected last) role|message.?order|alternat|successive|consecutive|(first|last|start|begin|end).{0,30}\buser\b|\(unexplained\)/i,
     rewrite: alternating
   },
   // Mistral, and servers that limit an id's length.
   {
     refusal: refusedId,
-    rewrite: eachMessage((message) => {
-      if (message.role === "tool") return { ...message, tool_call_id: shortId(message.tool_call_id) }
-      return message.role === "assistant" ? withCalls(message, (call) => ({ ...call, id: shortId(call.id) })) : message
-    })
+    rewrite: withShortIds
   },
   // DeepSeek and Kimi, when they think, for a reply that another model wrote.
   {
@@ -92,12 +101,8 @@ export const chatQuirks: ReadonlyArray<Rewrite<ChatBody>> = [
   },
   // Gateways to Anthropic, Bedrock and Gemini.
   {
-    refusal: /(content|text|message).{0,60}(empty|blank|at least 1)|empty (content|text|message)/i,
-    rewrite: eachMessage((message) =>
-      typeof message.content === "string" && message.content.trim() === ""
-        ? { ...message, content: "(empty)" }
-        : message
-    )
+    refusal: /(content|text|message).{0,60}(empty|blank|at least 1)|empty (content|text|message)|\(unexplained\)/i,
+    rewrite: withoutBlanks
   },
   // Templates that take only text as content.
   {
@@ -115,7 +120,10 @@ export const chatQuirks: ReadonlyArray<Rewrite<ChatBody>> = [
     rewrite: eachReply((reply) =>
       withCalls(reply, (call) => (call.type === "function" ? Struct.pick(call, ["id", "type", "function"]) : call))
     )
-  }
+  },
+  // Any other server gets the plainest history: first with nothing lost, and then without its reasoning.
+  { refusal: refusedHistory, isGuess: true, rewrite: (body) => alternating(withShortIds(withoutBlanks(body))) },
+  { refusal: refusedHistory, isGuess: true, rewrite: keeping(/^$/) }
 ]
 
 const eachItem =
