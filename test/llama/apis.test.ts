@@ -9,8 +9,8 @@ const sunny: Script = { call, answer: ["It is", " sunny."] }
 const question = "What is the weather like in Oslo today? Answer in one short sentence."
 
 describe.each(apis)("llama-server's %s", (api) => {
-  const setUp = async (script: Script, { contextSize = 4096, forecast = "Sun" } = {}) => {
-    const server = await startLlama(script, { contextSize })
+  const setUp = async (script: Script, { contextSize = 4096, forecast = "Sun", maxTokens = -1 } = {}) => {
+    const server = await startLlama(script, { contextSize, maxTokens })
     const cities: Array<string> = []
     const weather = Tool.make("weather", {
       description: "Tells the weather",
@@ -41,7 +41,8 @@ describe.each(apis)("llama-server's %s", (api) => {
   it("shows the schema to a model whose answer did not fit it", async () => {
     // The model can tell nothing of its prompt, so the size of the prompt shows what was in it.
     const description = "The state of the sky. ".repeat(100)
-    const { options } = await setUp(sunny, { contextSize: 16_384 })
+    // Held to a format that its script does not fit, it would write until the window is full.
+    const { options } = await setUp(sunny, { contextSize: 16_384, maxTokens: 64 })
     const outputSchema = Schema.Struct({ sky: Schema.String.annotate({ description }) })
     const events = Agent.stream(Agent.make("guide", { ...options, outputSchema }), question)
     const prompts = Stream.flatMap(events, (event) =>

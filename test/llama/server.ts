@@ -40,13 +40,14 @@ const modelsAt = (url: string): LlamaServer["models"] => {
 }
 
 /** Runs the `llama-server` on the PATH with a scripted model, on a free loopback port, until the test ends. */
-export const startLlama = async (script: Script, { contextSize = 4096 } = {}): Promise<LlamaServer> => {
+export const startLlama = async (script: Script, { contextSize = 4096, maxTokens = -1 } = {}): Promise<LlamaServer> => {
   const folder = await mkdtemp(join(tmpdir(), "troupe-llama-"))
   const file = join(folder, "scripted.gguf")
   await writeFile(file, scriptedModel(script))
 
   const flags = [
     `--jinja --offline --temp 0 --host 127.0.0.1 --port 0 --api-key ${apiKey} --ctx-size ${contextSize}`,
+    `--predict ${maxTokens}`,
     "--parallel 1 --threads 1 --threads-http 2 --poll 0 --cache-ram 0 --fit off --no-warmup --metrics"
   ].flatMap((line) => line.split(" "))
   // The server would take settings from the environment too.
