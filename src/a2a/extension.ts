@@ -39,6 +39,7 @@ export const CallParams = Schema.Struct({
   /** The timeout of this call. Time spent waiting for a person does not count. */
   timeoutMs: Schema.optional(Schema.Finite),
   tokensLeft: Schema.optional(Schema.Natural),
+  costLeft: Schema.optional(Schema.Finite.check(Schema.isGreaterThanOrEqualTo(0))),
   metadata: Schema.optional(Schema.Record(Schema.String, Schema.String)),
   /** The cards of the caller's team. */
   team: Schema.optional(Schema.Array(Schema.Unknown)),

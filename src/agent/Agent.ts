@@ -16,6 +16,8 @@ import { type Agent, assemble, callSkill } from "./definition.ts"
 
 export type { Agent } from "./definition.ts"
 export { make, type ModelAgent } from "./make.ts"
+export type { Compaction } from "./compaction.ts"
+export type { Guard, StepChanges, StepContext } from "./hooks.ts"
 export type { Options } from "./make.ts"
 export type { RunOptions, RunResult } from "./run.ts"
 export { resumeStream, stream } from "./stream.ts"

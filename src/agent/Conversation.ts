@@ -1,9 +1,11 @@
 /**
  * The history that runs add to. Pass one to `Agent.run` to go on from it, or to keep the work of an interrupted run.
  */
+import { randomUUID } from "node:crypto"
 import * as Result from "effect/Result"
-import type { Message, Usage } from "../message/Message.ts"
-import { readMessages, Log } from "./log.ts"
+import type { Message, Part, Usage } from "../message/Message.ts"
+import { toSteeredParts } from "./inbox.ts"
+import { Log, logOf, readMessages } from "./log.ts"
 
 /** Both fields are valid at every moment. One run at a time may use it. */
 export interface Conversation {
@@ -40,3 +42,10 @@ export const make = (messages: ReadonlyArray<Message> = []): Conversation => {
   })
   return log
 }
+
+/**
+ * Steers the run that is using a conversation: the message joins the history before the next model call, and the run
+ * does not end with it unread. With no run, it waits for the next, and is not in `messages` until then.
+ */
+export const send = (conversation: Conversation, input: string | ReadonlyArray<Part>): void =>
+  logOf(conversation).inbox.add([{ id: randomUUID(), parts: toSteeredParts(input) }])

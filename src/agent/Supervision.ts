@@ -10,13 +10,14 @@ import { CurrentFrame, emit } from "../call/frame.ts"
 import { RestartLimit, RunError } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noUsage } from "../message/usage.ts"
-import { type Restart, restartCounter, type RestartOptions, toRestart } from "./restarts.ts"
+import { isHopeless, type Restart, restartCounter, type RestartOptions, toRestart } from "./restarts.ts"
 
 export type { Restart, RestartOptions } from "./restarts.ts"
 
 /**
  * A policy for `onFailure`. A sub-agent resumes from its last finished step, with `maxSteps` anew. Any other call is
  * repeated only if it is `idempotent` or never acted, and is otherwise reported to the model, as a spent budget is.
+ * So is a failure that would only come again: a refused input, or a request that the provider will not take.
  */
 export const restart = (options?: RestartOptions): Restart => toRestart(options)
 
@@ -39,7 +40,8 @@ type AnyEffect = Effect.Effect<unknown, unknown, unknown>
  * reverse. One that fails or dies runs again from its start; one that has succeeded never does. Past the limit the
  * rest are interrupted and the group fails, which an outer group can supervise in turn.
  *
- * A run that suspends is not restarted: the group interrupts the other children and fails with that `Suspended`. So
+ * A run whose input or request was refused is not restarted, and the group fails with its error. Nor is one that suspends:
+ * the group interrupts the other children and fails with that `Suspended`. So
  * where several children may suspend, each must catch its own, or the others' states are lost.
  */
 export const group = Effect.fnUntraced(function* <const Children extends ReadonlyArray<AnyEffect>>(
@@ -92,7 +94,8 @@ export const group = Effect.fnUntraced(function* <const Children extends Readonl
       }
       const failure = Cause.squash(exit.cause)
       // To start a suspended run again would repeat all that it has done.
-      if (failure instanceof RunError && failure.reason._tag === "Suspended") return yield* failure
+      if (failure instanceof RunError && (failure.reason._tag === "Suspended" || isHopeless(failure)))
+        return yield* failure
       const detail = describeThrown(failure)
       const wait = yield* nextWait(failure)
       if (wait === undefined) {

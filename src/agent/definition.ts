@@ -8,6 +8,9 @@ import type { Compiled } from "../schema/compile.ts"
 import type { Module, SkillOf, Tool } from "../tool/definition.ts"
 import { invoke, reject } from "../tool/pipeline.ts"
 import type { ToolItem } from "../tool/plan.ts"
+import type { Compaction } from "./compaction.ts"
+import type { Graph } from "./handoffs.ts"
+import type { Guard, HookContext, StepContext } from "./hooks.ts"
 import type { Restart } from "./restarts.ts"
 
 /** A module with a card, whose tools are its skills. Model-driven, hand-written, remote and mock agents are all this. */
@@ -54,7 +57,9 @@ export const callSkill = <R>(
 /** A model-driven agent's options, checked and with their defaults. What they require is in the agent's type. */
 export interface Spec {
   readonly id: string
-  readonly instructions: string
+  readonly card: AgentCard
+  readonly description: string
+  readonly instructions: string | ((run: HookContext) => unknown)
   readonly tools: ReadonlyArray<ToolItem>
   readonly model: Model | undefined
   readonly outputSchema: Compiled | undefined
@@ -64,6 +69,15 @@ export interface Spec {
   readonly onFailure: "report" | "escalate" | Restart
   readonly toolSearch: boolean | undefined
   readonly maxResultSize: number
+  readonly costBudget: number
+  readonly maxRepairs: number
+  readonly beforeStep: ((step: StepContext) => unknown) | undefined
+  readonly checkInput: Guard<ReadonlyArray<Part>> | undefined
+  readonly checkOutput: Guard<unknown> | undefined
+  readonly compaction: Compaction | undefined
+  readonly handoffs: ReadonlyArray<Spec | string>
+  /** Set on the copy of a spec that is a member of a handoff graph. */
+  readonly graph?: Graph | undefined
 }
 
 /**

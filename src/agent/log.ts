@@ -6,6 +6,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { digest } from "../call/key.ts"
 import type { Meter } from "../call/meter.ts"
+import { Inbox } from "./inbox.ts"
 import { Message, type Part, type ToolCall } from "../message/Message.ts"
 import { addUsage, noUsage, type Usage, usageSince } from "../message/usage.ts"
 
@@ -15,6 +16,22 @@ const cancelled = note("The call was cancelled before it finished; it may still 
 /** Stored conversations hold this text, and a resume finds its open calls by it. */
 const waiting = note("The call stopped to wait for a person. Unless its run is resumed, it is cancelled.")
 export const notRun = note("The call did not run, because the run had ended.")
+
+/** The result of a call that was interrupted. For a sub-agent it says what that agent had done, so that none of it is repeated. */
+export const stoppedAfter = (messages: ReadonlyArray<Message>): ReadonlyArray<Part> => {
+  const finished = finishedCalls(messages)
+  return finished === "" ? cancelled : [...cancelled, ...note(finished)]
+}
+
+/** A sentence that names the calls which have succeeded, or `""`. */
+export const finishedCalls = (messages: ReadonlyArray<Message>): string => {
+  const counts = new Map<string, number>()
+  for (const message of messages) {
+    if (message.role === "tool" && !message.isError) counts.set(message.name, (counts.get(message.name) ?? 0) + 1)
+  }
+  const names = Array.from(counts, ([name, count]) => (count === 1 ? name : `${name} (${count} times)`))
+  return names.length === 0 ? "" : `It had finished these calls: ${names.join(", ")}.`
+}
 
 export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Message => ({
   role: "tool",
@@ -52,6 +69,7 @@ export class Log {
   earlier: Usage | undefined
   /** Hears each message that is put at a position, and with `undefined` that the log now ends before that position. */
   onChange: ((position: number, message: Message | undefined) => void) | undefined
+  private sent: Inbox | undefined
   private spent = noUsage
   private meter: Meter | undefined
 
@@ -64,9 +82,26 @@ export class Log {
     return this.list.slice()
   }
 
-  /** The messages up to `position`. */
-  get soFar(): ReadonlyArray<Message> {
-    return this.list.slice(0, this.position)
+  /** The messages that have been sent to steer a run, and are not in the log yet. */
+  get inbox(): Inbox {
+    return (this.sent ??= new Inbox())
+  }
+
+  get hasUnread(): boolean {
+    return this.sent?.next !== undefined
+  }
+
+  between(start: number, end: number): ReadonlyArray<Message> {
+    return this.list.slice(start, end)
+  }
+
+  /** The last message before `position` that passes `test`. */
+  findLast(test: (message: Message) => boolean): { readonly message: Message; readonly position: number } | undefined {
+    for (let position = this.position - 1; position >= 0; position--) {
+      const message = this.list[position]
+      if (message !== undefined && test(message)) return { message, position }
+    }
+    return undefined
   }
 
   get usage(): Usage {
@@ -101,7 +136,9 @@ export class Log {
 
   private reword(from: ReadonlyArray<Part>, parts: ReadonlyArray<Part>, start: number): void {
     this.list = this.list.map((message, at) =>
-      at >= start && message.role === "tool" && Equal.equals(message.parts, from) ? { ...message, parts } : message
+      at >= start && message.role === "tool" && Equal.equals(message.parts[0], from[0])
+        ? { ...message, parts: [...parts, ...message.parts.slice(1)] }
+        : message
     )
   }
 

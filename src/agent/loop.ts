@@ -3,150 +3,123 @@
  * and decide whether to go round again.
  */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
-import { childFrame, emit, type Frame, frameOf, setFrame, withTree } from "../call/frame.ts"
+import { emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
-import { Meter } from "../call/meter.ts"
-import { runStep } from "../call/step.ts"
-import { CatalogError } from "../errors/CatalogError.ts"
-import { ModelError } from "../errors/ModelError.ts"
-import { BudgetSpent, MaxSteps, NoOutput, RunError, type RunReason } from "../errors/RunError.ts"
-import { withCause } from "../errors/ToolError.ts"
-import type { Message, Part } from "../message/Message.ts"
-import { StoredReply } from "../model/definition.ts"
-import { generate, type Prompt, usageOf } from "../model/generate.ts"
-import * as Model from "../model/Model.ts"
-import { Content } from "../tool/result.ts"
-import type { Spec } from "./definition.ts"
-import { notRun, resultOf, Log } from "./log.ts"
-import { askAgain, type Output, readOutput } from "./output.ts"
-import { type Prepared, prepareTools } from "./tools.ts"
-import { makeToolTurn } from "./toolTurn.ts"
-import { viewOf } from "./view.ts"
+import type { CatalogError } from "../errors/CatalogError.ts"
+import { MaxSteps, NoOutput, type RunReason } from "../errors/RunError.ts"
+import { type Message, type Part, toText } from "../message/Message.ts"
+import type { StoredReply } from "../model/definition.ts"
+import { usageOf } from "../model/generate.ts"
+import { activate, type Run } from "./active.ts"
+import { judge, type Refusal, toFeedback } from "./answer.ts"
+import { ask } from "./ask.ts"
+import { holderOf } from "./handoffs.ts"
+import { planStep, type StepPlan } from "./hooks.ts"
+import { notRun, resultOf } from "./log.ts"
+import { show } from "./modelStep.ts"
+import type { Output } from "./output.ts"
+import { hasMoreToRead, mayBeSteered, readInbox } from "./steering.ts"
+import type { Turn } from "./toolTurn.ts"
 
 export interface Ending {
+  /** The agent that answered. */
+  readonly agentId: string
   readonly text: string
   readonly output: Output | undefined
   readonly stopReason: string
+  /** The result of the `final` tool that ended the run, if one did. */
+  readonly parts?: ReadonlyArray<Part> | undefined
 }
 
-/** Goes on from the end of the log until the model answers. */
-const loop = Effect.fnUntraced(function* (
-  spec: Spec,
-  frame: Frame,
-  progress: Progress
+/** Goes on from the end of the log until an agent answers. */
+export const loop = Effect.fnUntraced(function* (
+  run: Run,
+  frame: Frame
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
-  const { log } = progress
-  const { id: agentId, maxSteps, onLimit, outputSchema } = spec
-  const model = yield* modelOf(spec)
-  const tools = yield* prepareTools(spec, frame, progress)
-  const runCalls = makeToolTurn(spec, frame, tools, log)
+  const { first, log, view } = run
+  const { maxSteps, onLimit } = first
+  let agent = yield* activate(run, frame, holderOf(first, log), Key.toolList(frame))
+  let key = Key.modelStep(frame, 0)
   /** Set once a limit is reached and the model has one last call. */
-  let limit: "maxSteps" | "tokenBudget" | undefined
+  let limit: "maxSteps" | "tokenBudget" | "costBudget" | undefined
+  /** What was wrong with the last step's answer, if it gave one. */
+  let refusal: Refusal | undefined
 
-  for (let index = 0; ; index++) {
+  for (let count = 0, repairs = 0; ; count++) {
     // Prepare.
-    if (index >= maxSteps && limit === undefined) {
-      if (onLimit === "fail") return yield* new MaxSteps({ maxSteps })
+    if (mayBeSteered(frame, log)) yield* readInbox(agent.frame, log, agent.guards, key, "inbox")
+    if (count >= maxSteps && limit === undefined) {
+      if (onLimit === "fail") return yield* new MaxSteps({ maxSteps, ...(refusal && { detail: refusal.detail }) })
       limit = "maxSteps"
     }
-    const stepFrame = childFrame(frame, Key.modelStep(frame, index))
-    const view = viewOf(spec, tools, log, limit !== undefined)
+    const plan = agent.spec.beforeStep || frame.tree.journal ? yield* planStep(agent, log, key, count) : unchanged
 
     // Ask.
-    const asked = yield* Effect.result(askModel(model, view, frame, stepFrame))
+    const { asked, held, step } = yield* ask(run, agent, key, plan, limit !== undefined)
+    key = Key.modelStep(frame, step.index + 1)
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
-      limit = "tokenBudget"
+      limit = asked.failure.budget ?? "tokenBudget"
       continue
     }
     const { askedAt, repliedAt, reply } = asked.success
-    const { stopReason, text } = reply
+    const { stopReason } = reply
     const message = toMessage(reply, log.position)
-    const position = log.add(message)
+    const isLast = limit !== undefined || stopReason === "refusal"
 
     // Run its calls.
-    const isLast = limit !== undefined || stopReason === "refusal"
-    if (isLast) message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
     const calls = isLast ? [] : message.toolCalls
-    if (calls.length > 0) yield* runCalls({ key: stepFrame.key, calls, position, stopReason })
-    const usage = usageOf(agentId, reply)
-    yield* emit(stepFrame, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
+    let exit: Turn["exit"]
+    if (calls.length > 0) {
+      const turn: Turn = { key: step.frame.key, calls, position: log.add(message), stopReason, allowed: plan.tools }
+      yield* agent.runCalls(turn)
+      exit = turn.exit
+    }
 
-    // Decide.
-    if (calls.length > 0) continue
-    const ending = { text, stopReason: limit ?? (stopReason === "toolCalls" ? "done" : stopReason) }
-    if (outputSchema === undefined) return { ...ending, output: undefined }
-    const output = yield* Effect.result(readOutput(outputSchema, text))
-    if (Result.isSuccess(output)) return { ...ending, output: output.success }
-    if (isLast) return yield* new NoOutput({ detail: limit ? output.failure : `the model refused: ${text}` })
-    log.add(askAgain(output.failure))
+    // Decide. An answer that `checkOutput` has not passed goes in no event, and is shown only to the model.
+    const text = exit?.final ? toText(exit.final) : calls.length === 0 ? reply.text : undefined
+    const isChecked = calls.length === 0 && held !== undefined
+    if (calls.length === 0 && !isChecked) addAnswer(run, message)
+    const shown = isChecked ? show(step.frame, held, reply.text) : Effect.void
+    const verdict =
+      text === undefined ? undefined : yield* judge(first, agent, { text, step: step.frame.key, show: shown })
+    refusal = verdict && Result.isFailure(verdict) ? verdict.failure : undefined
+    if (isChecked && refusal) view.addAside(message)
+    else if (isChecked) addAnswer(run, message)
+    const usage = usageOf(agent.spec.id, reply)
+    yield* emit(step.frame, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
+
+    if (refusal !== undefined) {
+      if (stopReason === "refusal" && !limit && !held)
+        return yield* new NoOutput({ detail: `the model refused: ${text}` })
+      if (isLast || repairs++ >= agent.spec.maxRepairs) return yield* new NoOutput(refusal)
+      if (!exit && !isChecked) yield* emit(step.frame, { _tag: "Retrying", attempt: repairs, error: refusal.detail })
+      if (isChecked) view.addAside(toFeedback(refusal))
+      else log.add(toFeedback(refusal))
+    } else if (text !== undefined && verdict && Result.isSuccess(verdict)) {
+      const isSteered = mayBeSteered(frame, log) && (yield* hasMoreToRead(frame, log, key))
+      if (!isSteered || limit !== undefined) {
+        // No model call is left for such a message, but the conversation keeps it.
+        if (isSteered) yield* readInbox(agent.frame, log, agent.guards, key, "inbox")
+        const reason = limit ?? (exit || stopReason === "toolCalls" ? "done" : stopReason)
+        return { agentId: agent.spec.id, text, output: verdict.success, stopReason: reason, parts: exit?.final }
+      }
+    }
+    if (exit?.handoff) {
+      const target = holderOf(first, log)
+      yield* emit(step.frame, { _tag: "HandedOff", from: agent.spec.id, to: target.id })
+      agent = yield* activate(run, frame, target, Key.decision(key, "tools"))
+    }
   }
 })
 
-const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
+const unchanged: StepPlan = {}
 
-const modelOf = (spec: Spec): Effect.Effect<Model.Model> =>
-  spec.model
-    ? Effect.succeed(spec.model)
-    : Effect.map(
-        Effect.serviceOption(Model.Model),
-        Option.getOrElse(() => missing)
-      )
-
-const StepError = Schema.Union([ModelError, BudgetSpent])
-
-/** A model's reply, with when it was first asked and when it had answered. A replay gives the same times. */
-interface Answered {
-  readonly reply: StoredReply
-  readonly askedAt: number
-  readonly repliedAt: number
-}
-
-/** Asks the model, and counts its reply once: as it arrives, or afterwards if middleware answered in the model's place. */
-const askModel = (
-  model: Model.Model,
-  prompt: Prompt,
-  agent: Frame,
-  step: Frame
-): Effect.Effect<Answered, ModelError | BudgetSpent> =>
-  Effect.clockWith((clock) => {
-    let isCounted = false
-    const count = (reply: StoredReply, meter: Meter): void => {
-      isCounted = true
-      if (reply.usage) meter.recordReply(reply.model, reply.usage)
-      else meter.record(usageOf(prompt.agentId, reply))
-    }
-    // A journal gives the step a meter of its own, through the fiber's frame.
-    const generated = Effect.withFiber((fiber) => {
-      const { meter } = frameOf(fiber).tree
-      return generate(model, prompt, step, (reply) => count(reply, meter))
-    })
-    let askedAt = clock.currentTimeMillisUnsafe()
-    let repliedAt: number | undefined
-    const asked = runStep(
-      agent,
-      {
-        key: step.key,
-        kind: "model",
-        agentId: prompt.agentId,
-        name: model.name,
-        input: prompt,
-        idempotent: true,
-        onResult: (reply, meter) => isCounted || count(reply, meter),
-        onReplay: ({ endedAt, startedAt }) => ([askedAt, repliedAt] = [startedAt, endedAt]),
-        success: StoredReply,
-        error: StepError
-      },
-      generated
-    )
-    return Effect.map(asked, (reply) => ({ reply, askedAt, repliedAt: repliedAt ?? clock.currentTimeMillisUnsafe() }))
-  })
+type Reply = Message & { readonly role: "assistant" }
 
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
-const toMessage = (reply: StoredReply, position: number): Message & { readonly role: "assistant" } => {
+const toMessage = (reply: StoredReply, position: number): Reply => {
   const taken = new Set([""])
   const toolCalls = reply.toolCalls.map((call, index) => {
     const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
@@ -161,74 +134,8 @@ const toMessage = (reply: StoredReply, position: number): Message & { readonly r
   }
 }
 
-/** What outlives a failed attempt at an agent's call, so that a restart resumes and its budget is not renewed. */
-class Progress {
-  readonly log: Log
-  readonly meter: Meter
-  prepared: Prepared | undefined = undefined
-
-  constructor(log: Log, meter: Meter) {
-    this.log = log
-    this.meter = meter
-  }
-}
-
-/** A run's error, with the work that it had done. */
-export const failure = (
-  agentId: string,
-  reason: RunReason | CatalogError,
-  { messages }: Log,
-  { usage }: Meter
-): RunError | CatalogError =>
-  reason instanceof CatalogError ? reason : withCause(new RunError({ agentId, reason, messages, usage }), reason.cause)
-
-const progressOf = (spec: Spec, { state, tree }: Frame, input: ReadonlyArray<Part>, log?: Log): Progress => {
-  if (state.progress instanceof Progress) return state.progress
-  const progress = (state.progress = new Progress(log ?? new Log(), new Meter(tree.meter, spec.tokenBudget)))
-  if (log?.earlier) progress.meter.seedUsage(log.earlier)
-  if (input.length > 0) progress.log.add({ role: "user", parts: input })
-  return progress
-}
-
-const finish = (agentId: string, frame: Frame, ending: Ending, { messages }: Log): Effect.Effect<Ending> => {
-  const { output, stopReason, text } = ending
-  const result = { text, output: output ? output.json : text, messages, usage: frame.tree.meter.usage, stopReason }
-  return Effect.as(emit(frame, { _tag: "AgentFinished", agentId, result }), ending)
-}
-
-/**
- * The work of a model-driven agent's `ask` skill: the loop, between its first and last events. It is not a generator,
- * which would hold twice as much memory for as long as the run lasts.
- */
-export const work = (
-  spec: Spec,
-  input: ReadonlyArray<Part>,
-  log?: Log
-): Effect.Effect<Ending, RunError | CatalogError> =>
-  Effect.withFiber((fiber) => {
-    const call = frameOf(fiber)
-    const progress = progressOf(spec, call, input, log)
-    const { meter, log: history } = progress
-    const frame = withTree(call, { meter })
-    const outer = fiber.context
-    const looping = Effect.suspend(() => {
-      setFrame(fiber, frame)
-      return Effect.andThen(emit(frame, { _tag: "AgentStarted", agentId: spec.id, input }), loop(spec, frame, progress))
-    })
-    return Effect.matchEffect(
-      Effect.onExitPrimitive(looping, () => {
-        fiber.setContext(outer)
-      }),
-      {
-        onFailure: (reason) => Effect.fail(failure(spec.id, reason, history, meter)),
-        onSuccess: (ending) => finish(spec.id, frame, ending, history)
-      }
-    )
-  })
-
-/** An ending as the result of a tool call. */
-export const toContent = ({ output, stopReason, text }: Ending): Content => {
-  if (output) return new Content([{ type: "data", data: output.json }])
-  const note = stopReason === "done" ? [] : [`[The agent stopped early: ${stopReason}.]`]
-  return new Content([text, ...note].map((text) => ({ type: "text", text })))
+/** Logs a reply whose calls, if it has any, will not run. */
+const addAnswer = ({ log }: Run, message: Reply): void => {
+  const position = log.add(message)
+  message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
 }

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Types from "effect/Types"
 import { currentFrame } from "../call/frame.ts"
-import { toCount } from "../call/options.ts"
+import { type CallbackServices, type Returned, toAmount, toCount } from "../call/options.ts"
 import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/Model.ts"
 import { compile, type Infer, type InferInput, type SchemaSource } from "../schema/compile.ts"
@@ -9,9 +9,11 @@ import { toJson } from "../schema/json.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
-import { type Agent, assemble, type Spec, withSpec } from "./definition.ts"
-import { toContent, work } from "./loop.ts"
+import type { Compaction } from "./compaction.ts"
+import { type Agent, assemble, type Spec, specOf, withSpec } from "./definition.ts"
+import type { Guard, HookContext, StepChanges, StepContext } from "./hooks.ts"
 import type { Restart } from "./restarts.ts"
+import { toCallError, toContent, work } from "./work.ts"
 
 /** An agent that a model drives, from input `I` to output `O`. */
 export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never> extends Agent<R> {
@@ -30,11 +32,27 @@ export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = ne
 export type Runnable<I, O, R, A> = ModelAgent<I, O, R> &
   A & { readonly "~noModel"?: "~noModel" extends keyof A ? never : true }
 
-/** What a model-driven agent is told, what it may use, and where it stops. */
-export interface Options<T, M, S, O> extends Pick<AgentCard.Options, "name" | "version"> {
+/**
+ * What a model-driven agent is told, what it may use, and where it stops. `H` is the type of its handoffs. The rest are
+ * the services that its hooks, and the models that they name, require.
+ */
+export interface Options<
+  T,
+  M,
+  S,
+  O,
+  H = never,
+  RText = never,
+  RStep = RText,
+  RModel = RText,
+  RIn = RText,
+  ROut = RText,
+  RSummary = RText
+> extends Pick<AgentCard.Options, "name" | "version"> {
   /** Tells other models when to ask this agent. Default: its id. */
   readonly description?: string | undefined
-  readonly instructions?: string | undefined
+  /** A function is called once in each run. */
+  readonly instructions?: string | ((run: HookContext) => Returned<string, RText>) | undefined
   /** Tools, modules, agents, and ids to look up in the `Catalog`. */
   readonly tools?: ReadonlyArray<T> | undefined
   /** Default: the one from `Model.layer`. */
@@ -47,7 +65,9 @@ export interface Options<T, M, S, O> extends Pick<AgentCard.Options, "name" | "v
   readonly maxSteps?: number | undefined
   /** For each run of this agent, with all below it. Default: none. */
   readonly tokenBudget?: number | undefined
-  /** At `maxSteps` or the budget: fail, or make one last call that may use no tools. Default: `"fail"`. */
+  /** The same in money, by the models' prices. Under one, a model with no `price` is refused. Default: none. */
+  readonly costBudget?: number | undefined
+  /** At `maxSteps` or a budget: fail, or make one last call that may use no tools. Default: `"fail"`. */
   readonly onLimit?: "fail" | "answer" | undefined
   /** When a call fails: tell the model, fail and interrupt its siblings, or restart it. Default: `"report"`. */
   readonly onFailure?: "report" | "escalate" | Restart | undefined
@@ -55,30 +75,68 @@ export interface Options<T, M, S, O> extends Pick<AgentCard.Options, "name" | "v
   readonly toolSearch?: boolean | undefined
   /** The characters of a result that the model gets. Default: 100,000. */
   readonly maxResultSize?: number | undefined
+  /** Runs before each model call. It may add a note, narrow the tools or choose another model for that step. */
+  readonly beforeStep?: ((step: StepContext) => Returned<StepChanges<RModel> | undefined | void, RStep>) | undefined
+  /** Checks the input, and each steered message. Text refuses it: the run fails with `InputRefused`, and nothing is stored. */
+  readonly checkInput?: Guard<ReadonlyArray<Part>, RIn> | undefined
+  /** Checks the decoded answer. Text sends it back to the model, and nobody else sees it. Answers are then not streamed. */
+  readonly checkOutput?: Guard<NoInfer<O extends undefined ? string : Infer<O>>, ROut> | undefined
+  /** How often an answer may be sent back, by `outputSchema` or `checkOutput`. Default: until `maxSteps`. */
+  readonly maxRepairs?: number | undefined
+  /** The agents that it may give the conversation to. An id names an agent that the run's other handoffs lead to. */
+  readonly handoffs?: ReadonlyArray<H | string> | undefined
+  /** Summarises the older messages when they no longer fit. `true` does so after a `ContextOverflow`. Default: off. */
+  readonly compaction?: boolean | Compaction<RSummary> | undefined
 }
 
-const messageSchema = compile({
+export const messageSchema = compile({
   type: "object",
   properties: { message: { type: "string", description: "What to ask or tell the agent" } },
   required: ["message"]
 })
 
-const toSpec = (id: string, options: Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined>): Spec => {
+type UntypedOptions = Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined, Agent<unknown>>
+
+const isModel = (model: Model | undefined): boolean => model === undefined || typeof model?.generate === "function"
+
+const toSpec = (id: string, options: UntypedOptions): Omit<Spec, "card"> => {
+  const { beforeStep, checkInput, checkOutput, handoffs = [] } = options
+  const compaction = options.compaction === true ? {} : options.compaction || undefined
   const { instructions = "", model, onFailure = "report", onLimit = "fail", outputSchema, tools = [] } = options
   const refuse = (fault: string): never => {
     throw new TypeError(`The agent "${id}" is not valid: ${fault}`)
   }
-  if (typeof instructions !== "string") refuse("its instructions must be a string")
+  if (typeof instructions !== "string" && typeof instructions !== "function")
+    refuse("its instructions must be a string or a function")
+  for (const [name, hook] of Object.entries({ beforeStep, checkInput, checkOutput })) {
+    if (hook !== undefined && typeof hook !== "function") refuse(`its ${name} must be a function`)
+  }
+  if (!Array.isArray(handoffs)) refuse("its handoffs must be an array")
+  if (compaction && typeof compaction !== "object") refuse("its compaction must be true or { at, keep, model }")
+  toCount("compaction.at", compaction?.at ?? Infinity)
+  toCount("compaction.keep", compaction?.keep ?? 0, 0)
   if (!Array.isArray(tools)) refuse("its tools must be an array")
-  if (model !== undefined && typeof model?.generate !== "function")
-    refuse("its model must come from Model.make or an adapter")
+  if (!isModel(model) || !isModel(compaction?.model)) refuse("its model must come from Model.make or an adapter")
   if (onLimit !== "fail" && onLimit !== "answer") refuse('onLimit must be "fail" or "answer"')
   if (onFailure !== "report" && onFailure !== "escalate" && onFailure?._tag !== "Restart") {
     refuse('onFailure must be "report", "escalate" or Supervision.restart(…)')
   }
   return {
     id,
+    description: options.description ?? id,
     instructions,
+    beforeStep,
+    checkInput,
+    // It is given what `outputSchema` decodes to, which is the type that it asks for.
+    checkOutput: checkOutput as Spec["checkOutput"],
+    maxRepairs: toCount("maxRepairs", options.maxRepairs ?? Infinity, 0),
+    costBudget: toAmount("costBudget", options.costBudget ?? Infinity),
+    compaction,
+    handoffs: handoffs.map((target) =>
+      typeof target === "string"
+        ? target
+        : (specOf(target?.card) ?? refuse("each of its handoffs must be an agent from Agent.make, or the id of one"))
+    ),
     tools,
     model,
     outputSchema: outputSchema && compile(outputSchema),
@@ -103,34 +161,47 @@ export const make = <
   T extends ToolItem<unknown> = never,
   M extends Model<unknown> | undefined = undefined,
   S extends SchemaSource | undefined = undefined,
-  O extends SchemaSource | undefined = undefined
+  O extends SchemaSource | undefined = undefined,
+  H extends Agent<unknown> = never,
+  RText = never,
+  RStep = never,
+  RModel = never,
+  RIn = never,
+  ROut = never,
+  RSummary = never
 >(
   id: string,
-  options: Options<T, M, S, O> = {}
+  options: Options<T, M, S, O, H, RText, RStep, RModel, RIn, ROut, RSummary> = {}
 ): ModelAgent<
   S extends undefined ? string | ReadonlyArray<Part> : InferInput<S>,
   O extends undefined ? string : Infer<O>,
-  Requirements<T> | (M extends Model<infer R> ? R : Model)
+  | Requirements<T | H>
+  | CallbackServices<RText | RStep | RModel | RIn | ROut | RSummary>
+  | (M extends Model<infer R> ? R : Model)
 > => {
   // The spec does not track requirements: the result's type asks for them on its behalf.
-  const spec = toSpec(id, options as Options<ToolItem, Model | undefined, S, O>)
+  const checked = toSpec(id, options as UntypedOptions)
   const inputSchema = options.inputSchema && compile(options.inputSchema)
-  const description = options.description ?? id
+  const { description } = checked
   const skill = {
     name: "ask",
     description,
     ...(inputSchema && { inputSchema: inputSchema.jsonSchema }),
-    ...(spec.outputSchema && { outputSchema: spec.outputSchema.jsonSchema })
+    ...(checked.outputSchema && { outputSchema: checked.outputSchema.jsonSchema })
   }
   const card = AgentCard.make({ ...options, agentId: id, description, skills: [skill], defaultSkill: "ask" })
+  const spec = { ...checked, card }
   return assemble(withSpec(card, spec), () => ({
     inputSchema: inputSchema ?? messageSchema,
     outputSchema: spec.outputSchema,
     timeout: Infinity,
     skill: { composite: true, resumable: true },
     execute: () =>
-      Effect.flatMap(currentFrame, ({ attachments, input }) =>
-        Effect.map(work(spec, inputParts(inputSchema !== undefined, input, attachments)), toContent)
+      Effect.flatMap(currentFrame, ({ attachments, input, tool = id }) =>
+        Effect.mapBoth(work(spec, inputParts(inputSchema !== undefined, input, attachments)), {
+          onSuccess: toContent,
+          onFailure: (error) => toCallError(tool, error)
+        })
       )
   }))
 }

@@ -6,6 +6,8 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { backoff, toCount, toMillis } from "../call/options.ts"
+import { RunError } from "../errors/RunError.ts"
+import { ToolError } from "../errors/ToolError.ts"
 
 /** How often a supervisor restarts its children, counted over all of them, before it fails itself. */
 export interface RestartOptions {
@@ -52,4 +54,25 @@ export const restartCounter = ({ maxRestarts, schedule, within }: Restart): Next
     if (recent.push(now) === 1 || step === undefined) step = yield* Schedule.toStep(schedule)
     return yield* Effect.match(step(now, failure), { onFailure: () => undefined, onSuccess: ([, wait]) => wait })
   })
+}
+
+/** The reasons of a `ModelError` that the same request would meet again. */
+const lasting = new Set([
+  "ContextOverflow",
+  "InvalidRequest",
+  "Unauthenticated",
+  "QuotaExhausted",
+  "Missing",
+  "Unpriced"
+])
+
+/** Whether a run has failed in a way that a restart could only repeat. @internal */
+export const isHopeless = (failure: unknown): boolean => {
+  if (failure instanceof ToolError) return isHopeless(failure.cause)
+  if (!(failure instanceof RunError)) return false
+  const { reason } = failure
+  return (
+    reason._tag === "InputRefused" ||
+    (reason._tag === "ModelError" ? lasting.has(reason.reason._tag) : isHopeless(reason))
+  )
 }

@@ -4,7 +4,16 @@
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Result from "effect/Result"
-import { enter, type Frame, type Options, withDeadline } from "../call/frame.ts"
+import {
+  childFrame,
+  emit,
+  emitWithoutWaiting,
+  enter,
+  type Frame,
+  frameOf,
+  type Options,
+  withDeadline
+} from "../call/frame.ts"
 import { CatalogError } from "../errors/CatalogError.ts"
 import { ConversationBusy, NoOutput, RunError, type RunReason } from "../errors/RunError.ts"
 import { SchemaMismatch, ToolError } from "../errors/ToolError.ts"
@@ -15,9 +24,10 @@ import { isParts } from "../tool/result.ts"
 import type * as Conversation from "./Conversation.ts"
 import { type Spec, specOf } from "./definition.ts"
 import { fingerprint, Log, type Rewind, logOf } from "./log.ts"
-import { type Ending, failure, toContent, work } from "./loop.ts"
-import { inputParts, type ModelAgent } from "./make.ts"
+import type { Ending } from "./loop.ts"
+import { inputParts, messageSchema, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
+import { failedEvent, failure, toContent, work } from "./work.ts"
 
 /** What holds for a run and everything below it. `RInput` and `REvent` are what `onInput` and `onEvent` require. */
 export interface RunOptions<RInput = never, REvent = RInput> extends Omit<Options<RInput, REvent>, "onInput"> {
@@ -30,9 +40,14 @@ export interface RunOptions<RInput = never, REvent = RInput> extends Omit<Option
   readonly conversation?: Conversation.Conversation | undefined
 }
 
+/** What any agent takes, whatever its `inputSchema`, in a conversation `C` that has begun. */
+export type FollowUp<C> = C extends Conversation.Conversation ? string | ReadonlyArray<Part> : never
+
 /** How a run ended. */
 export interface RunResult<O = string> {
-  /** The text of the last reply. */
+  /** The agent that answered: the one that was run, or the last that was handed the conversation. */
+  readonly agentId: string
+  /** The text of the last reply, or of a `final` tool's result. */
   readonly text: string
   /** That text decoded by the `outputSchema`, or the text itself. */
   readonly output: O
@@ -40,13 +55,13 @@ export interface RunResult<O = string> {
   readonly messages: ReadonlyArray<Message>
   /** What this run and its descendants spent, before any suspension too. */
   readonly usage: Usage
-  /** `"done"`, `"length"`, `"refusal"`, or after a last call `"maxSteps"` or `"tokenBudget"`. It is open to additions. */
+  /** `"done"`, `"length"`, `"refusal"`, or after a last call the limit: `"maxSteps"`, `"tokenBudget"` or `"costBudget"`. It is open to additions. */
   readonly stopReason: string
 }
 
 /** A run whose loop a mock stood in for ends with the mock's result. */
-const endingOf = ({ outputSchema }: Spec, parts: ReadonlyArray<Part>): Effect.Effect<Ending, NoOutput> => {
-  const ending = { text: toText(parts), stopReason: "done", output: undefined }
+const endingOf = ({ id: agentId, outputSchema }: Spec, parts: ReadonlyArray<Part>): Effect.Effect<Ending, NoOutput> => {
+  const ending = { agentId, text: toText(parts), stopReason: "done", output: undefined }
   if (outputSchema === undefined) return Effect.succeed(ending)
   return Effect.mapBoth(readOutput(outputSchema, ending.text), {
     onFailure: (detail) => new NoOutput({ detail }),
@@ -77,7 +92,16 @@ export const toSkillInput = (
   return Result.fail(new SchemaMismatch({ issues: [{ path: "input", message }] }))
 }
 
-const isTyped = ({ skill }: Tool): boolean => skill?.card.skills[0]?.inputSchema !== undefined
+/** The skill to call with `given`. In a conversation that has begun, text or parts need not fit its schema. */
+export const skillFor = (skill: Tool, given: unknown, hasBegun: boolean): Effect.Effect<Tool> => {
+  if (!hasBegun || !isTyped(skill) || !(typeof given === "string" || isParts(given))) return Effect.succeed(skill)
+  return Effect.match(skill.inputSchema.decode(given), {
+    onSuccess: () => skill,
+    onFailure: () => ({ ...skill, inputSchema: messageSchema })
+  })
+}
+
+const isTyped = ({ inputSchema }: Tool): boolean => inputSchema !== messageSchema
 
 /**
  * Calls the agent's `ask` skill through the pipeline, so that gates, middleware and the journal apply to the run. The
@@ -89,16 +113,20 @@ const callSkill = (
   given: unknown,
   frame: Frame,
   log: Log,
-  timeout: Options["timeout"]
+  timeout: Options["timeout"],
+  onStart: (call: Frame) => void
 ): Effect.Effect<Ending, RunReason> => {
   const read = toSkillInput(skill, given)
   if (Result.isFailure(read)) return Effect.fail(read.failure)
   const { input, parts } = read.success
   let ending: Ending | undefined
   const loop = (): Effect.Effect<unknown, unknown> =>
-    Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => {
-      ending = ended
-      return toContent(ended)
+    Effect.withFiber((fiber) => {
+      onStart(frameOf(fiber))
+      return Effect.map(work(spec, parts ?? inputParts(isTyped(skill), input, []), log), (ended) => {
+        ending = ended
+        return toContent(ended)
+      })
     })
   const { journal } = frame.tree
   // The deadline of a nested run is inside its step, so that the journal knows that the run was stopped.
@@ -107,7 +135,10 @@ const callSkill = (
     ? () => withDeadline(loop(), timeout, (reason) => new ToolError({ tool: skill.id, reason }))
     : loop
   // In a replay it is the same run only if it starts from the same history, and `input` has only the text of files.
-  const extras = journal && [fingerprint(log.soFar), ...(parts?.filter(({ type }) => type === "file") ?? [])]
+  const extras = journal && [
+    fingerprint(log.between(0, log.position)),
+    ...(parts?.filter(({ type }) => type === "file") ?? [])
+  ]
   const called = Effect.flatMap(
     invoke(frame, { ...skill, execute }, { name: skill.id, input, extras, quiet: true }),
     (result) => (ending ? Effect.succeed(ending) : endingOf(spec, result))
@@ -118,7 +149,7 @@ const callSkill = (
 /** Runs an agent in the caller's tree, or as the root of a new one. */
 export const runToEnd = <I, O, R>(
   agent: ModelAgent<I, O, R>,
-  input: NoInfer<I>,
+  input: unknown,
   options: Options<unknown> & Pick<RunOptions, "conversation">,
   rewind?: Rewind
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R> =>
@@ -130,10 +161,14 @@ export const runToEnd = <I, O, R>(
     const log = options.conversation === undefined ? new Log() : logOf(options.conversation)
 
     const { meter } = frame.tree
+    /** The run's own frame, once it has begun. */
+    let call: Frame | undefined
     // `R` is in this function's type.
     const asked = Effect.suspend(() =>
       log.open(meter, rewind)
-        ? callSkill(spec, skill as Tool, input, frame, log, options.timeout)
+        ? Effect.flatMap(skillFor(skill as Tool, input, log.position > 0), (skill) =>
+            callSkill(spec, skill, input, frame, log, options.timeout, (begun) => (call = begun))
+          )
         : Effect.fail(new ConversationBusy())
     )
     return Effect.matchEffect(
@@ -141,9 +176,18 @@ export const runToEnd = <I, O, R>(
         log.close(meter)
       }),
       {
-        onFailure: (error) => Effect.fail(failure(spec.id, unwrap(error), log, meter)),
-        onSuccess: ({ output, stopReason, text }) =>
+        onFailure: (reason) => {
+          const error = failure(spec.id, unwrap(reason), log, meter)
+          const place = call ?? (frame.key === "" ? { ...childFrame(frame, "0"), path: [spec.id] } : undefined)
+          // The loop reports its own failures. This one came from outside it, as a deadline does, which no reader may delay.
+          if (place === undefined || reason.cause instanceof RunError || reason.cause instanceof CatalogError)
+            return error
+          const send = error.reason._tag === "TimedOut" ? emitWithoutWaiting : emit
+          return Effect.andThen(send(place, failedEvent(spec.id, error)), Effect.fail(error))
+        },
+        onSuccess: ({ agentId, output, stopReason, text }) =>
           Effect.succeed({
+            agentId,
             text,
             // `O` is what the output schema decodes to, or text if there is none.
             output: (output ? output.value : text) as O,

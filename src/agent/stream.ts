@@ -8,7 +8,8 @@ import type { CatalogError } from "../errors/CatalogError.ts"
 import type { RunError } from "../errors/RunError.ts"
 import type { Answer } from "../message/inputRequest.ts"
 import type { Runnable } from "./make.ts"
-import type { RunOptions } from "./run.ts"
+import type { Conversation } from "./Conversation.ts"
+import type { FollowUp, RunOptions } from "./run.ts"
 import { resume, type ResumeOptions, run } from "./suspension.ts"
 
 type OnEvent = ((event: AgentEvent) => unknown) | undefined
@@ -31,10 +32,18 @@ const eventsOf = <E, R>(
   )
 
 /** The events of a run as they happen, ending with its `AgentFinished`. A slow reader slows the run; leaving ends it. */
-export const stream = <I, O, R, A = unknown, RInput = never, REvent = never>(
+export const stream = <
+  I,
+  O,
+  R,
+  A = unknown,
+  RInput = never,
+  REvent = never,
+  C extends Conversation | undefined = undefined
+>(
   agent: Runnable<I, O, R, A>,
-  input: NoInfer<I>,
-  options: RunOptions<RInput, REvent> = {}
+  input: NoInfer<I | FollowUp<C>>,
+  options: RunOptions<RInput, REvent> & { readonly conversation?: C | undefined } = {}
 ): Stream.Stream<AgentEvent, RunError | CatalogError, R | CallbackServices<RInput | REvent>> =>
   eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
 

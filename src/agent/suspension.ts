@@ -17,7 +17,7 @@ import { toJson } from "../schema/json.ts"
 import type { Conversation } from "./Conversation.ts"
 import { fingerprint, Log, logOf } from "./log.ts"
 import type { ModelAgent, Runnable } from "./make.ts"
-import { type RunOptions, type RunResult, runToEnd } from "./run.ts"
+import { type FollowUp, type RunOptions, type RunResult, runToEnd } from "./run.ts"
 
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
 
@@ -55,10 +55,10 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const runId = start.runId ?? `${frame.tree.runId}/${runKey}`
   const records = toRecords(start)
   const position = start.history.length
+  log.inbox.add(start.inbox ?? [])
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
   if (rewind) meter.seedUsage(rewind.spent)
-  // The stored input is the JSON of an `I`, and is validated like any other.
-  const body = runToEnd(agent, start.input as I, { conversation, timeout }, rewind)
+  const body = runToEnd(agent, start.input, { conversation, timeout }, rewind)
   const outcome = yield* inFrame(withEventsAt(frame, runKey), attempt(records, { runId }, body))
   if (outcome._tag === "Ended") return outcome.value
 
@@ -78,6 +78,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
     ...limits,
     runId,
     spent: usage,
+    ...((log.hasUnread || start.inbox) && { inbox: log.inbox.unread }),
     // A resume checks that the conversation is still as this run left it.
     left: fingerprint(messages)
   })
@@ -86,12 +87,21 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
 
 /**
  * Runs an agent until it answers. Inside a tool, the run joins that tool's call tree. Interrupting it interrupts every
- * descendant and waits for them. With `[]` for input it goes on from the end of `conversation`.
+ * descendant and waits for them. In a `conversation` that has begun, any agent takes text or parts, and with `[]`
+ * it goes on from the end.
  */
-export const run = <I, O, R, A = unknown, RInput = never, REvent = never>(
+export const run = <
+  I,
+  O,
+  R,
+  A = unknown,
+  RInput = never,
+  REvent = never,
+  C extends Conversation | undefined = undefined
+>(
   agent: Runnable<I, O, R, A>,
-  input: NoInfer<I>,
-  options: RunOptions<RInput, REvent> = {}
+  input: NoInfer<I | FollowUp<C>>,
+  options: RunOptions<RInput, REvent> & { readonly conversation?: C | undefined } = {}
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R | CallbackServices<RInput | REvent>> => {
   const { onInput } = options
   if (onInput !== "suspend") return runToEnd(agent, input, { ...options, onInput })
@@ -109,11 +119,11 @@ export const run = <I, O, R, A = unknown, RInput = never, REvent = never>(
 
 /**
  * What a resumed run is given anew. Its limits and its metadata are in its state, so `timeout` (which starts again),
- * `tokenBudget` (which covers the whole run) and `metadata` are only for changing them.
+ * the budgets (which cover the whole run) and `metadata` are only for changing them.
  */
 export interface ResumeOptions<REvent = never> extends Pick<
   RunOptions<never, REvent>,
-  "timeout" | "tokenBudget" | "context" | "metadata" | "onEvent"
+  "timeout" | "tokenBudget" | "costBudget" | "context" | "metadata" | "onEvent"
 > {
   /**
    * The conversation as the run left it, to go on adding to. Its `usage` gains only what is spent from now on.
@@ -175,6 +185,7 @@ export const resume = <I, O, R, A = unknown, REvent = never>(
         onEvent,
         timeout: options.timeout ?? timeout,
         tokenBudget: options.tokenBudget ?? limits.tokenBudget,
+        costBudget: options.costBudget ?? limits.costBudget,
         metadata: { ...limits.metadata, ...options.metadata }
       }
     )

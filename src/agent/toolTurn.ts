@@ -2,20 +2,23 @@
  * The calls of one step, under their agent's failure policy.
  */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { atWork, emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import { runStep } from "../call/step.ts"
 import { RestartLimit } from "../errors/RunError.ts"
-import { InvalidJson, isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
-import type { ToolCall } from "../message/Message.ts"
+import { Inactive, InvalidJson, isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
+import type { Part, ToolCall } from "../message/Message.ts"
+import type { Tool } from "../tool/definition.ts"
 import { isRepeatable } from "../tool/execution.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
 import type { OfferedTools } from "../tool/plan.ts"
 import { clip } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
-import { type Log, resultOf } from "./log.ts"
-import { type NextWait, restartCounter } from "./restarts.ts"
+import type { Graph } from "./handoffs.ts"
+import { Log, resultOf, stoppedAfter } from "./log.ts"
+import { isHopeless, type NextWait, restartCounter } from "./restarts.ts"
 
 export interface Turn {
   /** The key of the model step that made the calls. */
@@ -24,7 +27,31 @@ export interface Turn {
   /** Where the first call's result stands in the log. */
   readonly position: number
   readonly stopReason: string
+  /** The only tools that may be called in this step, if it is not all. */
+  readonly allowed: ReadonlyArray<string> | undefined
+  /** Set once a `final` tool or a handoff has succeeded. Of several final results, the first call's counts. */
+  exit?: { final?: ReadonlyArray<Part>; finalAt?: number; handoff?: boolean }
 }
+
+const noteExit = (turn: Turn, index: number, parts: ReadonlyArray<Part>, { final, handsTo }: Tool): void => {
+  if (handsTo !== undefined) turn.exit = { ...turn.exit, handoff: true }
+  if (final && index < (turn.exit?.finalAt ?? Infinity)) turn.exit = { ...turn.exit, final: parts, finalAt: index }
+}
+
+/** Why the call at `index` may not use a tool that is on offer. Only a reply's first handoff is made. */
+const refusalFor =
+  ({ allowed, calls }: Turn, index: number, graph: Graph | undefined): Request["refuse"] =>
+  (name, { handsTo }) => {
+    if (allowed !== undefined && !allowed.includes(name)) {
+      const others = allowed.length === 0 ? "no tool may" : `only ${allowed.join(", ")} may`
+      return new Inactive({ detail: `it may not be called in this step (${others})` })
+    }
+    if (handsTo === undefined) return undefined
+    const first = calls.findIndex((call) => graph?.targets.has(call.name) && allowed?.includes(call.name) !== false)
+    return first === index
+      ? undefined
+      : new Inactive({ detail: "a reply may make one handoff, by calling it directly" })
+  }
 
 /** Why none of a reply's calls can be trusted, if that is so. */
 const distrust = (stopReason: string): Truncated | InvalidJson | undefined => {
@@ -84,7 +111,8 @@ const supervisor =
     const from = (restart: number): ReturnType<typeof run> =>
       Effect.catch(run(restart), (error) => {
         const resumes = tool.skill?.resumable === true && !isForModel(error)
-        if (isOutOfTokens(error) || (!resumes && !isRepeatable(tool, error.reason))) return Effect.fail(error)
+        if (isOutOfTokens(error) || isHopeless(error) || (!resumes && !isRepeatable(tool, error.reason)))
+          return Effect.fail(error)
         return Effect.flatMap(decideRestart(nextWait, call, tool.id, restart + 1, error), (again) => {
           if (again) return from(restart + 1)
           onLimit()
@@ -96,7 +124,7 @@ const supervisor =
 
 /** Makes the function that runs each step's calls, side by side. Each result is logged as soon as it arrives. */
 export const makeToolTurn = (
-  { maxResultSize, onFailure }: Spec,
+  { graph, maxResultSize, onFailure }: Spec,
   frame: Frame,
   tools: OfferedTools,
   log: Log
@@ -105,7 +133,8 @@ export const makeToolTurn = (
   // The agent gives up its permit once for the whole step, not for each call.
   const agent = atWork(frame, frame.watch, undefined)
 
-  return ({ calls, key, position, stopReason }) => {
+  return (turn) => {
+    const { allowed, calls, key, position, stopReason } = turn
     const run = (call: ToolCall, index: number, caller: Frame): Effect.Effect<unknown, ToolError | RestartLimit> => {
       let isAtLimit = false
       const request: Request = {
@@ -115,8 +144,17 @@ export const makeToolTurn = (
         key: Key.modelCall(key, index),
         maxResultSize,
         supervise: nextWait && supervisor(nextWait, () => (isAtLimit = true)),
-        onOutcome: (parts, isError) =>
+        callId: call.id,
+        refuse: allowed || graph ? refusalFor(turn, index, graph) : undefined,
+        onOutcome: (parts, isError, tool) => {
           log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
+          if (tool && !isError) noteExit(turn, index, parts, tool)
+        },
+        onStopped: ({ state: { progress } }) => {
+          // A sub-agent keeps its run there.
+          if (!Predicate.hasProperty(progress, "log") || !(progress.log instanceof Log)) return
+          log.replace(position + index, resultOf(call, stoppedAfter(progress.log.messages)))
+        }
       }
       const flaw = distrust(stopReason)
       const outcome = flaw ? reject(caller, request, flaw) : tools.call(caller, request)

@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Frame } from "../call/frame.ts"
-import * as Key from "../call/key.ts"
 import { runStep } from "../call/step.ts"
 import { CatalogError, catalogError } from "../errors/CatalogError.ts"
 import type { Fault } from "../support/faults.ts"
@@ -14,8 +13,10 @@ import type { Tool } from "../tool/definition.ts"
 import { areCurrent, type Lists, listsOf, refresh } from "../tool/live.ts"
 import { readRegistry, type Registry } from "../tool/registry.ts"
 import { type Spec, specOf } from "./definition.ts"
+import { graphOf } from "./handoffs.ts"
 
 export interface Prepared {
+  readonly spec: Spec
   readonly registry: Registry
   /** The agent's live modules, as the plan saw them. */
   readonly lists: Lists
@@ -40,6 +41,7 @@ const prepare = (spec: Spec, registry: Registry): Prepared => {
   if (last?.registry === registry && areCurrent(last.lists)) return last
   const outdated = last && Result.isSuccess(last.plan) && !areCurrent(last.lists) ? [last.plan.success] : []
   const entry = {
+    spec,
     registry,
     lists: listsOf(spec.tools, registry.lists),
     earlier: [...outdated, ...(last?.earlier ?? [])].slice(0, maxEarlierPlans),
@@ -49,11 +51,12 @@ const prepare = (spec: Spec, registry: Registry): Prepared => {
   return entry
 }
 
-/** The plan of an agent, and of each model-driven agent below it. */
+/** The plan of an agent, and of each model-driven agent below it or among its handoffs. */
 const teamOf = (root: Spec, registry: Registry): ReadonlyArray<Prepared> => {
   const team = new Set([root])
   const entries: Array<Prepared> = []
   for (const spec of team) {
+    for (const member of graphOf(spec)?.members.values() ?? []) team.add(member)
     const entry = prepare(spec, registry)
     entries.push(entry)
     if (Result.isFailure(entry.plan)) continue
@@ -66,7 +69,10 @@ const plansBelow = (root: Spec, registry: Registry): ReadonlyArray<Prepared["pla
   teamOf(root, registry).map(({ plan }) => plan)
 
 const faultsBelow = (root: Spec, registry: Registry): ReadonlyArray<Fault> =>
-  plansBelow(root, registry).flatMap((planned) => (Result.isFailure(planned) ? planned.failure.reason.faults : []))
+  teamOf(root, registry).flatMap(({ plan, spec }) => [
+    ...(spec.graph?.faults ?? []),
+    ...(Result.isFailure(plan) ? plan.failure.reason.faults : [])
+  ])
 
 /** Every tool that the models of these agents' teams are offered, and every tool of the catalog. */
 export const toolsBelow = (roots: ReadonlyArray<Spec>, registry: Registry): ReadonlyArray<Tool> => [
@@ -95,7 +101,8 @@ const faultsOf = (spec: Spec, entry: Prepared): ReadonlyArray<Fault> =>
 export const prepareTools = Effect.fnUntraced(function* (
   spec: Spec,
   frame: Frame,
-  run: { prepared: Prepared | undefined }
+  run: { prepared: Prepared | undefined },
+  key: string
 ): Effect.fn.Return<OfferedTools, CatalogError> {
   let entry = run.prepared ?? prepare(spec, readRegistry(yield* Effect.context()))
   const hasFaults = faultsOf(spec, entry).length > 0
@@ -114,7 +121,7 @@ export const prepareTools = Effect.fnUntraced(function* (
   const { names, ...selected } = yield* runStep(
     frame,
     {
-      key: Key.toolList(frame),
+      key,
       kind: "decision",
       agentId: spec.id,
       name: "tools",

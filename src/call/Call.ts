@@ -29,6 +29,8 @@ export interface Call {
   readonly deadline: number | undefined
   /** What is left of the token budget. */
   readonly tokensLeft: number | undefined
+  /** What is left of the cost budget. */
+  readonly costLeft?: number | undefined
   /** What the innermost run or `within` has spent so far. */
   readonly usage: Usage
   readonly metadata: Readonly<Record<string, string>>
@@ -45,6 +47,7 @@ export const current: Effect.Effect<Call> = Effect.map(currentFrame, ({ key, pat
   path,
   deadline: finite(tree.deadline),
   tokensLeft: finite(tree.meter.tokensLeft()),
+  ...(tree.meter.costLeft() < Infinity && { costLeft: tree.meter.costLeft() }),
   usage: tree.meter.usage,
   metadata: tree.metadata,
   context: tree.context

@@ -16,7 +16,7 @@ import type { AgentEvent } from "./AgentEvent.ts"
 import type { Journal } from "./journal.ts"
 import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
-import { runCallback, type Awaitable, type Returned, toCount, toMillis } from "./options.ts"
+import { runCallback, type Awaitable, type Returned, toAmount, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
@@ -71,11 +71,13 @@ export interface CallState {
   children: number
   /** How many times its current step has gone to a remote agent. */
   remoteTries: number
-  /** What a model-driven agent keeps for its next restart. */
+  /** How long it has waited for a permit before it could begin, in milliseconds. */
+  waitedMs: number
+  /** What a model-driven agent keeps for its next restart. For a model step, how many replies its agent has had. */
   progress: unknown
 }
 
-export const newCallState = (): CallState => ({ children: 0, remoteTries: 0, progress: undefined })
+export const newCallState = (): CallState => ({ children: 0, remoteTries: 0, waitedMs: 0, progress: undefined })
 
 export const CurrentFrame = Context.Reference<Frame | undefined>(`${callerPrefix}Frame`, {
   defaultValue: () => undefined
@@ -229,6 +231,8 @@ export interface Options<RInput = never, REvent = RInput> {
   readonly timeout?: Duration.Input | undefined
   /** Input and output tokens for the whole tree. Once they are spent no model call starts. Default: none. */
   readonly tokenBudget?: number | undefined
+  /** The same in money, by the models' prices. Under one, a model with no `price` is refused. Default: none. */
+  readonly costBudget?: number | undefined
   /** How many agents a path from the root may hold. Default: 8. */
   readonly maxDepth?: number | undefined
   /** How many calls may work at once in this process. Default: 32. */
@@ -292,7 +296,11 @@ export const enter = (options: Options<unknown>): Effect.Effect<Frame> =>
         metadata: options.metadata ? { ...tree.metadata, ...options.metadata } : tree.metadata,
         context: options.context ?? tree.context,
         stageId: options.stageId ?? tree.stageId,
-        meter: new Meter(outer?.tree.meter, toCount("tokenBudget", options.tokenBudget ?? Infinity, 0)),
+        meter: new Meter(
+          outer?.tree.meter,
+          toCount("tokenBudget", options.tokenBudget ?? Infinity, 0),
+          toAmount("costBudget", options.costBudget ?? Infinity)
+        ),
         executor: middlewares.read(fiber.context),
         sink: options.onEvent ? observeWith(options.onEvent, tree.sink) : tree.sink,
         onInput: options.onInput ? answerWith(options.onInput) : tree.onInput

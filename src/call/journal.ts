@@ -87,6 +87,8 @@ export interface Journal {
   call<A, E, R>(caller: Frame, key: string, work: InFrame<A, E, R>): Effect.Effect<A, E, R>
   /** Checks a call's gates, unless the call has ended before. One that was refused stays refused. */
   gates(call: Frame, gates: Gates): Effect.Effect<unknown, ToolError>
+  /** Whether the step at `key` has ended, in this attempt or an earlier one. */
+  hasFinished(key: string): boolean
   /** Gives a step's stored outcome, or else runs it through the middleware and stores what comes out. */
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E>
   /** Stands around the whole of a request, and gives `announceAndWait` the wait for its answer. */

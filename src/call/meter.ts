@@ -1,4 +1,4 @@
-import { addTokens, noTokens, noUsage, type Tokens, toUsage, type Usage } from "../message/usage.ts"
+import { addTokens, noTokens, noUsage, toCost, type Tokens, toUsage, type Usage } from "../message/usage.ts"
 
 type Shares = ReadonlyArray<readonly [string, Tokens]>
 
@@ -14,8 +14,10 @@ export class Meter {
   private isSeeded = false
   private readonly parent: Meter | undefined
   private readonly budget: number
+  private readonly costBudget: number
 
-  constructor(parent?: Meter, budget = Infinity) {
+  constructor(parent?: Meter, budget = Infinity, costBudget = Infinity) {
+    this.costBudget = costBudget
     this.parent = parent
     this.budget = budget
   }
@@ -82,6 +84,11 @@ export class Meter {
   tokensLeft(): number {
     const own = Math.max(0, this.budget - this.total.inputTokens - this.total.outputTokens)
     return Math.min(own, this.parent?.tokensLeft() ?? Infinity)
+  }
+
+  costLeft(): number {
+    const own = Math.max(0, toCost(this.costBudget - (this.total.cost ?? 0)))
+    return Math.min(own, this.parent?.costLeft() ?? Infinity)
   }
 }
 

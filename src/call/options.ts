@@ -19,6 +19,14 @@ export const toCount = (option: string, input: number, least = 1): number => {
   throw new RangeError(`${option} must be a whole number of at least ${least}, not ${Formatter.format(input)}`)
 }
 
+/** Checks an amount of money. A budget may be `Infinity`, and a price may not. */
+export const toAmount = (option: string, input: number, most = Infinity): number => {
+  if (typeof input === "number" && input >= 0 && input <= most) return input
+  throw new RangeError(
+    `${option} must be a ${most === Infinity ? "" : "finite "}number of at least 0, not ${Formatter.format(input)}`
+  )
+}
+
 /** The default waits before a retry or a restart: doubling from 200 ms to 10 s. */
 export const backoff: Schedule.Schedule<Duration.Duration> = Schedule.min([
   Schedule.exponential("200 millis"),

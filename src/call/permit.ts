@@ -102,10 +102,16 @@ export class Permit implements Claimant {
     return Effect.andThen(paused(this.watch, granted), next)
   }
 
-  /** Waits for the permit. `end` must follow, however the wait or the work ends. */
-  begin(): Effect.Effect<void> {
+  /** Waits for the permit, and adds that time to `call`. `end` must follow, however the wait or the work ends. */
+  begin(call: { waitedMs: number }): Effect.Effect<void> {
     this.take()
-    return this.whenHeld(Effect.void)
+    if (!this.isMissing) return Effect.void
+    return Effect.clockWith((clock) => {
+      const since = clock.currentTimeMillisUnsafe()
+      return Effect.onExitPrimitive(this.whenHeld(Effect.void), () => {
+        call.waitedMs += clock.currentTimeMillisUnsafe() - since
+      })
+    })
   }
 
   end(): void {

@@ -11,19 +11,22 @@ import * as Option from "effect/Option"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
+import type { Conversation } from "../agent/Conversation.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
 import type { ModelAgent, Runnable } from "../agent/make.ts"
 import { readOutput } from "../agent/output.ts"
-import type { RunOptions, RunResult } from "../agent/run.ts"
+import type { FollowUp, RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { toCount, toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { NoOutput, RunError } from "../errors/RunError.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
+import type { Part } from "../message/Message.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
-import { toRunRequest } from "./admission.ts"
+import { toRunRequest, toSentParts } from "./admission.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
+import { storeMessage } from "./inbox.ts"
 import { hasEnded, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
 import { Store } from "./store.ts"
@@ -112,10 +115,10 @@ export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
  * Starts a run and gives its id. The run belongs to no caller's tree, and `conversation` is only read.
  * `agent` must be one of the layer's, or be defined in the same way. A run that could never work is refused.
  */
-export const start = <I, A = unknown>(
+export const start = <I, A = unknown, C extends Conversation | undefined = undefined>(
   agent: Runnable<I, unknown, unknown, A>,
-  input: NoInfer<I>,
-  options: Options = {}
+  input: NoInfer<I | FollowUp<C>>,
+  options: Options & { readonly conversation?: C | undefined } = {}
 ): Effect.Effect<string, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* (runner) {
@@ -126,10 +129,10 @@ export const start = <I, A = unknown>(
   )
 
 /** Starts or joins a run and waits for its end, through any waits for people. To interrupt this only stops the waiting. */
-export const run = Effect.fnUntraced(function* <I, O, A = unknown>(
+export const run = Effect.fnUntraced(function* <I, O, A = unknown, C extends Conversation | undefined = undefined>(
   agent: Runnable<I, O, unknown, A>,
-  input: NoInfer<I>,
-  options?: Options
+  input: NoInfer<I | FollowUp<C>>,
+  options?: Options & { readonly conversation?: C | undefined }
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
   const runId = yield* start(agent, input, options)
   const { store } = yield* Durable
@@ -144,7 +147,7 @@ export const run = Effect.fnUntraced(function* <I, O, A = unknown>(
     (detail) => new RunError({ ...result, agentId: agent.id, reason: new NoOutput({ detail }) })
   )
   // `O` is what the output schema decodes to, or text if there is none.
-  return { ...result, output: value as O }
+  return { agentId: agent.id, ...result, output: value as O }
 })
 
 /** Where a run stands. */
@@ -176,7 +179,8 @@ export const status = (runId: string): Effect.Effect<Status, DurableError, Durab
   withRunner(
     Effect.fnUntraced(function* ({ store }) {
       const { outcome, row } = yield* store.currentStatus(runId)
-      return { ...(yield* statusOf(store, row)), ...outcome }
+      const ending = outcome && "result" in outcome ? { result: { agentId: row.agentId, ...outcome.result } } : outcome
+      return { ...(yield* statusOf(store, row)), ...ending }
     })
   )
 
@@ -227,6 +231,13 @@ export const events = (
 /** Answers a pending request, from any process on the store. Only the first answer counts. */
 export const answer = (runId: string, requestId: string, given: Answer): Effect.Effect<void, DurableError, Durable> =>
   withRunner((runner) => runner.answer(runId, requestId, given))
+
+/**
+ * Steers a run, from any process on the store. The message joins the history before the next model call, and the run
+ * does not complete with it unread. It does not wake a run that waits. A run that has its answer refuses it with `RunEnded`.
+ */
+export const send = (runId: string, input: string | ReadonlyArray<Part>): Effect.Effect<void, DurableError, Durable> =>
+  withRunner(({ store }) => Effect.flatMap(toSentParts(input), (parts) => storeMessage(store, runId, parts)))
 
 /** Cancels a run with its remote tasks, and waits until it has stopped. One that has ended stays as it is. */
 export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable> =>

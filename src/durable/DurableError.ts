@@ -71,6 +71,13 @@ export class RunIdReused extends Schema.TaggedError<RunIdReused>()("RunIdReused"
   }
 }
 
+export class RunEnded extends Schema.TaggedError<RunEnded>()("RunEnded", { runId: Schema.String }) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The run ${quoted(this.runId)} has ended or is ending, so it cannot read this message; start another with it`
+  }
+}
+
 const request = { runId: Schema.String, requestId: Schema.String }
 
 export class UnknownRequest extends Schema.TaggedError<UnknownRequest>()("UnknownRequest", {
@@ -112,6 +119,7 @@ export class DurableError extends Schema.TaggedError<DurableError>()("DurableErr
     UnknownAgent,
     UnknownRun,
     RunIdReused,
+    RunEnded,
     UnknownRequest,
     AlreadyAnswered,
     InvalidInput

@@ -7,12 +7,14 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Conversation from "../agent/Conversation.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
-import { type RunOptions, toSkillInput } from "../agent/run.ts"
+import { toSteeredParts } from "../agent/inbox.ts"
+import { type RunOptions, skillFor, toSkillInput } from "../agent/run.ts"
 import { enter } from "../call/frame.ts"
 import { digest } from "../call/key.ts"
 import { toMillis } from "../call/options.ts"
 import { describeThrown } from "../errors/ToolError.ts"
 import { limitsOf } from "../journal/state.ts"
+import type { Part } from "../message/Message.ts"
 import { describeMismatches } from "../schema/compile.ts"
 import { maxDepth, maxStoredDepth, toJson } from "../schema/json.ts"
 import { isTooDeep } from "../schema/validate.ts"
@@ -56,17 +58,19 @@ export const toRunRequest = Effect.fnUntraced(
 )
 
 /** Refuses input that the agent's schema does not take. */
-export const checkInput = (agent: Agent, input: unknown): Effect.Effect<void, DurableError> =>
+export const checkInput = (agent: Agent, { history, input }: RunRequest): Effect.Effect<void, DurableError> =>
   Effect.forEach(
     agent.tools.slice(0, 1),
-    (skill) =>
-      Effect.fromResult(toSkillInput(skill, input)).pipe(
-        Effect.mapError(({ issues }) => issues),
-        Effect.flatMap((given) => skill.inputSchema.decode(given.input)),
-        Effect.mapError((issues) => invalid(`its input does not match its schema: ${describeMismatches(issues)}`))
-      ),
+    Effect.fnUntraced(function* (own) {
+      const skill = yield* skillFor(own, input, history.length > 0)
+      const given = yield* Effect.mapError(Effect.fromResult(toSkillInput(skill, input)), ({ issues }) => issues)
+      yield* skill.inputSchema.decode(given.input)
+    }),
     { discard: true }
-  )
+  ).pipe(Effect.mapError((issues) => invalid(`its input does not match its schema: ${describeMismatches(issues)}`)))
+
+export const toSentParts = (input: unknown): Effect.Effect<ReadonlyArray<Part>, DurableError> =>
+  Effect.try({ try: () => toSteeredParts(input), catch: (thrown) => invalid(describeThrown(thrown)) })
 
 const isModelAgent = (item: Partial<Agent<unknown>>): item is Agent<unknown> => specOf(item.card) !== undefined
 
@@ -78,19 +82,27 @@ const outline = (item: ToolItem<unknown>, inside: ReadonlyArray<unknown>): unkno
   if (isModelAgent(item)) return [id, description, definitionOf(item, [...inside, item])]
   if ("tools" in item) return [id, description, item.tools.map((tool) => outline(tool, [...inside, item]))]
   const gates = [item.active, item.authorize, item.needsApproval, item.resolve]
-  const policy = [...gates.map((gate) => Predicate.isFunction(gate) || gate), item.idempotent === true]
+  const policy = [
+    ...gates.map((gate) => Predicate.isFunction(gate) || gate),
+    item.idempotent === true,
+    item.final === true
+  ]
   return [id, description, item.inputSchema?.jsonSchema, policy]
 }
 
 /** The parts of a model-driven agent's definition, by the names that a message gives them. */
 const definitionOf = ({ card }: Agent<unknown>, inside: ReadonlyArray<unknown> = []): Record<string, unknown> => {
   const { instructions, maxResultSize, maxSteps, model, onFailure, onLimit, tokenBudget, tools } = specOf(card) ?? {}
+  const { beforeStep, checkInput, checkOutput, compaction, costBudget, handoffs, maxRepairs } = specOf(card) ?? {}
   return {
-    instructions,
+    instructions: Predicate.isFunction(instructions) || instructions,
+    hooks: [beforeStep, checkInput, checkOutput].map(Predicate.isFunction),
+    handoffs: handoffs?.map((target) => (Predicate.isString(target) ? target : target.id)),
+    compaction: compaction && [compaction.at, compaction.keep, compaction.model?.name],
     tools: tools?.map((item) => outline(item, inside)),
     model: model?.name,
     schemas: card.skills.map(({ inputSchema, outputSchema }) => [inputSchema, outputSchema]),
-    limits: [maxSteps, tokenBudget, onLimit, maxResultSize],
+    limits: [maxSteps, tokenBudget, costBudget, onLimit, maxResultSize, maxRepairs],
     onFailure: Predicate.isObject(onFailure) ? [onFailure.maxRestarts, onFailure.within] : onFailure
   }
 }

@@ -59,6 +59,9 @@ const failed = (
   outcome: { error: new RunError({ agentId, reason, messages, usage }) }
 })
 
+/** The id of the event that says that a run was ended from outside. */
+const endedId = "ended"
+
 const blocked = (row: Row, detail: string): AttemptResult => failed(row, new CannotResume({ detail }))
 
 const toolsOf = ({ agents, services }: Host): ReadonlyArray<Tool> =>
@@ -132,9 +135,18 @@ const advance = Effect.fnUntraced(function* (
   const history = Conversation.make(request.history).messages
   const log = new Log([...history, ...journal.messages])
   log.onChange = (position, message) => journal.saveMessage(position - history.length, message)
+  log.inbox.store = journal.inbox
   const cancelTasks = cancelRemoteTasks(row.runId, records, () => toolsOf(host))
-  const end = (reason: RunReason): Effect.Effect<AttemptResult> =>
-    Effect.map(cancelTasks, (more) => failed(row, reason, log.messages, addUsage(records.usage, more)))
+  /** Ends the run from its records. Its loop does not run, so its last event is stored here. */
+  const end = Effect.fnUntraced(function* (reason: RunReason) {
+    const usage = addUsage(records.usage, yield* cancelTasks)
+    const { agentId } = row
+    const at = yield* Clock.currentTimeMillis
+    const last = { _tag: "AgentFailed", key: "0", path: [agentId], at, agentId, usage } as const
+    if (!records.eventIds.has(endedId))
+      yield* records.store.event({ ...last, reason: reason._tag, message: reason.message }, endedId)
+    return failed(row, reason, log.messages, usage)
+  })
 
   const agent = agents.get(row.agentId)
   const given = { journal, log, start: history.length }

@@ -29,6 +29,8 @@ export type RunRequest = typeof RunRequest.Type
 export const Outcome = Schema.Union([
   Schema.Struct({
     result: Schema.Struct({
+      /** Absent in format 1, where it is the run's agent. */
+      agentId: Schema.optionalKey(Schema.String),
       text: Schema.String,
       messages: Schema.Array(Message),
       usage: Usage,

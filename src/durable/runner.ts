@@ -73,7 +73,7 @@ export class Runner {
       if (agent === undefined) return yield* durableError(new UnknownAgent({ agentId, known: [...agents.keys()] }))
       yield* checkSameAgent(given, agent)
       // A run that exists may be joined, though its agent's schema has changed since.
-      yield* Effect.catch(checkInput(agent, request.input), (refusal) =>
+      yield* Effect.catch(checkInput(agent, request), (refusal) =>
         Effect.catchTag(store.row(runId), "DurableError", () => refusal)
       )
       yield* store.create({ runId, agentId, execution: randomUUID() }, request)

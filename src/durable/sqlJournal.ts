@@ -14,11 +14,13 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Scope } from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
+import type { InboxStore } from "../agent/inbox.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { type RecordStore, Records, StepRecord } from "../journal/records.ts"
 import { InputRequest } from "../message/inputRequest.ts"
 import { Message } from "../message/Message.ts"
 import type { DurableError } from "./DurableError.ts"
+import { inboxStore } from "./inbox.ts"
 import { inChunks, readJson, type Row } from "./records.ts"
 import type { Store } from "./store.ts"
 
@@ -36,6 +38,7 @@ export interface SqlJournal {
    * take a failure of theirs for a result.
    */
   readonly lost: Effect.Effect<never, DurableError | TakenOver>
+  readonly inbox: InboxStore
 }
 
 /** A delta is stored this long after it came, or sooner with any other change. */
@@ -298,5 +301,6 @@ export const sqlJournal = Effect.fnUntraced(function* (
       Effect.ignoreCause
     )
   )
-  return { records: new Records(stored, changes), messages, saveMessage, lost: Deferred.await(lost) }
+  const inbox = inboxStore(store, row, (error) => Effect.andThen(Deferred.fail(lost, error), Effect.never))
+  return { records: new Records(stored, changes), inbox, messages, saveMessage, lost: Deferred.await(lost) }
 })

@@ -214,6 +214,14 @@ export class Store {
     return this.sql.literal(this.sql.onDialectOrElse({ pg: () => `for ${mode}`, orElse: () => "" }))
   }
 
+  /** A run's row, which nobody else can lock or change until the transaction ends. */
+  lockedRow(runId: string): Query<Row> {
+    const rows = isStorable(runId) ? this.rows(this.sql`run_id = ${runId} ${this.lock("update")}`) : Effect.succeed([])
+    return Effect.flatMap(rows, ([row]) =>
+      row ? Effect.succeed(row) : durableError(new UnknownRun({ runId: String(runId) }))
+    )
+  }
+
   /** Whether the run is still in this row's epoch. If it is, no other can begin until the transaction ends. */
   holdsRun({ epoch, execution, runId }: Row): Query<boolean> {
     const held = this.sql`

@@ -32,6 +32,7 @@ const journal = {
     answer text, primary key (run_id, id)`,
   troupe_messages:
     "run_id text not null, position integer not null, message text not null, primary key (run_id, position)",
+  troupe_inbox: "run_id text not null, position integer not null, parts text not null, primary key (run_id, position)",
   troupe_events: `run_id text not null, position integer not null, id text not null, event text not null,
     primary key (run_id, position)`
 }

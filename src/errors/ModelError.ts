@@ -46,7 +46,8 @@ class Unauthenticated extends Schema.TaggedError<Unauthenticated>()("Unauthentic
 
 class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", fields) {
   readonly isRetryable = false
-  override readonly message = "the conversation is too long for it; shorten the history or lower maxResultSize"
+  override readonly message =
+    "the conversation is too long for it; turn compaction on, shorten the history or lower maxResultSize"
 }
 
 class InvalidRequest extends Schema.TaggedError<InvalidRequest>()("InvalidRequest", fields) {
@@ -57,6 +58,11 @@ class InvalidRequest extends Schema.TaggedError<InvalidRequest>()("InvalidReques
 class Missing extends Schema.TaggedError<Missing>()("Missing", fields) {
   readonly isRetryable = false
   override readonly message = "the agent has no model; give it one, or provide Model.layer"
+}
+
+class Unpriced extends Schema.TaggedError<Unpriced>()("Unpriced", fields) {
+  readonly isRetryable = false
+  override readonly message = "it has no price, so it may not run under a costBudget; give it one"
 }
 
 class Failed extends Schema.TaggedError<Failed>()("Failed", fields) {
@@ -75,6 +81,7 @@ const reasons = {
   ContextOverflow,
   InvalidRequest,
   Missing,
+  Unpriced,
   Failed
 }
 

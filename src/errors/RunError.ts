@@ -5,19 +5,55 @@ import { Usage } from "../message/usage.ts"
 import { ModelError } from "./ModelError.ts"
 import { Cancelled, Cycle, SchemaMismatch, TimedOut, TooDeep, ToolError } from "./ToolError.ts"
 
-export class MaxSteps extends Schema.TaggedError<MaxSteps>()("MaxSteps", { maxSteps: Schema.Finite }) {
+export class MaxSteps extends Schema.TaggedError<MaxSteps>()("MaxSteps", {
+  maxSteps: Schema.Finite,
+  /** What was wrong with the last step's answer, if it gave one. */
+  detail: Schema.optionalKey(Schema.String)
+}) {
   override get message(): string {
-    return `it had no answer after ${this.maxSteps} steps; raise maxSteps, or set onLimit to "answer"`
+    return this.detail === undefined
+      ? `it had no answer after ${this.maxSteps} steps; raise maxSteps, or set onLimit to "answer"`
+      : `it had no usable answer after ${this.maxSteps} steps. The last was refused: ${this.detail}`
   }
 }
 
-export class BudgetSpent extends Schema.TaggedError<BudgetSpent>()("BudgetSpent", {}) {
-  override readonly message = 'the token budget is spent; raise tokenBudget, or set onLimit to "answer"'
+export class BudgetSpent extends Schema.TaggedError<BudgetSpent>()("BudgetSpent", {
+  /** Absent for the token budget. */
+  budget: Schema.optionalKey(Schema.Literal("costBudget"))
+}) {
+  override get message(): string {
+    const [kind, option] = this.budget === undefined ? ["token", "tokenBudget"] : ["cost", this.budget]
+    return `the ${kind} budget is spent; raise ${option}, or set onLimit to "answer"`
+  }
 }
 
-export class NoOutput extends Schema.TaggedError<NoOutput>()("NoOutput", { detail: Schema.String }) {
+export class NoOutput extends Schema.TaggedError<NoOutput>()("NoOutput", {
+  detail: Schema.String,
+  /** What refused the answer. Default: `"outputSchema"`. */
+  by: Schema.optionalKey(Schema.Literals(["outputSchema", "checkOutput"]))
+}) {
   override get message(): string {
-    return `its last reply does not fit its outputSchema: ${this.detail}`
+    const fault = this.by === "checkOutput" ? "was refused by checkOutput" : "does not fit its outputSchema"
+    return `its last reply ${fault}: ${this.detail}`
+  }
+}
+
+export class InputRefused extends Schema.TaggedError<InputRefused>()("InputRefused", {
+  /** What `checkInput` gave. */
+  detail: Schema.String
+}) {
+  override get message(): string {
+    return `its input was refused: ${this.detail}`
+  }
+}
+
+export class HookFailed extends Schema.TaggedError<HookFailed>()("HookFailed", {
+  /** The option's name, such as `"beforeStep"`. What it threw is the error's `cause`. */
+  hook: Schema.String,
+  detail: Schema.String
+}) {
+  override get message(): string {
+    return `its ${this.hook} hook failed: ${this.detail}`
   }
 }
 
@@ -61,6 +97,8 @@ export const RunReason = Schema.Union([
   ToolError,
   RestartLimit,
   NoOutput,
+  InputRefused,
+  HookFailed,
   SchemaMismatch,
   Cycle,
   TooDeep,

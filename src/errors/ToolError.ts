@@ -18,9 +18,13 @@ export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", { known
   }
 }
 
-export class Inactive extends Schema.TaggedError<Inactive>()("Inactive", {}) {
+export class Inactive extends Schema.TaggedError<Inactive>()("Inactive", {
+  detail: Schema.optionalKey(Schema.String)
+}) {
   readonly isRetryable = false
-  override readonly message = "it is not active here, so it did not run"
+  override get message(): string {
+    return `${this.detail ?? "it is not active here"}, so it did not run`
+  }
 }
 
 export class InvalidJson extends Schema.TaggedError<InvalidJson>()("InvalidJson", { detail: Schema.String }) {

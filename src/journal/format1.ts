@@ -120,6 +120,11 @@ export class Format1 {
     return isNested ? `${key} ${Key.digest([signature, kind === "model" ? input : null])}` : key
   }
 
+  /** Whether a step outside any hand-written tool has finished. */
+  hasStep(key: string): boolean {
+    return this.records.notes.has(`step ${this.isState ? key : Key.digest(key)}`)
+  }
+
   /** A finished step, and the name of the note that holds it. `emitter` names the recorded step around it, if any. */
   finished(
     step: Step<unknown, unknown>,

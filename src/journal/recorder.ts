@@ -207,6 +207,11 @@ export class Recorder implements Journal {
     return isDone || (imported?.restart === restart && imported.ended)
   }
 
+  hasFinished(key: string): boolean {
+    const { format1, records } = this.session
+    return records.steps.get(key)?.state === "done" || format1?.hasStep(key) === true
+  }
+
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
     const { records } = this.session
     // A held result was counted when it came.
@@ -395,9 +400,12 @@ export class Recorder implements Journal {
       const ofLayers = new Recorder(session, { branch, order, enclosing, middleware: middlewareOf(frame.key, key) })
       const own = this.ownWork(recording, run, earlier)
       const inner = withTree(frame, { journal: ofLayers, meter })
+      // A hook runs once for each decision, as middleware does, so its calls are counted with theirs.
       const work = perform(
         inner,
-        Effect.withFiber((fiber) => inFrame(withTree(frameOf(fiber), { journal: ofWork }), own))
+        Effect.withFiber((fiber) =>
+          inFrame(withTree(frameOf(fiber), { journal: step.kind === "decision" ? ofLayers : ofWork }), own)
+        )
       )
       const voided = isModel && !records.notes.has(heldNote(key)) ? voidStreamed(records, frame, key) : Effect.void
       return Effect.provideService(inFrame(inner, Effect.andThen(voided, work)), EmittingStep, { name, isModel })

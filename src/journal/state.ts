@@ -10,6 +10,7 @@ import { isCredential } from "../call/options.ts"
 import { CannotResume } from "../errors/RunError.ts"
 import { Answer, InputRequest } from "../message/inputRequest.ts"
 import { Message, Usage } from "../message/Message.ts"
+import { Steered } from "../message/steered.ts"
 import { toJson } from "../schema/json.ts"
 import { Entry, importedNotes } from "./format1.ts"
 import { Records, StepRecord } from "./records.ts"
@@ -19,6 +20,7 @@ const version = 2
 /** The options that stay with a run. */
 export const Limits = Schema.Struct({
   tokenBudget: Schema.optionalKey(Schema.Finite),
+  costBudget: Schema.optionalKey(Schema.Finite),
   maxDepth: Schema.optionalKey(Schema.Finite),
   concurrency: Schema.optionalKey(Schema.Finite),
   stageId: Schema.optionalKey(Schema.String),
@@ -27,6 +29,7 @@ export const Limits = Schema.Struct({
 
 export const limitsOf = ({
   concurrency,
+  costBudget,
   maxDepth,
   metadata = {},
   stageId,
@@ -35,7 +38,9 @@ export const limitsOf = ({
   const finite = (limit: number | undefined): number | undefined => limit && Math.min(limit, Number.MAX_SAFE_INTEGER)
   const kept = Object.fromEntries(Object.entries(metadata).filter(([key]) => !isCredential(key)))
   const limits = { tokenBudget: finite(tokenBudget), maxDepth: finite(maxDepth), concurrency: finite(concurrency) }
-  return Schema.decodeUnknownSync(Limits)(toJson({ ...limits, stageId, metadata: kept }))
+  return Schema.decodeUnknownSync(Limits)(
+    toJson({ ...limits, costBudget: finite(costBudget), stageId, metadata: kept })
+  )
 }
 
 const State = Schema.Struct({
@@ -57,7 +62,9 @@ const State = Schema.Struct({
   /** The ids of the events that have been emitted. */
   events: Schema.Array(Schema.String),
   answers: Schema.Record(Schema.String, Answer),
-  pending: Schema.Array(InputRequest)
+  pending: Schema.Array(InputRequest),
+  /** The messages that were sent to the run and that it has not read. */
+  inbox: Schema.optionalKey(Schema.Array(Steered))
 })
 export type State = typeof State.Type
 

@@ -26,7 +26,17 @@ export type ToolCall = typeof ToolCall.Type
 
 /** One entry of a conversation. Each call is followed by its result, in order. Instructions are not messages. */
 export const Message = Schema.Union([
-  Schema.Struct({ role: Schema.Literal("user"), parts: Schema.Array(Part) }),
+  Schema.Struct({
+    role: Schema.Literal("user"),
+    parts: Schema.Array(Part),
+    /**
+     * Marks a summary. A model is sent it in place of all that came before, but for the last `kept` messages, whose
+     * results are cut to `maxResultSize` characters.
+     */
+    compaction: Schema.optionalKey(
+      Schema.Struct({ kept: Schema.Natural, maxResultSize: Schema.optionalKey(Schema.Natural) })
+    )
+  }),
   Schema.Struct({
     role: Schema.Literal("assistant"),
     parts: Schema.Array(Part),

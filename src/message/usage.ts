@@ -10,7 +10,9 @@ export const Tokens = Schema.Struct({
   outputTokens: Schema.Natural,
   cacheReadTokens: Schema.Natural,
   cacheWriteTokens: Schema.Natural,
-  reasoningTokens: Schema.Natural
+  reasoningTokens: Schema.Natural,
+  /** In the currency of the models' prices. It is absent until a model with a price has run. */
+  cost: Schema.optionalKey(Schema.Finite)
 })
 export type Tokens = typeof Tokens.Type
 
@@ -33,33 +35,50 @@ export const noTokens: Tokens = {
 
 export const noUsage: Usage = Object.freeze({ ...noTokens, byModel: {}, unreported: [] })
 
-export const toUsage = (total: Tokens, byModel: Usage["byModel"], unreported: Usage["unreported"]): Usage => ({
-  inputTokens: total.inputTokens,
-  outputTokens: total.outputTokens,
-  cacheReadTokens: total.cacheReadTokens,
-  cacheWriteTokens: total.cacheWriteTokens,
-  reasoningTokens: total.reasoningTokens,
-  byModel,
-  unreported
-})
+/** Rounds a sum of money, so that it does not depend on the order in which it was added up. */
+export const toCost = (cost: number): number => Math.round(cost * 1e12) / 1e12
 
-export const addTokens = (a: Tokens, b: Tokens): Tokens => ({
-  inputTokens: a.inputTokens + b.inputTokens,
-  outputTokens: a.outputTokens + b.outputTokens,
-  cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
-  cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
-  reasoningTokens: a.reasoningTokens + b.reasoningTokens
-})
+const withCost = <T extends Tokens>(tokens: T, cost: number | undefined): T =>
+  cost === undefined ? tokens : Object.assign(tokens, { cost: toCost(cost) })
+
+export const toUsage = (total: Tokens, byModel: Usage["byModel"], unreported: Usage["unreported"]): Usage =>
+  withCost(
+    {
+      inputTokens: total.inputTokens,
+      outputTokens: total.outputTokens,
+      cacheReadTokens: total.cacheReadTokens,
+      cacheWriteTokens: total.cacheWriteTokens,
+      reasoningTokens: total.reasoningTokens,
+      byModel,
+      unreported
+    },
+    total.cost
+  )
+
+export const addTokens = (a: Tokens, b: Tokens): Tokens =>
+  withCost(
+    {
+      inputTokens: a.inputTokens + b.inputTokens,
+      outputTokens: a.outputTokens + b.outputTokens,
+      cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
+      cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
+      reasoningTokens: a.reasoningTokens + b.reasoningTokens
+    },
+    (a.cost ?? b.cost) === undefined ? undefined : (a.cost ?? 0) + (b.cost ?? 0)
+  )
 
 const tokensSince = (before: Tokens, now: Tokens): Tokens => {
-  const since = (kind: keyof Tokens): number => Math.max(0, now[kind] - before[kind])
-  return {
-    inputTokens: since("inputTokens"),
-    outputTokens: since("outputTokens"),
-    cacheReadTokens: since("cacheReadTokens"),
-    cacheWriteTokens: since("cacheWriteTokens"),
-    reasoningTokens: since("reasoningTokens")
-  }
+  const since = (kind: keyof Tokens): number => Math.max(0, (now[kind] ?? 0) - (before[kind] ?? 0))
+  return withCost(
+    {
+      inputTokens: since("inputTokens"),
+      outputTokens: since("outputTokens"),
+      cacheReadTokens: since("cacheReadTokens"),
+      cacheWriteTokens: since("cacheWriteTokens"),
+      reasoningTokens: since("reasoningTokens")
+    },
+    now.cost === undefined ? undefined : since("cost")
+  )
 }
 
 /** What a running total has gained. */

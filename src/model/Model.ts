@@ -4,11 +4,13 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { toCount, toMillis } from "../call/options.ts"
+import { type Returned, runCallback, toAmount, toCount, toMillis } from "../call/options.ts"
 import { captureServices } from "../call/services.ts"
+import type { ModelError } from "../errors/ModelError.ts"
+import { BareCall } from "./generate.ts"
 import type * as Definition from "./definition.ts"
 
-export type { Delta, Reply, Request, RetryOptions, StopReason } from "./definition.ts"
+export type { Delta, Price, Reply, Request, RetryOptions, StopReason } from "./definition.ts"
 
 /** A language model: one function from a request to a reply. `R` is what it requires. */
 export type Model<R = never> = Definition.Model<R>
@@ -18,11 +20,48 @@ export const Model: Context.Service<Model, Model> = Context.Service("effect-trou
 
 /** Makes a model. Retries, the stall check, events and the counting of usage are added around `generate`. */
 export const make = <R = never>(options: Omit<Model<R>, "fallbacks">): Model<R> => {
-  const { generate, idleTimeout, maxRetries, name, provider } = options
+  const { generate, idleTimeout, isWrapped, maxRetries, name, price, provider } = options
   if (typeof generate !== "function") throw new TypeError(`The model "${name}" needs a generate function`)
   if (maxRetries !== undefined) toCount("maxRetries", maxRetries, 0)
   if (idleTimeout !== undefined) toMillis("idleTimeout", idleTimeout)
-  return { name, provider, maxRetries, idleTimeout, generate: (request) => options.generate(request) }
+  if (price !== undefined) checkPrice(name, price)
+  const extras = { ...(price && { price: { ...price } }), ...(isWrapped && { isWrapped }) }
+  return { name, provider, maxRetries, idleTimeout, ...extras, generate: (request) => options.generate(request) }
+}
+
+const checkPrice = (name: string, price: Definition.Price): void => {
+  const { cacheRead = 0, cacheWrite = 0, input, output } = { ...price }
+  for (const [kind, amount] of Object.entries({ input, output, cacheRead, cacheWrite })) {
+    toAmount(`The ${kind} price of "${name}"`, amount, Number.MAX_VALUE)
+  }
+}
+
+/**
+ * Wraps each attempt at a call to `model`, and to each of its fallbacks. `next` asks the model, and fails with a
+ * `ModelError`. Every reply that it gives is counted, whatever becomes of it. If `wrapper` fails with an error of its own,
+ * no fallback is tried. Text is streamed as it comes: to hold it back, give `next` a request with another `emit`.
+ */
+export const wrap = <R = never, RWrapper = never>(
+  model: Model<R>,
+  wrapper: (
+    request: Definition.Request,
+    next: (request: Definition.Request) => Effect.Effect<Definition.Reply, ModelError, R>
+  ) => Returned<Definition.Reply, RWrapper> | PromiseLike<Effect.Effect<Definition.Reply, unknown, RWrapper>>
+): Model<R | RWrapper> => {
+  if (typeof wrapper !== "function") throw new TypeError("Model.wrap needs a function")
+  const next = (request: Definition.Request): Effect.Effect<Definition.Reply, ModelError, R> =>
+    BareCall.use((call) => call(model, request))
+  return {
+    ...model,
+    isWrapped: true,
+    // An async function that returns `next(request)` gives a promise of an Effect.
+    generate: (request) =>
+      Effect.flatMap(
+        runCallback<Returned<Definition.Reply, RWrapper>, RWrapper>(() => wrapper(request, next)),
+        (given) => runCallback(() => given)
+      ),
+    fallbacks: model.fallbacks?.map((other) => wrap(other, wrapper))
+  }
 }
 
 /** Tries each model in turn, with its own retries. Every step starts again from the first. */

@@ -17,6 +17,10 @@ export interface Request {
   /** The same array at every step of a run, with schemas not yet rewritten for any provider. */
   readonly tools: ReadonlyArray<ToolDefinition>
   readonly toolChoice: "auto" | "none"
+  /** The only tools that may be called in this step, if it is not all. Any other call is refused afterwards. */
+  readonly allowedTools?: ReadonlyArray<string> | undefined
+  /** Set when the request is not a step of the agent, but for a summary of its history. It is open to additions. */
+  readonly purpose?: "compaction" | undefined
   /** The schema that the final text must fit, as JSON. */
   readonly outputSchema: JsonSchema | undefined
   /** Streams a delta, and waits for a slow reader. An empty one only shows that the reply has not stalled. */
@@ -36,7 +40,7 @@ export interface Reply {
   /** Default: `"toolCalls"` if there are any, and otherwise `"done"`. */
   readonly stopReason?: StopReason | undefined
   /** Without it, the agent is listed in `usage.unreported`. */
-  readonly usage?: { readonly [K in keyof Tokens]?: number | undefined } | undefined
+  readonly usage?: { readonly [K in Exclude<keyof Tokens, "cost">]?: number | undefined } | undefined
   /** JSON that comes back on this reply's message in later requests, such as signed thinking. */
   readonly providerData?: Schema.Json | undefined
 }
@@ -60,14 +64,32 @@ export interface RetryOptions {
   readonly idleTimeout?: Duration.Input | undefined
 }
 
+/** What a million tokens cost, in any one currency. */
+export interface Price {
+  readonly input: number
+  readonly output: number
+  /** For input that was read from the prompt cache. Default: `input`. */
+  readonly cacheRead?: number | undefined
+  /** For input that was written to it. Default: `input`. */
+  readonly cacheWrite?: number | undefined
+}
+
+/** What every model takes. */
+export interface CommonOptions extends RetryOptions {
+  /** Makes its calls count in `usage.cost` and against a `costBudget`. Default: none. */
+  readonly price?: Price | undefined
+}
+
 /** One function: a request in, a reply out. */
-export interface Model<R = never> extends RetryOptions {
+export interface Model<R = never> extends CommonOptions {
   /** The key of its tokens in `usage.byModel`. */
   readonly name: string
   /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */
   readonly provider?: string | undefined
   /** One attempt. It should fail with a `ModelError`: anything else is never retried. */
   readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
+  /** Whether `generate` is that of `Model.wrap`. @internal */
+  readonly isWrapped?: boolean | undefined
   /** The models to try when this one has failed and has no retries left. @internal */
   readonly fallbacks?: ReadonlyArray<Model<R>> | undefined
 }

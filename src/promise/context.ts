@@ -20,7 +20,7 @@ import {
   withDeadline,
   withTree
 } from "../call/frame.ts"
-import { runCallback, isCredential, toCount } from "../call/options.ts"
+import { runCallback, isCredential, toAmount, toCount } from "../call/options.ts"
 import { Failed, ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { AgentCard } from "../message/card.ts"
 import type { Usage } from "../message/usage.ts"
@@ -177,7 +177,7 @@ export const handle = (
   })
 
 /** What holds for a call and all that it starts, in any process. Inside a handler, each limit can only tighten. */
-export interface TreeOptions extends Pick<Options, "tokenBudget" | "maxDepth" | "onInput" | "onEvent"> {
+export interface TreeOptions extends Pick<Options, "tokenBudget" | "costBudget" | "maxDepth" | "onInput" | "onEvent"> {
   /** When all work must have ended. Unlike `timeout`, it does not wait for people, and agents can read it. Default: none. */
   readonly deadline?: Date | undefined
   /** Gets what the whole tree has spent, once, when the call ends in any way. Default: none. */
@@ -185,9 +185,10 @@ export interface TreeOptions extends Pick<Options, "tokenBudget" | "maxDepth" | 
 }
 
 /** Throws at a value that cannot be a limit. */
-export const checkTree = ({ deadline, maxDepth = 1, tokenBudget = 0 }: TreeOptions): void => {
+export const checkTree = ({ costBudget = 0, deadline, maxDepth = 1, tokenBudget = 0 }: TreeOptions): void => {
   toCount("maxDepth", maxDepth)
   toCount("tokenBudget", tokenBudget, 0)
+  toAmount("costBudget", costBudget)
   if (deadline !== undefined && !(deadline instanceof Date && Number.isFinite(deadline.getTime()))) {
     throw new TypeError("deadline must be a valid Date, such as new Date(Date.now() + 30_000)")
   }
@@ -214,11 +215,11 @@ interface Root extends TreeOptions {
  * Runs `call` under the options' limits and listeners: in a new tree, or inside the one that the fiber is already in.
  */
 export const inTree = Effect.fnUntraced(function* <A>(
-  { deadline, maxDepth, metadata, name, onEvent, onInput, onUsage, sink, tokenBudget }: Root,
+  { costBudget, deadline, maxDepth, metadata, name, onEvent, onInput, onUsage, sink, tokenBudget }: Root,
   call: (caller: Frame) => Effect.Effect<A, ToolError>
 ): Effect.fn.Return<A, ToolError> {
   const timeout = deadline && Math.max(0, deadline.getTime() - (yield* Clock.currentTimeMillis))
-  const entered = yield* enter({ timeout, tokenBudget, maxDepth, onInput })
+  const entered = yield* enter({ timeout, tokenBudget, costBudget, maxDepth, onInput })
   const frame = withTree(entered, { metadata: { ...withoutCredentials(entered.tree.metadata), ...metadata }, sink })
   const caller = onEvent ? yield* inFrame(frame, enter({ onEvent })) : frame
   const bounded = withDeadline(call(caller), timeout, (reason) => new ToolError({ tool: name, reason }))

@@ -20,6 +20,7 @@ interface RequestAttributes {
   readonly instructions: string
   readonly messages: ReadonlyArray<Message>
   readonly outputSchema: unknown
+  readonly purpose?: string | undefined
 }
 
 interface ReplyAttributes {
@@ -67,6 +68,7 @@ export class ChatSpan implements Operation<ReplyAttributes> {
     const metrics = metricsOf(providerOf(this.#model), this.#model.name)
     metrics.took(ended)
     if (this.#request.outputSchema !== undefined) span.attribute("gen_ai.output.type", "json")
+    if (this.#request.purpose !== undefined) span.attribute("troupe.purpose", this.#request.purpose)
     if (this.reply === undefined) return
     span.attribute("gen_ai.response.finish_reasons", [finishReason(this.reply)])
     const { usage } = this.reply
@@ -77,6 +79,7 @@ export class ChatSpan implements Operation<ReplyAttributes> {
     span.attribute("gen_ai.usage.cache_read.input_tokens", usage.cacheReadTokens)
     span.attribute("gen_ai.usage.cache_creation.input_tokens", usage.cacheWriteTokens)
     span.attribute("gen_ai.usage.reasoning.output_tokens", usage.reasoningTokens)
+    if (usage.cost !== undefined) span.attribute("troupe.usage.cost", usage.cost)
   }
 
   recordInput(span: Tracer.Span): void {

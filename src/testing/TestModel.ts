@@ -68,12 +68,12 @@ const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
 
 /**
  * Answers each agent from the script under its id, even one with a model of its own. Each run reads its script from the
- * start, and a restart reads on. A script that is not a list answers every step.
+ * start, and a restart or a handoff back reads on. A summary takes an entry too. A script that is not a list answers every step.
  */
 export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
   Layer.suspend(() => {
     const sent: Array<SentRequest> = []
-    /** For each run of an agent: the last entry that it used, and how many replies its history then had. */
+    /** For each run of an agent: the last entry that it used, and how many replies it had been given by then. */
     const places = new Map<string, { readonly position: number; readonly replies: number }>()
     /** The entry that answered each step. A state that is resumed twice asks for the same steps twice. */
     const answered = new Map<string, number>()
@@ -88,15 +88,13 @@ export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
           `TestModel has no script for "${agentId}" (it has: ${Object.keys(scripts).join(", ")})`
         )
       }
-      const { key, parentKey, tree } = yield* currentFrame
-      const run = `${tree.runId} ${parentKey}`
+      const { key, parentKey, state, tree } = yield* currentFrame
+      const run = `${tree.runId} ${parentKey} ${agentId}`
       const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
       // A run that has been resumed may have had replies that this layer never gave.
       const last = places.get(run)
-      const replies = request.messages.filter(({ role }) => role === "assistant").length
-      const reached = last
-        ? last.position + Math.max(1, replies - last.replies)
-        : positionAt(entries, Number(key.split(".").at(-1)))
+      const replies = typeof state.progress === "number" ? state.progress : 0
+      const reached = last ? last.position + Math.max(1, replies - last.replies) : positionAt(entries, replies)
       const step = `${tree.runId} ${key}`
       const position = isList(script) ? (answered.get(step) ?? reached) : 0
       places.set(run, { position, replies })

@@ -45,6 +45,8 @@ export interface Policy<A, R = never> {
   readonly retry?: number | Schedule.Schedule<unknown, ToolError> | undefined
   /** Whether it is harmless to run the tool twice with one input. Default: false. */
   readonly idempotent?: boolean | undefined
+  /** Whether its result is the answer of the run whose model called it. Default: false. */
+  readonly final?: boolean | undefined
 }
 
 /** Marks a tool as a skill of an agent, so that a call to it adds the agent's id to the call's `path`. */
@@ -78,6 +80,8 @@ export interface Tool<R = never, I = Untyped, O = unknown> extends Policy<Untype
   readonly skill?: SkillOf | undefined
   /** For a view (`Tool.view`): the id of the tool whose `execute` it runs. @internal */
   readonly viewOf?: string | undefined
+  /** For the tool of a handoff: the id of its target. @internal */
+  readonly handsTo?: string | undefined
 }
 
 /** A named group of tools. */

@@ -68,7 +68,7 @@ const once = (tool: Tool, name: string, input: unknown, call: Frame): Effect.Eff
       const outer = fiber.context
       const work = Effect.suspend(() => {
         setFrame(fiber, atWork(call, watch, permit))
-        return Effect.flatMap(permit.begin(), () =>
+        return Effect.flatMap(permit.begin(call.state), () =>
           Effect.flatMap(intercepted(fiber, Key.step(call), tool.execute, input), (value) =>
             failing(() => (call.tree.journal ? checkStorable(readResult(value)) : readResult(value)))
           )

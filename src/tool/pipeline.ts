@@ -74,7 +74,13 @@ export interface Request {
   /** Wraps the execution once the gates have passed, and may run it again with the number of the restart. */
   readonly supervise?: ((tool: Tool, call: Frame, run: (restart: number) => Outcome) => Outcome) | undefined
   /** Hears the result or the error's message at once, before a slow reader can delay it. */
-  readonly onOutcome?: ((parts: ReadonlyArray<Part>, isError: boolean) => void) | undefined
+  readonly onOutcome?: ((parts: ReadonlyArray<Part>, isError: boolean, tool: Tool | undefined) => void) | undefined
+  /** Hears that the call was interrupted. */
+  readonly onStopped?: ((call: Frame) => void) | undefined
+  /** The id that a model gave the call. */
+  readonly callId?: string | undefined
+  /** Why a tool that is on offer may not be called just now, if it may not. */
+  readonly refuse?: ((name: string, tool: Tool<unknown>) => ToolReason | undefined) | undefined
 }
 
 type Outcome = Effect.Effect<ReadonlyArray<Part>, ToolError>
@@ -177,13 +183,16 @@ const run = (caller: Frame, tool: Tool, request: Request, key: string, given: Gi
     })
     const outcome = Effect.onExitPrimitive(staged, (exit) => {
       fiber.setContext(outer)
-      reportOutcome(frame, request, exit)
+      reportOutcome(frame, request, exit, tool)
     })
     return yielding(caller.permit, announced(frame, request, outcome))
   })
 
-const stages = (call: Pending, { maxResultSize, supervise }: Request, unreadable: ToolError | undefined): Outcome => {
+const stages = (call: Pending, request: Request, unreadable: ToolError | undefined): Outcome => {
   const { frame, tool } = call
+  const { supervise } = request
+  // A final result is the run's answer, so all of it is used.
+  const maxResultSize = tool.final ? undefined : request.maxResultSize
   const { journal } = frame.tree
   const passed = journal
     ? journal.gates(frame, { check: (wasAsked) => checkGates(call, unreadable, wasAsked), skip: skipGates(call) })
@@ -220,36 +229,45 @@ const perform = ({ frame: first, name, tool }: Pending, input: unknown, restart:
 /** Gives the outcome to the request's `onOutcome`, and marks an error as having left its call. */
 const reportOutcome = (
   frame: Frame,
-  { onOutcome }: Request,
-  exit: Exit.Exit<ReadonlyArray<Part>, ToolError>
+  { onOutcome, onStopped }: Request,
+  exit: Exit.Exit<ReadonlyArray<Part>, ToolError>,
+  tool?: Tool
 ): undefined => {
   frame.watch?.resetIdle()
-  if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false)
+  if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false, tool)
+  else if (Exit.hasInterrupts(exit)) onStopped?.(frame)
   const error = Option.getOrUndefined(Exit.findErrorOption(exit))
   if (error === undefined) return
   markAsLeft(error)
-  onOutcome?.(errorParts(error), true)
+  onOutcome?.(errorParts(error), true, tool)
 }
 
 /** Puts the call between its `ToolStarted` and `ToolFinished` events. */
-const announced = (frame: Frame, { maxResultSize, name, quiet }: Request, outcome: Outcome): Outcome => {
+const announced = (frame: Frame, { callId, maxResultSize, name, quiet }: Request, outcome: Outcome): Outcome => {
   const { journal, sink } = frame.tree
   if (quiet || sink === undefined) return outcome
   const shown = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
     journal?.storesEvents && maxResultSize !== undefined ? clip(parts, maxResultSize) : parts
-  const failed = (error: ToolError): EventBody => ({
-    _tag: "ToolFinished",
-    name,
-    parts: shown(errorParts(error)),
-    error: error.reason._tag
-  })
+  const id = callId !== undefined && { callId }
+  const finished = (parts: ReadonlyArray<Part>, error?: string): EventBody => {
+    const { waitedMs } = frame.state
+    return {
+      _tag: "ToolFinished",
+      name,
+      ...id,
+      ...(waitedMs > 0 && { waitedMs }),
+      parts: shown(parts),
+      ...(error && { error })
+    }
+  }
+  const failed = (error: ToolError): EventBody => finished(errorParts(error), error.reason._tag)
   const cancelled = (): Effect.Effect<void> =>
     emitWithoutWaiting(frame, failed(new ToolError({ tool: name, reason: new Cancelled({}) })))
-  return emit(frame, { _tag: "ToolStarted", name, input: frame.input }).pipe(
+  return emit(frame, { _tag: "ToolStarted", name, ...id, input: frame.input }).pipe(
     Effect.andThen(outcome),
     Effect.onInterrupt(cancelled),
     Effect.matchEffect({
-      onSuccess: (parts) => Effect.as(emit(frame, { _tag: "ToolFinished", name, parts: shown(parts) }), parts),
+      onSuccess: (parts) => Effect.as(emit(frame, finished(parts)), parts),
       onFailure: (error) => Effect.andThen(emit(frame, failed(error)), error)
     })
   )
@@ -350,7 +368,7 @@ const consult = (gate: Gate<unknown>, input: unknown, { path, tree }: Frame): Ef
 const checkActive = (call: Pending): Effect.Effect<void, ToolError> => {
   if (call.tool.active === undefined || call.tool.active === true) return Effect.void
   const verdict = failing(() => isActive(call.tool, call.frame.tree.context))
-  return Effect.flatMap(decide(call, "active", verdict), (yes) => (yes ? Effect.void : refuse(call, new Inactive())))
+  return Effect.flatMap(decide(call, "active", verdict), (yes) => (yes ? Effect.void : refuse(call, new Inactive({}))))
 }
 
 /** Why the last agent of this path may not be called, if it may not. */

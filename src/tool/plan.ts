@@ -240,6 +240,10 @@ export interface OfferedTools<R = never> {
   /** The same list for the whole run, since prompt caches and signed thinking depend on it. */
   readonly definitions: ReadonlyArray<ToolDefinition>
   readonly call: (caller: Frame, request: Request) => Effect.Effect<ReadonlyArray<Part>, ToolError, R>
+  /** The name that a model calls a tool by, given that name or the tool's id. */
+  readonly nameOf: (nameOrId: string) => string | undefined
+  /** The names among `definitions` through which a model can reach these tools. */
+  readonly toAllowed: (names: ReadonlyArray<string>) => ReadonlyArray<string>
 }
 
 const define = (name: string, tool: Tool<unknown>, description = tool.description): ToolDefinition => ({
@@ -266,7 +270,8 @@ export const offer = <R>(plan: Plan<R>, { inactive, intents }: Selection): Offer
     const planned = plan.tools.get(request.name)
     if (planned === undefined)
       return reject(caller, request, new NotFound({ known: definitions.map(({ name }) => name) }))
-    return off.has(request.name) ? reject(caller, request, new Inactive()) : invoke(caller, planned.tool, request)
+    const refusal = off.has(request.name) ? new Inactive({}) : request.refuse?.(request.name, planned.tool)
+    return refusal ? reject(caller, request, refusal) : invoke(caller, planned.tool, request)
   }
   const call: OfferedTools<R>["call"] = (caller, request) => {
     if (find && request.name === find.id) return invoke(caller, find, request)
@@ -276,5 +281,11 @@ export const offer = <R>(plan: Plan<R>, { inactive, intents }: Selection): Offer
       onSuccess: (inner) => direct(caller, inner)
     })
   }
-  return { definitions, call }
+  const nameOf: OfferedTools["nameOf"] = (given) =>
+    plan.tools.has(given) || (find && searchNames.includes(given))
+      ? given
+      : [...plan.tools.values()].find(({ tool }) => tool.id === given)?.name
+  const toAllowed: OfferedTools["toAllowed"] = (names) =>
+    definitions.map(({ name }) => name).filter((name) => names.includes(name) || (find && searchNames.includes(name)))
+  return { definitions, call, nameOf, toAllowed }
 }

@@ -92,7 +92,8 @@ const opening = (
     maxDepth: finite(maxDepth),
     timeLeftMs: finite(deadline - now),
     timeoutMs: finite(timeout),
-    tokensLeft: finite(meter.tokensLeft())
+    tokensLeft: finite(meter.tokensLeft()),
+    costLeft: finite(meter.costLeft())
   })
   return { messageId, role: "ROLE_USER", parts, ...params }
 }

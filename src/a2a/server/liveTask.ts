@@ -58,6 +58,10 @@ const shrink = (event: AgentEvent, maxBytes: number): ReadonlyArray<AgentEvent> 
       return [{ ...event, error: clip(event.error, length) }]
     case "AgentFinished":
       return [{ ...event, result: { ...event.result, text: clip(event.result.text, length), output: leftOut } }]
+    case "AgentFailed":
+      return [{ ...event, message: clip(event.message, length) }]
+    case "Compacted":
+      return [{ ...event, summary: clip(event.summary, length) }]
     default:
       return [event]
   }

@@ -191,7 +191,7 @@ const frameFor = (server: ServerContext, task: LiveTask, request: TaskRequest, k
     deadline: server.clock.currentTimeMillisUnsafe() + (params.timeLeftMs ?? Infinity),
     maxDepth: params.maxDepth ?? defaultMaxDepth,
     metadata: readMetadata(caller, params.metadata, server.credentialHeader),
-    meter: new Meter(task.meter, params.tokensLeft),
+    meter: new Meter(task.meter, params.tokensLeft, params.costLeft),
     executor: server.executor,
     sink: sinkFor(server, task, key, speaksExtension(request)),
     onInput: onInputFor(task)

@@ -4,7 +4,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type { Request, RetryOptions } from "../../model/definition.ts"
+import type { Request, CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { warn } from "../../schema/json.ts"
 import { readChunks } from "../client.ts"
@@ -18,7 +18,7 @@ import { joined, toTools, toTurns } from "./request.ts"
 import { type LanguageModel, openStream, type StreamPart, versions } from "./specification.ts"
 
 /** The settings of every call, and how calls are retried. */
-export interface Options extends RetryOptions {
+export interface Options extends CommonOptions {
   /** The key of its tokens in `usage.byModel`. Default: its model id. */
   readonly name?: string | undefined
   /** The AI SDK's call settings, as `streamText` takes them. Default: none. */
@@ -100,5 +100,5 @@ export const make = (model: LanguageModel, options: Options = {}): Model.Model =
 
   const withRemedies = makeRemedies(remediesFor(model))
   const generate = withoutRefusedFiles(withoutRefusedReasoning(staleMetadata, (request) => withRemedies(request, ask)))
-  return Model.make({ name, provider, maxRetries, idleTimeout, generate })
+  return Model.make({ name, provider, price: options.price, maxRetries, idleTimeout, generate })
 }

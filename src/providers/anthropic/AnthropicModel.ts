@@ -5,7 +5,7 @@ import type Anthropic from "@anthropic-ai/sdk"
 import * as Effect from "effect/Effect"
 import { toCount } from "../../call/options.ts"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { RetryOptions } from "../../model/definition.ts"
+import type { CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { readChunks, withClient } from "../client.ts"
 import { failedEndings } from "../failure.ts"
@@ -28,7 +28,7 @@ interface Client {
 }
 
 /** Which model to ask, and how. */
-export interface Options extends RetryOptions {
+export interface Options extends CommonOptions {
   /** The model's id, such as `"claude-sonnet-5-6"`. */
   readonly model: Anthropic.Model
   /** Its own retries are turned off for each request. Default: `new Anthropic()`, made on first use. */
@@ -132,5 +132,5 @@ export const make = (options: Options): Model.Model => {
     )
 
   const generate = withoutRefusedFiles(withoutRefusedReasoning(refusedBlocks, withClient(options, makeClient, ask)))
-  return Model.make({ name: model, provider: "anthropic", generate, maxRetries, idleTimeout })
+  return Model.make({ name: model, provider: "anthropic", generate, price: options.price, maxRetries, idleTimeout })
 }

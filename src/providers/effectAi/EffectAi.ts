@@ -7,7 +7,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Request, RetryOptions } from "../../model/definition.ts"
+import type { Request, CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { makeReplay, withRemedies } from "../neutral.ts"
@@ -24,7 +24,7 @@ const toolkitOf = memoize((tools: Request["tools"]): Declared => ({
   handle: (name) => Effect.die(new Error(`The LanguageModel tried to run "${name}", though tool resolution is off`))
 }))
 
-interface Options extends RetryOptions {
+interface Options extends CommonOptions {
   /** The key of its tokens in `usage.byModel`. Default: `"effect/ai"`. */
   readonly name?: string | undefined
   /** Who serves it, such as `"openai"`, for spans and metrics. Default: `"unknown"`. */
@@ -59,5 +59,5 @@ export const model = (options: Options = {}): Model.Model<LanguageModel.Language
       (yield* ModelError.of("Incomplete", { detail: "the stream did not finish its reply" }))
     )
   })
-  return Model.make({ name, provider, maxRetries, idleTimeout, generate: withRemedies(generate) })
+  return Model.make({ name, provider, price: options.price, maxRetries, idleTimeout, generate: withRemedies(generate) })
 }

@@ -5,7 +5,7 @@ import type { BaseChatModel, BaseChatModelCallOptions } from "@langchain/core/la
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "../../errors/ModelError.ts"
-import type { Request, RetryOptions } from "../../model/definition.ts"
+import type { Request, CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
@@ -16,7 +16,7 @@ import { makeDraft } from "./reply.ts"
 import { toMessages } from "./request.ts"
 
 /** A chat model, and how its calls are retried. */
-export interface Options extends RetryOptions {
+export interface Options extends CommonOptions {
   /** Its own settings apply, except its retries. */
   readonly model: BaseChatModel
   /** The key of its tokens in `usage.byModel`. Default: its model id, or else its type. */
@@ -74,5 +74,12 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
     const reply = draft.reply(request.tools.map(({ name }) => name))
     return reply instanceof ModelError ? yield* reply : reply
   })
-  return Model.make({ name, provider: type, maxRetries, idleTimeout, generate: withRemedies(generate) })
+  return Model.make({
+    name,
+    provider: type,
+    price: options.price,
+    maxRetries,
+    idleTimeout,
+    generate: withRemedies(generate)
+  })
 }

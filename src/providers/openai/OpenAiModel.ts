@@ -2,7 +2,7 @@
  * Models behind OpenAI's Responses and Chat Completions APIs, and the servers that imitate them.
  */
 import type { OpenAI } from "openai"
-import type { RetryOptions } from "../../model/definition.ts"
+import type { CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { withClient } from "../client.ts"
 import { missingPeer } from "../peer.ts"
@@ -11,7 +11,7 @@ import { chat, type ChatClient, type ChatParams } from "./chat.ts"
 import { refusedReasoning } from "./quirks.ts"
 import { type HostedTool, responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
 
-interface SharedOptions extends RetryOptions {
+interface SharedOptions extends CommonOptions {
   /** The model's id, or on Azure the deployment's name. */
   readonly model: string
   /** Has the provider hold the model to each tool's schema. A tool that cannot be strict goes without. Default: off. */
@@ -66,5 +66,5 @@ export const make = (options: Options): Model.Model => {
       ? withClient(options, makeClient, chat(options))
       : withClient(options, makeClient, responses(options))
   const generate = withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, ask))
-  return Model.make({ name: model, provider: "openai", maxRetries, idleTimeout, generate })
+  return Model.make({ name: model, provider: "openai", price: options.price, maxRetries, idleTimeout, generate })
 }

@@ -1,0 +1,88 @@
+/**
+ * The state of one call to a model-driven agent, and of the agent that has its conversation at the moment.
+ */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { type Frame, setFrame } from "../call/frame.ts"
+import * as Key from "../call/key.ts"
+import type { Meter } from "../call/meter.ts"
+import type { CatalogError } from "../errors/CatalogError.ts"
+import { ModelError } from "../errors/ModelError.ts"
+import type { Part } from "../message/Message.ts"
+import * as Model from "../model/Model.ts"
+import type { OfferedTools } from "../tool/plan.ts"
+import type { Spec } from "./definition.ts"
+import { type DecisionError, type InputGuards, inputGuardsOf, readInstructions } from "./hooks.ts"
+import type { Log } from "./log.ts"
+import type { Speaker } from "./modelStep.ts"
+import { type Prepared, prepareTools } from "./tools.ts"
+import { makeToolTurn } from "./toolTurn.ts"
+import { View } from "./view.ts"
+
+/** What outlives a failure of the loop, so that a supervisor's restart goes on from there and renews no budget. */
+export class Run {
+  /** The agent that was called. Its limits hold for the whole run. */
+  readonly first: Spec
+  readonly log: Log
+  readonly view: View
+  readonly meter: Meter
+  /** The input, until it has passed `checkInput` and is in the log. */
+  unchecked: ReadonlyArray<Part> | undefined = undefined
+  /** Each agent that has had the conversation. */
+  readonly agents: Array<Active> = []
+  /** The plan of the tools of the agent that is being made active. */
+  prepared: Prepared | undefined = undefined
+
+  constructor(first: Spec, log: Log, meter: Meter) {
+    this.first = first
+    this.log = log
+    this.view = new View(log)
+    this.meter = meter
+  }
+}
+
+/** An agent, with all that stays the same for it through a run. */
+export interface Active extends Speaker {
+  readonly spec: Spec
+  readonly instructions: string
+  readonly prepared: Prepared | undefined
+  readonly tools: OfferedTools
+  readonly guards: InputGuards
+  readonly runCalls: ReturnType<typeof makeToolTurn>
+}
+
+const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
+
+/** A handoff keeps the call's key, and puts its target in the first agent's place at the end of the path. */
+const frameFor = (call: Frame, { card, id }: Spec): Frame =>
+  call.path.at(-1) === id ? call : { ...call, card, path: [...call.path.slice(0, -1), id] }
+
+/** Gives the conversation to an agent. `key` is that of the step which records its tools. */
+export const activate = Effect.fnUntraced(function* (
+  run: Run,
+  call: Frame,
+  spec: Spec,
+  key: string
+): Effect.fn.Return<Active, CatalogError | DecisionError> {
+  const frame = frameFor(call, spec)
+  if (spec.graph) yield* Effect.withFiberSucceed((fiber) => setFrame(fiber, frame))
+  run.view.reported = undefined
+  const known = run.agents.find((agent) => agent.spec === spec)
+  if (known?.frame.restart === frame.restart) return known
+
+  run.prepared = known?.prepared
+  const tools = yield* prepareTools(spec, frame, run, key)
+  const agent: Active = {
+    spec,
+    frame,
+    model: spec.model ?? Option.getOrElse(yield* Effect.serviceOption(Model.Model), () => missing),
+    instructions: known?.instructions ?? (yield* readInstructions(spec, frame, Key.decision(key, "instructions"))),
+    prepared: run.prepared,
+    tools,
+    guards: inputGuardsOf(run.first, spec),
+    runCalls: makeToolTurn(spec, frame, tools, run.log),
+    replies: known?.replies ?? 0
+  }
+  run.agents[known ? run.agents.indexOf(known) : run.agents.length] = agent
+  return agent
+})
