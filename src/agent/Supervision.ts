@@ -17,7 +17,7 @@ export type { Restart, RestartOptions } from "./restarts.ts"
 /**
  * A policy for `onFailure`. A sub-agent resumes from its last finished step, with `maxSteps` anew. Any other call is
  * repeated only if it is `idempotent` or never acted, and is otherwise reported to the model, as a spent budget is.
- * So is a failure that would only come again: a refused input, or a request that the provider will not take.
+ * So is a failure that would only come again: a refused input, an overflow, a bad key or a spent quota.
  */
 export const restart = (options?: RestartOptions): Restart => toRestart(options)
 
@@ -40,7 +40,7 @@ type AnyEffect = Effect.Effect<unknown, unknown, unknown>
  * reverse. One that fails or dies runs again from its start; one that has succeeded never does. Past the limit the
  * rest are interrupted and the group fails, which an outer group can supervise in turn.
  *
- * A run whose input or request was refused is not restarted, and the group fails with its error. Nor is one that suspends:
+ * A run that could only fail again is not restarted, and the group fails with its error. Nor is one that suspends:
  * the group interrupts the other children and fails with that `Suspended`. So
  * where several children may suspend, each must catch its own, or the others' states are lost.
  */

@@ -73,8 +73,9 @@ export const decide = <A>(
   make: Effect.Effect<A, DecisionError> | undefined
 ): Effect.Effect<A | undefined, DecisionError> => {
   const { journal } = frame.tree
-  const isPast = journal !== undefined && [...later, Key.step(frame)].some((step) => journal.hasFinished(step))
-  if (!journal?.hasFinished(key) && (make === undefined || isPast)) return Effect.undefined
+  const isPast = (): boolean =>
+    journal !== undefined && (later.some((step) => journal.hasFinished(step)) || journal.isOver(frame))
+  if (!journal?.hasFinished(key) && (make === undefined || isPast())) return Effect.undefined
   const agentId = frame.path.at(-1) ?? ""
   const step = { key, kind: "decision", agentId, name, input, idempotent: true, success, error: DecisionError } as const
   // A stored answer is read back, so its work is never run.
@@ -111,6 +112,7 @@ export const readInstructions = (
     (given) => (Predicate.isString(given) ? given : wrong("text", given))
   )
   const decision = { key, name: "instructions", success: Schema.String, later: [] }
+  // A run that is over asks no model, and needs none.
   return Effect.map(decide(frame, decision, read), (text = "") => text)
 }
 

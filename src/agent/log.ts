@@ -12,15 +12,16 @@ import { addUsage, noUsage, type Usage, usageSince } from "../message/usage.ts"
 
 const note = (text: string): ReadonlyArray<Part> => [{ type: "text", text }]
 
-const cancelled = note("The call was cancelled before it finished; it may still have acted.")
+const cancelled = "The call was cancelled before it finished; it may still have acted."
 /** Stored conversations hold this text, and a resume finds its open calls by it. */
-const waiting = note("The call stopped to wait for a person. Unless its run is resumed, it is cancelled.")
+const waiting = "The call stopped to wait for a person. Unless its run is resumed, it is cancelled."
+const unfinished = note(cancelled)
 export const notRun = note("The call did not run, because the run had ended.")
 
 /** The result of a call that was interrupted. For a sub-agent it says what that agent had done, so that none of it is repeated. */
 export const stoppedAfter = (messages: ReadonlyArray<Message>): ReadonlyArray<Part> => {
   const finished = finishedCalls(messages)
-  return finished === "" ? cancelled : [...cancelled, ...note(finished)]
+  return finished === "" ? unfinished : note(`${cancelled} ${finished}`)
 }
 
 /** A sentence that names the calls which have succeeded, or `""`. */
@@ -33,7 +34,7 @@ export const finishedCalls = (messages: ReadonlyArray<Message>): string => {
   return names.length === 0 ? "" : `It had finished these calls: ${names.join(", ")}.`
 }
 
-export const resultOf = (call: ToolCall, parts = cancelled, isError = true): Message => ({
+export const resultOf = (call: ToolCall, parts = unfinished, isError = true): Message => ({
   role: "tool",
   toolCallId: call.id,
   name: call.name,
@@ -134,12 +135,12 @@ export class Log {
     this.reword(cancelled, waiting, start)
   }
 
-  private reword(from: ReadonlyArray<Part>, parts: ReadonlyArray<Part>, start: number): void {
-    this.list = this.list.map((message, at) =>
-      at >= start && message.role === "tool" && Equal.equals(message.parts[0], from[0])
-        ? { ...message, parts: [...parts, ...message.parts.slice(1)] }
-        : message
-    )
+  private reword(from: string, to: string, start: number): void {
+    this.list = this.list.map((message, at) => {
+      const [part, ...others] = at >= start && message.role === "tool" && message.isError ? message.parts : []
+      const isOpen = part?.type === "text" && others.length === 0 && part.text.startsWith(from)
+      return isOpen ? { ...message, parts: note(to + part.text.slice(from.length)) } : message
+    })
   }
 
   /** Returns the position after the message, which is where the result of its first call stands. */

@@ -180,7 +180,7 @@ export const make = <
   | (M extends Model<infer R> ? R : Model)
 > => {
   // The spec does not track requirements: the result's type asks for them on its behalf.
-  const checked = toSpec(id, options as UntypedOptions)
+  const checked = toSpec(id, options as Options<unknown, unknown, unknown, unknown, unknown, unknown> as UntypedOptions)
   const inputSchema = options.inputSchema && compile(options.inputSchema)
   const { description } = checked
   const skill = {

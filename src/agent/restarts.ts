@@ -56,10 +56,10 @@ export const restartCounter = ({ maxRestarts, schedule, within }: Restart): Next
   })
 }
 
-/** The reasons of a `ModelError` that the same request would meet again. */
+/** The reasons of a `ModelError` that the same request would meet again. An `InvalidRequest` may pass: gateways give it for many faults. */
 const lasting = new Set([
   "ContextOverflow",
-  "InvalidRequest",
+
   "Unauthenticated",
   "QuotaExhausted",
   "Missing",

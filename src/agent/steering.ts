@@ -64,6 +64,6 @@ export const readInbox = Effect.fnUntraced(function* (
 export const hasMoreToRead = (frame: Frame, log: Log, next: string): Effect.Effect<boolean> => {
   const { journal } = frame.tree
   if (journal?.hasFinished(keyOf(next, "inbox", 0))) return Effect.succeed(true)
-  if (journal?.hasFinished(Key.step(frame))) return Effect.succeed(false)
+  if (journal?.isOver(frame)) return Effect.succeed(false)
   return log.hasUnread ? Effect.succeed(true) : Effect.map(log.inbox.refresh("readOrClose"), () => log.hasUnread)
 }

@@ -104,6 +104,7 @@ export const work = (
       {
         onFailure: (reason) => {
           const error = failure(spec.id, reason, run.log, run.meter)
+          if (frame.tree.journal?.isOver(frame)) return Effect.fail(error)
           return Effect.andThen(emit(frame, failedEvent(spec.id, error)), Effect.fail(error))
         },
         onSuccess: (ending) => finish(run, frame, ending)

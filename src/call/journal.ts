@@ -89,6 +89,8 @@ export interface Journal {
   gates(call: Frame, gates: Gates): Effect.Effect<unknown, ToolError>
   /** Whether the step at `key` has ended, in this attempt or an earlier one. */
   hasFinished(key: string): boolean
+  /** Whether a call's work had ended in an earlier attempt, so that a replay only goes over it. */
+  isOver(call: Frame): boolean
   /** Gives a step's stored outcome, or else runs it through the middleware and stores what comes out. */
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E>
   /** Stands around the whole of a request, and gives `announceAndWait` the wait for its answer. */

@@ -212,6 +212,12 @@ export class Recorder implements Journal {
     return records.steps.get(key)?.state === "done" || format1?.hasStep(key) === true
   }
 
+  isOver(call: Frame): boolean {
+    // A loop that was stopped may have been in the middle of a guard, which must not count as passed.
+    if (this.session.records.steps.get(Key.step(call))?.result !== undefined) return false
+    return this.hasFinished(Key.restartDecision(call.key, call.restart + 1)) || this.hasEnded(call)
+  }
+
   step<A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect<A, E>): Effect.Effect<A, E> {
     const { records } = this.session
     // A held result was counted when it came.

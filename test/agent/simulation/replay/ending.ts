@@ -60,8 +60,9 @@ const checkEvents = (ledger: Ledger) => {
     const name = `${event._tag} ${event.key} ${detailOf(event)}`
     ledger.check("eventsOnce", !seen.has(name), () => `${name} came again`)
     seen.add(name)
-    // An agent starts again each time that it is restarted.
-    if (event._tag === "Retrying") seen.delete(`AgentStarted ${event.key} `)
+    // An agent starts again each time that it is restarted, and may fail again.
+    if (event._tag === "Retrying")
+      for (const tag of ["AgentStarted", "AgentFailed"]) seen.delete(`${tag} ${event.key} `)
     if (event._tag !== "StepFinished") continue
     const step = ledger.stepAt(event.key)
     const late = (event.askedAt ?? Infinity) - (ledger.replies.get(step)?.askedAt ?? Infinity)
