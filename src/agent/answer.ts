@@ -1,67 +1,97 @@
 /**
- * Decides whether an answer may end a run: it must fit the output schema, and pass `checkOutput`.
+ * Decides whether an answer may end a run: it must fit the output schema, and pass `checkOutput`. If the agent has that
+ * guard, a reply is held back until it has passed. One that is refused is in no event and no log: only the model sees it.
  */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type { Frame } from "../call/frame.ts"
+import { emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
-import type { Message } from "../message/Message.ts"
-import type { Spec } from "./definition.ts"
+import { type Message, type Part, toText } from "../message/Message.ts"
+import type { Active, Run } from "./active.ts"
 import { callGuard, decide, type DecisionError } from "./hooks.ts"
+import { notRun, resultOf } from "./log.ts"
+import { show } from "./modelStep.ts"
 import { askAgain, type Output, readOutput } from "./output.ts"
 
+export type Assistant = Extract<Message, { readonly role: "assistant" }>
+
+/** A model's reply, with its reasoning if it was held back, or else the result of a `final` tool. */
+export type Answer =
+  | { readonly message: Assistant; readonly held: ReadonlyArray<string> | undefined; readonly final?: undefined }
+  | { readonly final: ReadonlyArray<Part>; readonly message?: undefined; readonly held?: undefined }
+
 export interface Refusal {
+  readonly _tag: "Refused"
   readonly by: "outputSchema" | "checkOutput"
   readonly detail: string
 }
 
-/** The message that sends an answer back to the model. */
-export const toFeedback = ({ by, detail }: Refusal): Message =>
-  by === "outputSchema"
-    ? askAgain(detail)
-    : { role: "user", parts: [{ type: "text", text: `Your answer was refused: ${detail}\nAnswer again.` }] }
+type Verdict = Refusal | { readonly _tag: "Passed"; readonly text: string; readonly output: Output | undefined }
 
-interface Candidate {
-  readonly text: string
-  /** The key of the model step that led to it. */
-  readonly step: string
-  /** Emits the answer, if it was held back. */
-  readonly show: Effect.Effect<void>
-}
-
-/** Gives the answer as the run's output, which has the type of the `first` agent's, whichever agent answered. */
-export const judge = Effect.fnUntraced(function* (
-  first: Spec,
-  { frame, spec }: { readonly spec: Spec; readonly frame: Frame },
-  { show, step, text }: Candidate
-): Effect.fn.Return<Result.Result<Output | undefined, Refusal>, DecisionError> {
-  const own = spec.outputSchema && (yield* Effect.result(readOutput(spec.outputSchema, text)))
-  const output =
-    first.outputSchema === spec.outputSchema
-      ? own
-      : first.outputSchema && (yield* Effect.result(readOutput(first.outputSchema, text)))
-  for (const read of [own, output]) {
-    if (read && Result.isFailure(read)) return Result.fail({ by: "outputSchema", detail: read.failure })
+/** The output has the type of the first agent's, whichever agent answered. */
+const check = Effect.fnUntraced(function* (
+  { first }: Run,
+  { frame, spec }: Active,
+  step: Frame,
+  { final, held, message }: Answer
+): Effect.fn.Return<Verdict, DecisionError> {
+  const text = toText(final ?? message.parts)
+  const outputs: Array<Output> = []
+  for (const schema of new Set([spec.outputSchema, first.outputSchema])) {
+    if (schema === undefined) continue
+    const read = yield* Effect.result(readOutput(schema, text))
+    if (Result.isFailure(read)) return { _tag: "Refused", by: "outputSchema", detail: read.failure }
+    outputs.push(read.success)
   }
 
   const { checkOutput } = spec
-  const value = own ? Result.getOrThrow(own).value : text
-  const refusal = yield* decide(
+  const [own] = outputs
+  const detail = yield* decide(
     frame,
     {
-      key: Key.decision(step, "checkOutput"),
+      key: Key.decision(step.key, "checkOutput"),
       name: "checkOutput",
       input: text,
       success: Schema.NullOr(Schema.String),
-      later: [Key.nextModelStep(step)]
+      later: [Key.nextModelStep(step.key)]
     },
     checkOutput &&
-      Effect.tap(callGuard("checkOutput", checkOutput, value, frame), (refusal) =>
-        refusal === null ? show : Effect.void
+      Effect.tap(callGuard("checkOutput", checkOutput, own ? own.value : text, frame), (detail) =>
+        detail === null && held ? show(step, held, text) : Effect.void
       )
   )
-  return typeof refusal === "string"
-    ? Result.fail({ by: "checkOutput", detail: refusal })
-    : Result.succeed(output && Result.getOrThrow(output))
+  if (typeof detail === "string") return { _tag: "Refused", by: "checkOutput", detail }
+  return { _tag: "Passed", text, output: first.outputSchema && outputs.at(-1) }
 })
+
+/** Logs a reply whose calls, if it has any, will not run. */
+const keep = ({ log }: Run, message: Assistant): void => {
+  const position = log.add(message)
+  message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
+}
+
+/** Checks an answer, and logs it unless it must stay hidden. `step` is the model step that led to it. */
+export const judge = (run: Run, agent: Active, step: Frame, answer: Answer): Effect.Effect<Verdict, DecisionError> => {
+  const { held, message } = answer
+  if (message && !held) keep(run, message)
+  const verdict = check(run, agent, step, answer)
+  return held ? Effect.map(verdict, (verdict) => (verdict._tag === "Passed" && keep(run, message), verdict)) : verdict
+}
+
+/** Tells the model what was wrong with its answer. `repair` counts from 1. */
+export const sendBack = (
+  { log, view }: Run,
+  step: Frame,
+  { held, message }: Answer,
+  { by, detail }: Refusal,
+  repair: number
+): Effect.Effect<void> => {
+  const feedback: Message =
+    by === "outputSchema"
+      ? askAgain(detail)
+      : { role: "user", parts: [{ type: "text", text: `Your answer was refused: ${detail}\nAnswer again.` }] }
+  if (held) for (const aside of [message, feedback]) view.addAside(aside)
+  else log.add(feedback)
+  return message && !held ? emit(step, { _tag: "Retrying", attempt: repair, error: detail }) : Effect.void
+}

@@ -8,18 +8,16 @@ import { emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { MaxSteps, NoOutput, type RunReason } from "../errors/RunError.ts"
-import { type Message, type Part, toText } from "../message/Message.ts"
+import type { Part } from "../message/Message.ts"
 import type { StoredReply } from "../model/definition.ts"
 import { usageOf } from "../model/generate.ts"
 import { activate, type Run } from "./active.ts"
-import { judge, type Refusal, toFeedback } from "./answer.ts"
+import { type Answer, type Assistant, judge, type Refusal, sendBack } from "./answer.ts"
 import { ask } from "./ask.ts"
 import { holderOf } from "./handoffs.ts"
 import { planStep, type StepPlan } from "./hooks.ts"
-import { notRun, resultOf } from "./log.ts"
-import { show } from "./modelStep.ts"
 import type { Output } from "./output.ts"
-import { hasMoreToRead, mayBeSteered, readInbox } from "./steering.ts"
+import { hasMoreToRead, mayBeSteered, readInbox, readToEnd } from "./steering.ts"
 import type { Turn } from "./toolTurn.ts"
 
 export interface Ending {
@@ -68,45 +66,38 @@ export const loop = Effect.fnUntraced(function* (
     const message = toMessage(reply, log.position)
     const isLast = limit !== undefined || stopReason === "refusal"
 
-    // Run its calls.
+    // Run its calls. A reply with none is an answer, and so is the result of a `final` tool.
     const calls = isLast ? [] : message.toolCalls
-    let exit: Turn["exit"]
-    if (calls.length > 0) {
-      const turn: Turn = { key: step.frame.key, calls, position: log.add(message), stopReason, allowed: plan.tools }
-      yield* agent.runCalls(turn)
-      exit = turn.exit
-    }
-
-    // Decide. An answer that `checkOutput` has not passed goes in no event, and is shown only to the model.
-    const text = exit?.final ? toText(exit.final) : calls.length === 0 ? reply.text : undefined
-    const isChecked = calls.length === 0 && held !== undefined
-    if (calls.length === 0 && !isChecked) addAnswer(run, message)
-    const shown = isChecked ? show(step.frame, held, reply.text) : Effect.void
-    const verdict =
-      text === undefined ? undefined : yield* judge(first, agent, { text, step: step.frame.key, show: shown })
-    refusal = verdict && Result.isFailure(verdict) ? verdict.failure : undefined
-    if (isChecked && refusal) view.addAside(message)
-    else if (isChecked) addAnswer(run, message)
+    const turn: Turn | undefined =
+      calls.length === 0
+        ? undefined
+        : { key: step.frame.key, calls, position: log.add(message), stopReason, allowed: plan.tools }
+    if (turn) yield* agent.runCalls(turn)
+    const final = turn?.exit?.final
+    const answer: Answer | undefined = turn ? final && { final } : { message, held }
+    const verdict = answer && (yield* judge(run, agent, step.frame, answer))
     const usage = usageOf(agent.spec.id, reply)
     yield* emit(step.frame, { _tag: "StepFinished", model: reply.model, stopReason, usage, askedAt, repliedAt })
 
-    if (refusal !== undefined) {
+    // Decide.
+    refusal = verdict?._tag === "Refused" ? verdict : undefined
+    if (answer && refusal) {
+      const { by, detail } = refusal
       if (stopReason === "refusal" && !limit && !held)
-        return yield* new NoOutput({ detail: `the model refused: ${text}` })
-      if (isLast || repairs++ >= agent.spec.maxRepairs) return yield* new NoOutput(refusal)
-      if (!exit && !isChecked) yield* emit(step.frame, { _tag: "Retrying", attempt: repairs, error: refusal.detail })
-      if (isChecked) view.addAside(toFeedback(refusal))
-      else log.add(toFeedback(refusal))
-    } else if (text !== undefined && verdict && Result.isSuccess(verdict)) {
-      const isSteered = mayBeSteered(frame, log) && (yield* hasMoreToRead(frame, log, key))
-      if (!isSteered || limit !== undefined) {
-        // No model call is left for such a message, but the conversation keeps it.
-        if (isSteered) yield* readInbox(agent.frame, log, agent.guards, key, "inbox")
-        const reason = limit ?? (exit || stopReason === "toolCalls" ? "done" : stopReason)
-        return { agentId: agent.spec.id, text, output: verdict.success, stopReason: reason, parts: exit?.final }
+        return yield* new NoOutput({ detail: `the model refused: ${reply.text}` })
+      if (isLast || repairs++ >= agent.spec.maxRepairs)
+        return yield* new NoOutput({ detail, ...(by === "checkOutput" && { by }) })
+      yield* sendBack(run, step.frame, answer, refusal, repairs)
+    }
+    if (verdict?._tag === "Passed") {
+      // After the last call no model can read a message that has come, but the conversation keeps it.
+      if (limit) yield* readToEnd(agent.frame, log, agent.guards, key)
+      if (limit || !mayBeSteered(frame, log) || !(yield* hasMoreToRead(frame, log, key))) {
+        const reason = limit ?? (final || stopReason === "toolCalls" ? "done" : stopReason)
+        return { agentId: agent.spec.id, text: verdict.text, output: verdict.output, stopReason: reason, parts: final }
       }
     }
-    if (exit?.handoff) {
+    if (turn?.exit?.handoff) {
       const target = holderOf(first, log)
       yield* emit(step.frame, { _tag: "HandedOff", from: agent.spec.id, to: target.id })
       agent = yield* activate(run, frame, target, Key.decision(key, "tools"))
@@ -116,10 +107,8 @@ export const loop = Effect.fnUntraced(function* (
 
 const unchanged: StepPlan = {}
 
-type Reply = Message & { readonly role: "assistant" }
-
 /** The message for a reply that will stand at `position`. A call whose id is blank or taken in this reply gets one. */
-const toMessage = (reply: StoredReply, position: number): Reply => {
+const toMessage = (reply: StoredReply, position: number): Assistant => {
   const taken = new Set([""])
   const toolCalls = reply.toolCalls.map((call, index) => {
     const named = taken.has(call.id) ? { ...call, id: `call_${position}_${index}` } : call
@@ -132,10 +121,4 @@ const toMessage = (reply: StoredReply, position: number): Reply => {
     toolCalls,
     ...(reply.providerData !== undefined && { providerData: reply.providerData })
   }
-}
-
-/** Logs a reply whose calls, if it has any, will not run. */
-const addAnswer = ({ log }: Run, message: Reply): void => {
-  const position = log.add(message)
-  message.toolCalls.forEach((call, at) => log.replace(position + at, resultOf(call, notRun)))
 }

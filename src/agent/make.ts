@@ -84,7 +84,7 @@ export interface Options<
   /** How often an answer may be sent back, by `outputSchema` or `checkOutput`. Default: until `maxSteps`. */
   readonly maxRepairs?: number | undefined
   /** The agents that it may give the conversation to. An id names an agent that the run's other handoffs lead to. */
-  readonly handoffs?: ReadonlyArray<H | string> | undefined
+  readonly handoffs?: ReadonlyArray<H> | undefined
   /** Summarises the older messages when they no longer fit. `true` does so after a `ContextOverflow`. Default: off. */
   readonly compaction?: boolean | Compaction<RSummary> | undefined
 }
@@ -95,7 +95,7 @@ export const messageSchema = compile({
   required: ["message"]
 })
 
-type UntypedOptions = Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined, Agent<unknown>>
+type UntypedOptions = Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined, Agent<unknown> | string>
 
 const isModel = (model: Model | undefined): boolean => model === undefined || typeof model?.generate === "function"
 
@@ -162,7 +162,7 @@ export const make = <
   M extends Model<unknown> | undefined = undefined,
   S extends SchemaSource | undefined = undefined,
   O extends SchemaSource | undefined = undefined,
-  H extends Agent<unknown> = never,
+  H extends Agent<unknown> | string = never,
   RText = never,
   RStep = never,
   RModel = never,
@@ -175,7 +175,7 @@ export const make = <
 ): ModelAgent<
   S extends undefined ? string | ReadonlyArray<Part> : InferInput<S>,
   O extends undefined ? string : Infer<O>,
-  | Requirements<T | H>
+  | Requirements<T | Exclude<H, string>>
   | CallbackServices<RText | RStep | RModel | RIn | ROut | RSummary>
   | (M extends Model<infer R> ? R : Model)
 > => {

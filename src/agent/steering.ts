@@ -67,3 +67,15 @@ export const hasMoreToRead = (frame: Frame, log: Log, next: string): Effect.Effe
   if (journal?.isOver(frame)) return Effect.succeed(false)
   return log.hasUnread ? Effect.succeed(true) : Effect.map(log.inbox.refresh("readOrClose"), () => log.hasUnread)
 }
+
+/** Reads all that has come, for a run that must end. `next` is the key that its next model step would have had. */
+export const readToEnd = Effect.fnUntraced(function* (
+  frame: Frame,
+  log: Log,
+  guards: InputGuards,
+  next: string
+): Effect.fn.Return<void, DecisionError> {
+  for (let key = next; yield* hasMoreToRead(frame, log, key); key = Key.nextModelStep(key)) {
+    yield* readInbox(frame, log, guards, key, "inbox")
+  }
+})

@@ -254,12 +254,15 @@ export const remoteCall = Effect.fnUntraced(function* (
     return (call.isTyped ? typedResultOf : resultOf)(view.parts, partsOf(view.status.message))
   })
 
+  let isLost = false
   return yield* converse.pipe(
     Effect.onError(() => (checkpoint?.isLeaving() ? detach(task) : abandon(task))),
+    // A task that was lost may have spent more than it had reported.
+    Effect.tapError(({ _tag }) => Effect.sync(() => (isLost = _tag === "Disconnected"))),
     Effect.ensuring(
       Effect.suspend(() => {
         const hasWorked = view.id !== undefined || view.isSettled
-        if (!extension && hasWorked) frame.tree.meter.record({ ...noUsage, unreported: [card.agentId] })
+        if ((!extension || isLost) && hasWorked) frame.tree.meter.record({ ...noUsage, unreported: [card.agentId] })
         return save(false)
       })
     )
