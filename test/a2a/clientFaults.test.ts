@@ -65,13 +65,16 @@ describe("a call to a faulty agent", () => {
     expect((await failure(agent))._tag).toBe("Unreachable")
   })
 
-  it("is Disconnected when the agent dies mid-call", async () => {
-    const server = await raw({
-      SendStreamingMessage: (response) => stream(response, { task: task("WORKING", "on it") })
-    })
+  it("is Disconnected, and the agent's usage unreported, when it dies mid-call", async () => {
+    const server = await raw(
+      { SendStreamingMessage: (response) => stream(response, { task: task("WORKING", "on it") }) },
+      true
+    )
     const onEvent = ({ _tag }: { _tag: string }) => _tag === "Progress" && server.close()
-    const error = await run(Effect.flip(ask(server.agent).pipe(Call.within({ onEvent }))))
-    expect(error.reason._tag).toBe("Disconnected")
+    const [error, { usage }] = await run(
+      Effect.all([Effect.flip(ask(server.agent)), Call.current]).pipe(Call.within({ onEvent }))
+    )
+    expect([error.reason._tag, usage.unreported]).toEqual(["Disconnected", [server.agent.id]])
   })
 
   it("is Disconnected, cancelled and never resent when the stream ends early for good", async () => {
