@@ -43,6 +43,9 @@ export interface RunOptions<RInput = never, REvent = RInput> extends Omit<Option
 /** What any agent takes, whatever its `inputSchema`, in a conversation `C` that has begun. */
 export type FollowUp<C> = C extends Conversation.Conversation ? string | ReadonlyArray<Part> : never
 
+/** Infers `C`. It takes any conversation too, since a call that writes out its other types leaves `C` at its default. */
+export type InConversation<C> = { readonly conversation?: C | NoInfer<Conversation.Conversation> | undefined }
+
 /** How a run ended. */
 export interface RunResult<O = string> {
   /** The agent that answered: the one that was run, or the last that was handed the conversation. */

@@ -9,7 +9,7 @@ import type { RunError } from "../errors/RunError.ts"
 import type { Answer } from "../message/inputRequest.ts"
 import type { Runnable } from "./make.ts"
 import type { Conversation } from "./Conversation.ts"
-import type { FollowUp, RunOptions } from "./run.ts"
+import type { FollowUp, InConversation, RunOptions } from "./run.ts"
 import { resume, type ResumeOptions, run } from "./suspension.ts"
 
 type OnEvent = ((event: AgentEvent) => unknown) | undefined
@@ -43,7 +43,7 @@ export const stream = <
 >(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I | FollowUp<C>>,
-  options: RunOptions<RInput, REvent> & { readonly conversation?: C | undefined } = {}
+  options: RunOptions<RInput, REvent> & InConversation<C> = {}
 ): Stream.Stream<AgentEvent, RunError | CatalogError, R | CallbackServices<RInput | REvent>> =>
   eventsOf(options.onEvent, (onEvent) => run(agent, input, { ...options, onEvent }))
 

@@ -17,7 +17,7 @@ import { toJson } from "../schema/json.ts"
 import type { Conversation } from "./Conversation.ts"
 import { fingerprint, Log, logOf } from "./log.ts"
 import type { ModelAgent, Runnable } from "./make.ts"
-import { type FollowUp, type RunOptions, type RunResult, runToEnd } from "./run.ts"
+import { type FollowUp, type InConversation, type RunOptions, type RunResult, runToEnd } from "./run.ts"
 
 type Start = Omit<State, "runId" | "limits" | "timeout" | "left"> & { readonly runId?: string }
 
@@ -101,7 +101,7 @@ export const run = <
 >(
   agent: Runnable<I, O, R, A>,
   input: NoInfer<I | FollowUp<C>>,
-  options: RunOptions<RInput, REvent> & { readonly conversation?: C | undefined } = {}
+  options: RunOptions<RInput, REvent> & InConversation<C> = {}
 ): Effect.Effect<RunResult<O>, RunError | CatalogError, R | CallbackServices<RInput | REvent>> => {
   const { onInput } = options
   if (onInput !== "suspend") return runToEnd(agent, input, { ...options, onInput })

@@ -15,7 +15,7 @@ import type { Conversation } from "../agent/Conversation.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
 import type { ModelAgent, Runnable } from "../agent/make.ts"
 import { readOutput } from "../agent/output.ts"
-import type { FollowUp, RunOptions, RunResult } from "../agent/run.ts"
+import type { FollowUp, InConversation, RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { toCount, toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
@@ -118,7 +118,7 @@ export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
 export const start = <I, A = unknown, C extends Conversation | undefined = undefined>(
   agent: Runnable<I, unknown, unknown, A>,
   input: NoInfer<I | FollowUp<C>>,
-  options: Options & { readonly conversation?: C | undefined } = {}
+  options: Options & InConversation<C> = {}
 ): Effect.Effect<string, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* (runner) {
@@ -132,7 +132,7 @@ export const start = <I, A = unknown, C extends Conversation | undefined = undef
 export const run = Effect.fnUntraced(function* <I, O, A = unknown, C extends Conversation | undefined = undefined>(
   agent: Runnable<I, O, unknown, A>,
   input: NoInfer<I | FollowUp<C>>,
-  options?: Options & { readonly conversation?: C | undefined }
+  options?: Options & InConversation<C>
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
   const runId = yield* start(agent, input, options)
   const { store } = yield* Durable
