@@ -32,27 +32,52 @@ export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = ne
 export type Runnable<I, O, R, A> = ModelAgent<I, O, R> &
   A & { readonly "~noModel"?: "~noModel" extends keyof A ? never : true }
 
+/** An agent that may be handed a conversation, or the id of one. `Runnable` explains the marker. */
+type Handoff<R = never> = string | (Agent<R> & { readonly "~noModel"?: never })
+
+/** What `beforeStep` may return. `R` is what it and its model require. */
+type Planned<R = never> = Returned<StepChanges<R> | undefined | void, R>
+
+/** What a guard may return. */
+type Verdict<R = never> = ReturnType<Guard<unknown, R>>
+
 /**
- * What a model-driven agent is told, what it may use, and where it stops. `H` is the type of its handoffs. The rest are
- * the services that its hooks, and the models that they name, require.
+ * What a hook that returns `A` requires: the services of each Effect, and of each model that it names. A hook's whole
+ * return type is inferred, since the compiler would take the services alone from just one of its branches.
+ */
+type HookServices<A> = unknown extends A
+  ? never
+  : A extends Effect.Effect<infer Value, unknown, infer R>
+    ? CallbackServices<R> | ModelServices<Value>
+    : ModelServices<A extends PromiseLike<infer Value> ? Value : A>
+
+/** What the `model` of some options requires, if they have one. */
+type ModelServices<A> = A extends { readonly model?: infer M }
+  ? M extends Model<infer R>
+    ? CallbackServices<R>
+    : never
+  : never
+
+/**
+ * What a model-driven agent is told, what it may use, and where it stops. `H` is the type of its handoffs, the next four
+ * are what its hooks return, and `C` is the type of its compaction. By default none of them requires a service.
  */
 export interface Options<
   T,
   M,
   S,
   O,
-  H = never,
-  RText = never,
-  RStep = RText,
-  RModel = RText,
-  RIn = RText,
-  ROut = RText,
-  RSummary = RText
+  H = Handoff,
+  Text = Returned<string>,
+  Plan = Planned,
+  In = Verdict,
+  Out = Verdict,
+  C = boolean | Compaction
 > extends Pick<AgentCard.Options, "name" | "version"> {
   /** Tells other models when to ask this agent. Default: its id. */
   readonly description?: string | undefined
   /** A function is called once in each run. */
-  readonly instructions?: string | ((run: HookContext) => Returned<string, RText>) | undefined
+  readonly instructions?: string | ((run: HookContext) => Text) | undefined
   /** Tools, modules, agents, and ids to look up in the `Catalog`. */
   readonly tools?: ReadonlyArray<T> | undefined
   /** Default: the one from `Model.layer`. */
@@ -76,17 +101,19 @@ export interface Options<
   /** The characters of a result that the model gets. Default: 100,000. */
   readonly maxResultSize?: number | undefined
   /** Runs before each model call. It may add a note, narrow the tools or choose another model for that step. */
-  readonly beforeStep?: ((step: StepContext) => Returned<StepChanges<RModel> | undefined | void, RStep>) | undefined
+  readonly beforeStep?: ((step: StepContext) => Plan) | undefined
   /** Checks the input, and each steered message. Text refuses it: the run fails with `InputRefused`, and nothing is stored. */
-  readonly checkInput?: Guard<ReadonlyArray<Part>, RIn> | undefined
+  readonly checkInput?: ((parts: ReadonlyArray<Part>, run: HookContext) => In) | undefined
   /** Checks the decoded answer. Text sends it back to the model, and nobody else sees it. Answers are then not streamed. */
-  readonly checkOutput?: Guard<NoInfer<O extends undefined ? string : Infer<O>>, ROut> | undefined
+  readonly checkOutput?:
+    | ((output: NoInfer<O extends undefined ? string : Infer<O>>, run: HookContext) => Out)
+    | undefined
   /** How often an answer may be sent back, by `outputSchema` or `checkOutput`. Default: until `maxSteps`. */
   readonly maxRepairs?: number | undefined
   /** The agents that it may give the conversation to. An id names an agent that the run's other handoffs lead to. */
   readonly handoffs?: ReadonlyArray<H> | undefined
   /** Summarises the older messages when they no longer fit. `true` does so after a `ContextOverflow`. Default: off. */
-  readonly compaction?: boolean | Compaction<RSummary> | undefined
+  readonly compaction?: C | undefined
 }
 
 export const messageSchema = compile({
@@ -95,7 +122,7 @@ export const messageSchema = compile({
   required: ["message"]
 })
 
-type UntypedOptions = Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined, Agent<unknown> | string>
+type UntypedOptions = Options<ToolItem, Model | undefined, unknown, SchemaSource | undefined>
 
 const isModel = (model: Model | undefined): boolean => model === undefined || typeof model?.generate === "function"
 
@@ -162,25 +189,28 @@ export const make = <
   M extends Model<unknown> | undefined = undefined,
   S extends SchemaSource | undefined = undefined,
   O extends SchemaSource | undefined = undefined,
-  H extends Agent<unknown> | string = never,
-  RText = never,
-  RStep = never,
-  RModel = never,
-  RIn = never,
-  ROut = never,
-  RSummary = never
+  H extends Handoff<unknown> = Handoff,
+  Text extends Returned<string, unknown> = Returned<string>,
+  Plan extends Planned<unknown> = Planned,
+  In extends Verdict<unknown> = Verdict,
+  Out extends Verdict<unknown> = Verdict,
+  C extends boolean | Compaction<unknown> = boolean | Compaction
 >(
   id: string,
-  options: Options<T, M, S, O, H, RText, RStep, RModel, RIn, ROut, RSummary> = {}
+  options: Options<T, M, S, O, H, Text, Plan, In, Out, C> = {}
 ): ModelAgent<
   S extends undefined ? string | ReadonlyArray<Part> : InferInput<S>,
   O extends undefined ? string : Infer<O>,
   | Requirements<T | Exclude<H, string>>
-  | CallbackServices<RText | RStep | RModel | RIn | ROut | RSummary>
+  | HookServices<Text>
+  | HookServices<Plan>
+  | HookServices<In>
+  | HookServices<Out>
+  | ModelServices<C>
   | (M extends Model<infer R> ? R : Model)
 > => {
   // The spec does not track requirements: the result's type asks for them on its behalf.
-  const checked = toSpec(id, options as Options<unknown, unknown, unknown, unknown, unknown, unknown> as UntypedOptions)
+  const checked = toSpec(id, options as UntypedOptions)
   const inputSchema = options.inputSchema && compile(options.inputSchema)
   const { description } = checked
   const skill = {

@@ -43,6 +43,17 @@ expectTypeOf<Durable.Options["context"]>().toEqualTypeOf<Session | undefined>()
 export const desk = Agent.fromTools("desk", { tools: [whoami] })
 export const lead = Agent.make("lead", { tools: [desk, current] })
 
+export const hooked = Agent.make("hooked", {
+  instructions: ({ context }) => (expectTypeOf(context).toEqualTypeOf<Session>(), context.userId),
+  beforeStep: ({ context }) => void expectTypeOf(context).toEqualTypeOf<Session>(),
+  checkInput: (_, { context }) => void expectTypeOf(context).toEqualTypeOf<Session>(),
+  checkOutput: (_, { context }) => void expectTypeOf(context).toEqualTypeOf<Session>(),
+  handoffs: [lead]
+})
+
+// @ts-expect-error a session has no such field
+Agent.make("misspelt", { instructions: ({ context }) => context.name })
+
 export const given = Agent.run(lead, "Go", { context: { userId: "ann", isAdmin: false } })
 export const inherited = Agent.run(lead, "Go")
 // @ts-expect-error it lacks `isAdmin`
