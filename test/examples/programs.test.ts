@@ -1,4 +1,7 @@
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
 import { expect, it, onTestFinished, vi } from "vitest"
+import { root } from "../bundle.ts"
 import { launch } from "../launch.ts"
 import { startStandIn } from "../stand-ins/index.ts"
 import { answer } from "./answer.ts"
@@ -101,4 +104,35 @@ it("pool restarts only the worker that failed, and loses no ticket", async () =>
     "The total is wrong → bug",
     "Is there an API? → question"
   ])
+})
+
+it("triage hands over and back, lets no card number in or out, and stops at its cost budget", async () => {
+  expectScripted(await runExample("triage"), [
+    "Ada: I was charged twice for A-1.",
+    "  [triage] hands over to billing",
+    "billing: Refunded to your card.",
+    "Ada: Please use 5555555555554444 from now on.",
+    "Stopped by InputRefused.",
+    "Ada: My router is down too.",
+    "  [billing] hands over to triage",
+    "  [triage] hands over to tech",
+    "Stopped by BudgetSpent.",
+    "The conversation cost $0.03."
+  ])
+})
+
+it("research keeps a steered message through later summaries, and every result in its history", async () => {
+  const summary = expect.stringMatching(/^ {2}\[researcher] summarises \d+ messages, and keeps 4$/)
+
+  expectScripted(await runExample("research"), [
+    summary,
+    "  [person] at page 100: EU only",
+    summary,
+    "Answer: Sales rose (EU only, from 200 pages).",
+    "The history still has all 201 results."
+  ])
+})
+
+it.each(["triage", "research"])("%s takes under 80 lines", (name) => {
+  expect(readFileSync(join(root, "examples", `${name}.ts`), "utf8").split("\n").length).toBeLessThan(80)
 })
