@@ -95,6 +95,7 @@ it.effect.each([
 )
 
 it("an agent with no model is refused as a target", () =>
+  // @ts-expect-error the compiler refuses it too
   assert.throws(() => Agent.make("a", { handoffs: [Agent.fromTools("b", { tools: [refund] })] }), "from Agent.make"))
 
 it.effect("the answer has the first agent's type, and passes the target's checkOutput", () =>
