@@ -161,6 +161,20 @@ export const makeRewrites = <Body>(
   }
 }
 
+/** `allowedTools` is only a hint, and servers refuse it in too many words to list, so it goes after any refusal. */
+const allowedToolsRefused: ReadonlyArray<Remedy<"noAllowedTools">> = [{ name: "noAllowedTools", refusal: /^/ }]
+
+/** Asks again without `allowedTools` when no other remedy helps. The loop still refuses a call to another tool. */
+export const withoutRefusedAllowedTools = <R>(generate: Generate<R>): Generate<R> => {
+  const withRemedy = makeRemedies(allowedToolsRefused)
+  return (request) =>
+    request.allowedTools === undefined
+      ? generate(request)
+      : withRemedy(request, (request, { size }) =>
+          generate(size > 0 ? { ...request, allowedTools: undefined } : request)
+        )
+}
+
 /** A kind of piece that one conversation may hold and a server may refuse, while it takes others of that kind. */
 interface Omission<Piece extends object> {
   readonly refusal: RegExp

@@ -14,11 +14,14 @@ export const chatOpenAi = ({ apiKey, openaiUrl }: Address, fields: ChatOpenAIFie
   new ChatOpenAI({ model: "gpt-4o", apiKey, configuration: { baseURL: openaiUrl }, ...fields })
 
 /** `EffectAi.model` over effect/ai's real provider for compatible servers. */
-export const effectAiModel = ({ apiKey, openaiUrl }: Address, patience?: Patience): Model.Model => {
+export const effectAiModel = (
+  { apiKey, openaiUrl }: Address,
+  options?: Parameters<typeof EffectAi.model>[0]
+): Model.Model => {
   const provider = OpenAiLanguageModel.layer({ model: "gpt-4o" }).pipe(
     Layer.provide(OpenAiClient.layer({ apiKey: Redacted.make(apiKey), apiUrl: openaiUrl })),
     Layer.provide(FetchHttpClient.layer)
   )
-  const model = EffectAi.model(patience)
+  const model = EffectAi.model(options)
   return Model.make({ ...model, generate: (request) => Effect.provide(model.generate(request), provider) })
 }

@@ -1,7 +1,7 @@
 import { emptyArray, type Fault, firstOf, missing, nameFault, stringFault } from "./fault.ts"
 import { unknownParameter, wrongType } from "./fault.ts"
 import { type Json, listOf, objectOf, objectsOf, stringOf } from "./json.ts"
-import { chatToolsFault } from "./openaiTools.ts"
+import { allowedToolsFault, chatToolsFault } from "./openaiTools.ts"
 
 const partsByRole = new Map<unknown, ReadonlyArray<unknown>>([
   ["system", ["text"]],
@@ -91,7 +91,9 @@ const toolUseFault = (body: Json, pedantic: boolean): Fault | undefined => {
       param: "reasoning_effort"
     }
   }
-  const { name } = objectOf(objectOf(body.tool_choice).function)
+  const choice = objectOf(body.tool_choice)
+  if (choice.type === "allowed_tools") return allowedToolsFault(objectOf(choice.allowed_tools), body.tools)
+  const { name } = objectOf(choice.function)
   if (name === undefined || objectsOf(body.tools).some((tool) => objectOf(tool.function).name === name))
     return undefined
   return { message: `Invalid value for 'tool_choice': no function named '${stringOf(name)}'.`, param: "tool_choice" }

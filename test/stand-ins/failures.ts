@@ -1,5 +1,7 @@
-import type { Json } from "./json.ts"
-import type { Answer, Reply, Verbatim } from "./script.ts"
+import { usageOf } from "./api.ts"
+import type { Fault } from "./fault.ts"
+import { type Json, objectOf, stringOf } from "./json.ts"
+import type { Answer, ApiName, Reply, Verbatim } from "./script.ts"
 
 export const openaiError = (type: string, message: string, code?: string, param?: string): Json => ({
   error: { message, type, param: param ?? null, code: code ?? null }
@@ -69,6 +71,15 @@ const overflows = {
     "input"
   ),
   anthropic: anthropicError("invalid_request_error", "prompt is too long: 210266 tokens > 200000 maximum")
+}
+
+/** Whether a request has more tokens than `window`, counted as its usage would be. */
+export const isTooLong = (body: Json, window = Infinity): boolean =>
+  window < Infinity && usageOf(body, {}).input > window
+
+export const overflowFault = (api: ApiName): Fault => {
+  const { code, message } = objectOf(overflows[api].error)
+  return { message: stringOf(message), ...(code !== undefined && { code: stringOf(code) }) }
 }
 
 export const contextOverflow = (): Reply => ({ verbatim: (api) => ({ status: 400, body: overflows[api] }) })

@@ -1,6 +1,6 @@
 import { emptyArray, type Fault, firstOf, missing, nameFault, type RuleOptions } from "./fault.ts"
 import { stringFault, unknownParameter, wrongType } from "./fault.ts"
-import { isObject, type Json, objectsOf, stringOf } from "./json.ts"
+import { isObject, type Json, objectOf, objectsOf, stringOf } from "./json.ts"
 import { parametersFault } from "./openaiSchema.ts"
 import { hasLookaround } from "./patterns.ts"
 import { nodesOf } from "./schemas.ts"
@@ -14,6 +14,16 @@ const functionFault = (fn: Json, at: string, pedantic: boolean): Fault | undefin
     param: `${at}.parameters`,
     code: "invalid_function_parameters"
   }
+}
+
+/** Why either API refuses the list in a `tool_choice` of type `allowed_tools`. Each entry must be part of an offered tool. */
+export const allowedToolsFault = ({ mode, tools: allowed }: Json, tools: unknown): Fault | undefined => {
+  if (mode !== "auto" && mode !== "required") return missing("tool_choice.mode")
+  if (objectsOf(allowed).length === 0) return emptyArray("tool_choice.tools")
+  const idOf = (tool: Json) => JSON.stringify([tool.type, tool.name, objectOf(tool.function).name, tool.server_label])
+  const offered = objectsOf(tools).map(idOf)
+  const stray = objectsOf(allowed).find((tool) => !offered.includes(idOf(tool)))
+  return stray && { message: `Tool choice ${idOf(stray)} not found in 'tools' parameter.`, param: "tool_choice" }
 }
 
 /** Why Chat Completions refuses a request's `tools`. */

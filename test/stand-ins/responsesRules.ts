@@ -1,7 +1,7 @@
 import { digest } from "./api.ts"
 import { type Fault, firstOf, missing, nameFault, stringFault, unknownParameter, wrongType } from "./fault.ts"
 import { type Json, listOf, objectOf, objectsOf, stringOf } from "./json.ts"
-import { responsesToolsFault } from "./openaiTools.ts"
+import { allowedToolsFault, responsesToolsFault } from "./openaiTools.ts"
 
 /** What the server remembers of its own responses. */
 export interface Memory {
@@ -130,6 +130,7 @@ const orderProblem = (items: ReadonlyArray<Json>, memory: Memory): string | unde
 
 const choiceFault = ({ tools, tool_choice }: Json, pedantic: boolean): Fault | undefined => {
   const { type, name } = objectOf(tool_choice)
+  if (type === "allowed_tools") return allowedToolsFault(objectOf(tool_choice), tools)
   if (type === "function" && !objectsOf(tools).some((tool) => tool.name === name)) {
     return { message: `Tool choice '${stringOf(name)}' not found in 'tools' parameter.`, param: "tool_choice" }
   }

@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net"
 import { text } from "node:stream/consumers"
 import { anthropicApi } from "./anthropic.ts"
 import { chatApi } from "./chat.ts"
-import { anthropicError, openaiError } from "./failures.ts"
+import { anthropicError, isTooLong, openaiError, overflowFault } from "./failures.ts"
 import type { Fault } from "./fault.ts"
 import { isObject, type Json, objectOf, parseJson } from "./json.ts"
 import { responsesApi } from "./responses.ts"
@@ -15,6 +15,8 @@ export interface StandInOptions {
   readonly script: Script
   /** Also refuse what the real APIs are only suspected of refusing. Defaults to true. */
   readonly pedantic?: boolean
+  /** The most tokens that a request may have, at four characters of its JSON each. Defaults to no limit. */
+  readonly window?: number
 }
 
 export interface ReceivedRequest {
@@ -95,7 +97,7 @@ const playerOf = (script: Script): ((turn: Turn) => Reply | Promise<Reply>) => {
 }
 
 /** Serves OpenAI Chat Completions, OpenAI Responses and Anthropic Messages from a script, on a free loopback port. */
-export const startStandIn = async ({ script, pedantic = true }: StandInOptions): Promise<StandIn> => {
+export const startStandIn = async ({ script, pedantic = true, window }: StandInOptions): Promise<StandIn> => {
   const apis = { chat: chatApi(pedantic), responses: responsesApi(pedantic), anthropic: anthropicApi(pedantic) }
   const play = playerOf(script)
   const requests: Array<ReceivedRequest> = []
@@ -123,6 +125,7 @@ export const startStandIn = async ({ script, pedantic = true }: StandInOptions):
     const fault =
       headerFault(api, request.headers) ?? jsonFault(parsed, pedantic || api === "anthropic") ?? apis[api].fault(body)
     if (fault) return reject(response, { api, ...fault })
+    if (isTooLong(body, window)) return reject(response, { api, ...overflowFault(api) })
     let reply: Reply
     try {
       reply = await play(apis[api].turn(body))

@@ -10,7 +10,7 @@ import { warn } from "../../schema/json.ts"
 import { readChunks } from "../client.ts"
 import { toModelError } from "../failure.ts"
 import { makeReplay } from "../neutral.ts"
-import { makeRemedies, withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
+import { makeRemedies, withoutRefusedAllowedTools, withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
 import { refine } from "./failure.ts"
 import { remediesFor, staleMetadata, withQuirks } from "./quirks.ts"
 import { makeDraft } from "./reply.ts"
@@ -58,6 +58,12 @@ const check = (model: unknown): void => {
   }
 }
 
+/** The AI SDK has no common way to narrow a step's tools and keep the list. Its package for OpenAI's Responses has one. */
+const withAllowedTools = (params: Options["params"], toolNames: ReadonlyArray<string>): Options["params"] => {
+  const openai = { ...params?.providerOptions?.openai, allowedTools: { toolNames, mode: "auto" } }
+  return { ...params, providerOptions: { ...params?.providerOptions, openai } }
+}
+
 /**
  * Adapts a language model of specification v2, v3 or v4, with no I/O. Tools run in this library's pipeline, and those
  * that the provider runs itself are never run here. Many providers refuse a response format beside tools, so an
@@ -67,6 +73,7 @@ export const make = (model: LanguageModel, options: Options = {}): Model.Model =
   check(model)
   const { modelId, provider, specificationVersion: version } = model
   const { idleTimeout, maxRetries, name = modelId, params } = options
+  const canNarrow = provider.endsWith(".responses")
   const warned = new Set<string>()
   const warnOnce = (message: string): void => {
     if (!warned.has(message)) warn(`Model "${name}" ${message}`)
@@ -84,7 +91,7 @@ export const make = (model: LanguageModel, options: Options = {}): Model.Model =
       })
       const system = replay.instructions === "" ? [] : [{ role: "system", content: replay.instructions }]
       const callOptions = {
-        ...params,
+        ...(canNarrow && request.allowedTools?.length ? withAllowedTools(params, request.allowedTools) : params),
         prompt: [...system, ...joined(turns)],
         ...(tools.length > 0 && { tools, toolChoice: { type: toolChoice } }),
         // Raw chunks show that a silent reply has not stalled, and hold errors that the packages lose.
@@ -99,6 +106,7 @@ export const make = (model: LanguageModel, options: Options = {}): Model.Model =
   }, Effect.mapError(refine))
 
   const withRemedies = makeRemedies(remediesFor(model))
-  const generate = withoutRefusedFiles(withoutRefusedReasoning(staleMetadata, (request) => withRemedies(request, ask)))
+  const mended = withoutRefusedFiles(withoutRefusedReasoning(staleMetadata, (request) => withRemedies(request, ask)))
+  const generate = canNarrow ? withoutRefusedAllowedTools(mended) : mended
   return Model.make({ name, provider, price: options.price, maxRetries, idleTimeout, generate })
 }

@@ -11,6 +11,8 @@ import { memoize } from "../../schema/json.ts"
 import { toOpenAITools } from "../../tool/formats.ts"
 import { readChunks } from "../client.ts"
 import { makeReplay, withRemedies } from "../neutral.ts"
+import { withoutRefusedAllowedTools } from "../remedies.ts"
+import { chatToolChoice, responsesToolChoice } from "../toolChoice.ts"
 import { loadMessages } from "./load.ts"
 import { makeDraft } from "./reply.ts"
 import { toMessages } from "./request.ts"
@@ -35,6 +37,10 @@ const isChatModel = (value: unknown): value is BaseChatModel =>
 const dropsToolChoice = (model: BaseChatModel): boolean =>
   model["_llmType"]().includes("openai") && model.invocationParams({ tool_choice: "none" })?.tool_choice === undefined
 
+/** LangChain passes on OpenAI's `allowed_tools` as it is given, so it must have the form of the API in use. */
+const narrowing = (model: BaseChatModel, request: Request): object | undefined =>
+  dropsToolChoice(model) ? responsesToolChoice(request) : chatToolChoice(request)
+
 /**
  * Adapts a chat model, given alone or with options. LangChain has no common way to stream structured output beside
  * tools, so an `outputSchema` is stated in the instructions.
@@ -49,6 +55,7 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
   const type = model["_llmType"]()
   const id = Predicate.hasProperty(model, "model") && Predicate.isString(model.model) ? model.model : type
   const name = options.name ?? id
+  const canNarrow = type.includes("openai")
 
   const withTools = memoize((tools: Request["tools"]): Streamer => {
     const streamer = tools.length === 0 ? model : model.bindTools?.(toOpenAITools(tools), lenient)
@@ -66,7 +73,8 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
         signal,
         maxRetries: 0,
         outputVersion: "v0" as const,
-        ...(isLast && tools.length > 0 && { tool_choice: "none" })
+        ...(isLast && tools.length > 0 && { tool_choice: "none" }),
+        ...(canNarrow && !isLast && request.allowedTools && narrowing(model, request))
       }
       return withTools(tools).stream(toMessages({ classes, type }, replay), callOptions)
     }
@@ -80,6 +88,6 @@ export const make = (given: Options | BaseChatModel): Model.Model => {
     price: options.price,
     maxRetries,
     idleTimeout,
-    generate: withRemedies(generate)
+    generate: canNarrow ? withoutRefusedAllowedTools(withRemedies(generate)) : withRemedies(generate)
   })
 }

@@ -6,7 +6,7 @@ import type { CommonOptions } from "../../model/definition.ts"
 import * as Model from "../../model/Model.ts"
 import { withClient } from "../client.ts"
 import { missingPeer } from "../peer.ts"
-import { withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
+import { withoutRefusedAllowedTools, withoutRefusedFiles, withoutRefusedReasoning } from "../remedies.ts"
 import { chat, type ChatClient, type ChatParams } from "./chat.ts"
 import { refusedReasoning } from "./quirks.ts"
 import { type HostedTool, responses, type ResponsesClient, type ResponsesParams } from "./responses.ts"
@@ -65,6 +65,6 @@ export const make = (options: Options): Model.Model => {
     options.api === "chat"
       ? withClient(options, makeClient, chat(options))
       : withClient(options, makeClient, responses(options))
-  const generate = withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, ask))
+  const generate = withoutRefusedAllowedTools(withoutRefusedFiles(withoutRefusedReasoning(refusedReasoning, ask)))
   return Model.make({ name: model, provider: "openai", price: options.price, maxRetries, idleTimeout, generate })
 }

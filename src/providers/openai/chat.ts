@@ -18,6 +18,7 @@ import { failedEndings } from "../failure.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
 import { type Assistant, dataFor, isPlainId, withLegalCalls, withSchema } from "../history.ts"
 import { assemble, type Calls, type Fragment, reconcile } from "../calls.ts"
+import { chatToolChoice } from "../toolChoice.ts"
 import { type Extras, extrasIn, withExtras, withWholeBlocks } from "./extras.ts"
 import { chatQuirks } from "./quirks.ts"
 import {
@@ -243,7 +244,8 @@ export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<
   const { parallel_tool_calls, ...otherParams } = params
   const maxTokens = params.max_completion_tokens ?? params.max_tokens ?? Infinity
 
-  const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => {
+  const toBody = (request: Request): Body => {
+    const { instructions, messages, outputSchema, toolChoice, tools } = request
     const body: Body = {
       stream_options: { include_usage: true },
       ...otherParams,
@@ -251,7 +253,7 @@ export const chat = ({ model, params = {}, strict }: Settings<ChatParams>): Ask<
       stream: true,
       ...(tools.length > 0 && {
         tools: toolsOf(tools),
-        ...(toolChoice === "none" && { tool_choice: "none" }),
+        ...chatToolChoice(request),
         ...(parallel_tool_calls !== undefined && { parallel_tool_calls })
       }),
       messages: toMessages(instructions, messages, model)

@@ -19,6 +19,7 @@ import { type Ask, readChunks } from "../client.ts"
 import { dataUrl, isImage, isPdf, pdfName } from "../files.ts"
 import { type Assistant, dataFor, withLegalCalls, withSchema } from "../history.ts"
 import { assemble, type Call, type Fragment, isWhole, reconcile } from "../calls.ts"
+import { responsesToolChoice } from "../toolChoice.ts"
 import { withIgnoredFormatStated } from "./ignoredFormat.ts"
 import { responsesQuirks } from "./quirks.ts"
 import {
@@ -307,16 +308,19 @@ export const responses = (
   const toolsOf = memoize((tools: Request["tools"]) => [...toOpenAIResponsesTools(tools, { strict }), ...hosted])
   const store = params.store ?? false
 
-  const toBody = ({ instructions, messages, outputSchema, toolChoice, tools }: Request): Body => ({
-    ...params,
-    model,
-    store,
-    stream: true,
-    ...(instructions !== "" && { instructions: instructions.toWellFormed() }),
-    ...(toolsOf(tools).length > 0 && { tools: toolsOf(tools), ...(toolChoice === "none" && { tool_choice: "none" }) }),
-    ...(outputSchema && { text: { ...params.text, format: { type: "json_schema", ...outputFormat(outputSchema) } } }),
-    input: toInput(messages, { model, store })
-  })
+  const toBody = (request: Request): Body => {
+    const { instructions, messages, outputSchema, tools } = request
+    return {
+      ...params,
+      model,
+      store,
+      stream: true,
+      ...(instructions !== "" && { instructions: instructions.toWellFormed() }),
+      ...(toolsOf(tools).length > 0 && { tools: toolsOf(tools), ...responsesToolChoice(request, hosted) }),
+      ...(outputSchema && { text: { ...params.text, format: { type: "json_schema", ...outputFormat(outputSchema) } } }),
+      input: toInput(messages, { model, store })
+    }
+  }
 
   const send = Effect.fnUntraced(function* (client: ResponsesClient, request: Request, body: Body) {
     const draft: Draft = { items: [], counts: new Map(), text: "" }

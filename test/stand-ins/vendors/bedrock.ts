@@ -85,6 +85,7 @@ export const bedrock: Vendor = {
   contentType: "application/vnd.amazon.eventstream",
   isAuthorized: ({ authorization = "" }) => authorization.startsWith(`AWS4-HMAC-SHA256 Credential=${dummyKey}/`),
   badKey: { status: 403, message: "The security token included in the request is invalid." },
+  overflow: "Input is too long for requested model.",
   errorBody: ({ message }) => ({ message }),
   fault: (body, path) => {
     const messages = objectsOf(body.messages)

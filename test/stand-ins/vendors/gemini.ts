@@ -65,6 +65,7 @@ export const gemini: Vendor = {
   contentType: "text/event-stream",
   isAuthorized: (headers) => headers["x-goog-api-key"] === dummyKey,
   badKey: { status: 400, message: "API key not valid. Please pass a valid API key." },
+  overflow: "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).",
   errorBody,
   fault: (body) => toolsFault(body) ?? contentsFault(objectsOf(body.contents)),
   render: (body, answer) => {

@@ -37,6 +37,7 @@ export const mistral: Vendor = {
   contentType: "text/event-stream",
   isAuthorized: (headers) => headers.authorization === `Bearer ${dummyKey}`,
   badKey: { status: 401, message: "Unauthorized" },
+  overflow: "Prompt contains 40961 tokens and 0 draft tokens, too large for model with 40960 maximum context length",
   errorBody,
   fault: (body) =>
     body.response_format !== undefined && body.tools !== undefined

@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net"
 import { text } from "node:stream/consumers"
 import { setImmediate } from "node:timers/promises"
 import { onTestFinished } from "vitest"
+import { isTooLong } from "../failures.ts"
 import { type Json, objectOf, parseJson } from "../json.ts"
 import type { Answer } from "../script.ts"
 
@@ -16,6 +17,8 @@ export interface Vendor {
   readonly isAuthorized: (headers: IncomingHttpHeaders) => boolean
   /** The status and message for a wrong key. */
   readonly badKey: Failure
+  /** Its words for a request that does not fit the window. */
+  readonly overflow: string
   readonly errorBody: (failure: Failure) => Json
   /** Why the API refuses a request. */
   readonly fault: (body: Json, path: string) => string | undefined
@@ -38,8 +41,13 @@ export const dummyKey = "stand-in-key"
 export const sse = (data: Json): string => `data: ${JSON.stringify(data)}\n\n`
 
 /** Serves one vendor's API from a script, on a free loopback port, until the test ends. */
-export const serveVendor = async (vendor: Vendor, script: ReadonlyArray<VendorReply>) => {
-  const replies = [...script]
+export const serveVendor = async (
+  vendor: Vendor,
+  script: ReadonlyArray<VendorReply> | ((body: Json) => VendorReply),
+  window?: number
+) => {
+  let played = 0
+  const play = typeof script === "function" ? script : () => script[played++]
   const requests: Array<{ body: Json; headers: IncomingHttpHeaders; hungUp: Promise<boolean> }> = []
   const rejections: Array<string> = []
   const arrivals = new EventEmitter()
@@ -55,8 +63,9 @@ export const serveVendor = async (vendor: Vendor, script: ReadonlyArray<VendorRe
     requests.push({ body, headers: request.headers, hungUp })
     arrivals.emit("request")
     if (!vendor.isAuthorized(request.headers)) return fail(vendor.badKey)
-    const fault = vendor.route.test(path) ? vendor.fault(body, path) : `There is no route ${path}`
-    const reply = fault === undefined ? replies.shift() : undefined
+    const overflow = isTooLong(body, window) ? vendor.overflow : undefined
+    const fault = vendor.route.test(path) ? (vendor.fault(body, path) ?? overflow) : `There is no route ${path}`
+    const reply = fault === undefined ? play(body) : undefined
     if (reply === undefined) {
       const message = fault ?? "The script has no reply left"
       rejections.push(message)
