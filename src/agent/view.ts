@@ -71,9 +71,14 @@ export class View {
 
   /** Of the asides, only those that the model has yet to respond to outlast a summary. */
   addSummary(summary: Summary): void {
-    const open = this.asides.filter(({ position }) => position === this.log.position)
+    // A note or a steered message may follow them, and stays after them if it is kept.
+    const open = this.asides.flatMap(({ message, position }) => {
+      const after = this.log.between(position, this.log.position)
+      const followers = Math.min(after.length, summary.compaction.kept)
+      return after.every(({ role }) => role === "user") ? [{ message, followers }] : []
+    })
     this.log.add(summary)
-    this.asides = open.map(({ message }) => ({ position: this.log.position, message }))
+    this.asides = open.map(({ followers, message }) => ({ position: this.log.position - followers, message }))
     this.reported = undefined
     this.readSummary()
   }
