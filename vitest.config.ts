@@ -7,6 +7,9 @@ const processes: Array<string> = [
   "test/durable/chaos*.test.ts"
 ]
 
+/** Runs of 1,000 steps over real sockets. */
+const long = "test/providers/thousandSteps.test.ts"
+
 export default defineConfig({
   resolve: { tsconfigPaths: true },
   test: {
@@ -24,10 +27,11 @@ export default defineConfig({
         test: {
           name: "main",
           include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
-          exclude: [...defaultExclude, ...processes, "test/cluster/**", "test/display/**", "test/llama/**"]
+          exclude: [...defaultExclude, ...processes, "test/cluster/**", "test/display/**", "test/llama/**", long]
         }
       },
       { extends: true, test: { name: "processes", include: processes, testTimeout: 60_000 } },
+      { extends: true, test: { name: "long", include: [long], testTimeout: 180_000 } },
       // Needs a PostgreSQL server.
       { extends: true, test: { name: "cluster", include: ["test/cluster/*.test.ts"], testTimeout: 90_000 } },
       // Needs llama-server.

@@ -93,15 +93,21 @@ interface Split {
   readonly maxResultSize: number | undefined
 }
 
-/** Keeps the last `keep` messages, or fewer if they do not fit in `room`. The very last turn stays, cut if need be. */
-const split = (messages: ReadonlyArray<Message>, keep: number, room: number): Split => {
+/**
+ * Keeps the last `keep` messages, or fewer if they do not fit. The very last turn stays, with its results cut if need
+ * be, unless its calls alone would fill a request.
+ */
+const split = (messages: ReadonlyArray<Message>, keep: number, sizes: Sizes): Split => {
+  const room = sizes.kept
   const starts = messages.flatMap(({ role }, at) => (role === "tool" ? [] : [at]))
   const wanted = starts.findLast((at) => at <= messages.length - keep) ?? 0
   const fitting = starts.find((at) => at >= wanted && estimate(messages.slice(at)) <= room)
   const start = keep === 0 ? messages.length : (fitting ?? starts.at(-1) ?? 0)
   const kept = messages.slice(start)
   const results = kept.filter(({ role }) => role === "tool")
-  const share = (room - estimate(kept) + estimate(results)) / results.length
+  const uncut = estimate(kept) - estimate(results)
+  if (results.length > 0 && uncut > sizes.request) return split(messages, 0, sizes)
+  const share = (room - uncut) / results.length
   const cutLengths = results.flatMap((result) => {
     const { length } = passageOf(result)
     const allowed = Math.max(least.resultLength, Math.floor((length * share) / estimateMessage(result)))
@@ -181,9 +187,14 @@ const plan = (
 ): Effect.Effect<Compacted, DecisionError> | undefined => {
   const sizes = at === Infinity && overflows === 0 ? undefined : sizesFor(prompt, view, at, overflows)
   if (sizes === undefined) return undefined
-  const { kept, maxResultSize, older } = split(view.recent, keep, sizes.kept)
   const lastCut = view.summary?.compaction.maxResultSize ?? Infinity
-  if (older.length === 0 && (maxResultSize ?? Infinity) >= lastCut) return undefined
+  // If nothing else is left to give up after an overflow, the last calls and their results go into the summary too.
+  const mayKeepNone = overflows > 0 && view.recent.at(-1)?.role === "tool"
+  const chosen = (mayKeepNone ? [keep, 0] : [keep])
+    .map((count) => split(view.recent, count, sizes))
+    .find(({ maxResultSize = Infinity, older }) => older.length > 0 || maxResultSize < lastCut)
+  if (chosen === undefined) return undefined
+  const { kept, maxResultSize, older } = chosen
   const staysCut = view.recent.slice(older.length).some((message) => view.wasCut(message))
   const cut = Math.min(maxResultSize ?? Infinity, staysCut ? lastCut : Infinity)
 
@@ -201,7 +212,8 @@ const plan = (
         instructions,
         messages,
         tools: [],
-        toolChoice: "auto",
+        // The model may have hosted tools of its own.
+        toolChoice: "none",
         outputSchema: undefined
       } as const
       const { reply } = yield* askModel(summariser, {
