@@ -85,6 +85,8 @@ export const ask = Effect.fnUntraced(function* (
       if (inputTokens > 0) view.reported = { tokens: inputTokens + outputTokens, messages: prompt.messages.length + 1 }
       agent.replies++
     }
-    return { asked, step, held }
+    // A reply that was checked stays held back in a replay, even if a deploy has removed the guard.
+    const wasChecked = !held && frame.tree.journal?.hasFinished(Key.decision(step.frame.key, "checkOutput"))
+    return { asked, step, held: wasChecked ? [] : held }
   }
 })

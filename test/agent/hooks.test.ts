@@ -323,6 +323,16 @@ describe.each(storedRuns)("when a %s run goes on", (_, newRun) => {
     })
   )
 
+  it.live("an answer that was refused stays hidden after a deploy that removes the guard", () =>
+    Effect.gen(function* () {
+      const [run, script] = [newRun(), ["It is 4242", call("ship"), "Done"]]
+      yield* run.start(agentWith({ checkOutput: noCard }, script).agent)
+      const stop = yield* run.resume(agentWith({}, script).agent, { ship: true })
+      assert.strictEqual(textOf(stop), "Done")
+      assert.notInclude(lines(stop.result?.messages).join(), "4242")
+    })
+  )
+
   it.live("a hook may ask a person and make calls, and each step has its own", () =>
     Effect.gen(function* () {
       let checks = 0
