@@ -31,18 +31,35 @@ const survey = Effect.fnUntraced(function* (options: Options) {
   return { broken, seen }
 })
 
+const places = ["at the root", "in a sub-agent", "in a nested run"]
+const uses = [
+  ...["instructions", "note", "tools", "model", "checkInput", "refusal", "maxRepairs", "final", "handoff"],
+  ...["handoff back", "compaction at", "compaction by overflow", "wrap", "price", "costBudget"]
+]
+
+/** What any survey must have reached, and what a long one must have reached as well. */
+const common = [
+  ...["done", "RestartLimit", "Cancelled", "suspended", "killed", "remote", "compared"],
+  ...uses.map((use) => `${use} at the root`),
+  ...["refused input in a sub-agent", "Conversation.send at work", "Conversation.send while waiting"]
+]
+const everywhere = [...uses, "refused input"].flatMap((use) => places.map((place) => `${use} ${place}`))
+const rare = [
+  "Conversation.send in a nested run",
+  ...["at work", "while waiting", "before a stop", "after a stop"].map((occasion) => `Durable.send ${occasion}`)
+]
+
 it.live(
   `${seeds.length} random teams keep every promise through suspensions, kills and cancels`,
   () =>
     Effect.gen(function* () {
       const { broken, seen } = yield* survey({ without })
-      console.info(`${seeds.length} seeds`, seen)
+      console.info(`${seeds.length} seeds`, Object.fromEntries(Object.entries(seen).sort()))
 
       expect(broken, howToRepeat).toEqual({})
       if (!isSurvey || without.length > 0) return
-      expect(Object.keys(seen)).toEqual(
-        expect.arrayContaining(["done", "RestartLimit", "Cancelled", "suspended", "killed", "remote", "compared"])
-      )
+      const expected = seeds.length >= 1000 ? [...common, ...everywhere, ...rare] : common
+      expect(expected.filter((label) => !(label in seen))).toEqual([])
     }),
   120_000 + seeds.length * 1000
 )

@@ -16,6 +16,8 @@ const ticks = async (count: number) => {
 const Input = Schema.Struct({ message: Schema.String, amount: Schema.Finite })
 export type Input = typeof Input.Type
 
+export const inputFor = (ticket: string): Input => ({ message: ticket, amount: 5 })
+
 const jsonSchema = Schema.toJsonSchemaDocument(Input).schema
 const decode = Schema.decodeUnknownSync(Input)
 

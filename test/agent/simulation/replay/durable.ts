@@ -4,14 +4,16 @@
 import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { Deferred, Effect, Fiber, Layer, Result, Stream } from "effect"
+import { Deferred, Effect, Fiber, Layer, Queue, Result, Stream } from "effect"
 import { type Call, Executor } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { type Dice, makeDice } from "../plan.ts"
 import { endingOf, patience } from "./ending.ts"
 import type { Person } from "./person.ts"
 import type { Scenario, Stop } from "./plan.ts"
-import { buildAgent, executorOf, type Process, rootInput } from "./team.ts"
+import type { Process } from "./process.ts"
+import type { Occasion, Steering } from "./steering.ts"
+import { buildAgent, executorOf, rootInput } from "./team.ts"
 import { callerOf, ticketOf } from "./tickets.ts"
 
 const runId = "run"
@@ -21,6 +23,7 @@ interface World {
   readonly scenario: Scenario
   readonly process: Process
   readonly person: Person
+  readonly steering: Steering
   readonly dice: Dice
   /** The answers that no runner has acknowledged, by the id of their request. */
   readonly unsent: Map<string, Call.InputRequest>
@@ -36,7 +39,7 @@ interface World {
 
 /** The person's side of one runner. Once the runner has crashed, nothing that it says is believed. */
 const clientOf = (world: World, hasCrashed: () => boolean) => {
-  const { person, process, scenario, unsent } = world
+  const { person, process, scenario, steering, unsent } = world
   const { ledger } = process
   let isCancelling = false
 
@@ -86,8 +89,18 @@ const clientOf = (world: World, hasCrashed: () => boolean) => {
     }
   })
 
+  const steer = Effect.fnUntraced(function* (occasion: Occasion) {
+    const text = steering.draw(occasion)
+    if (text === undefined) return
+    const sent = yield* Effect.result(Durable.send(runId, text))
+    if (hasCrashed()) return
+    if (Result.isSuccess(sent)) return steering.accepted(text)
+    if (sent.failure.reason._tag !== "RunEnded") return yield* sent.failure
+    steering.sent.set(text, "refused")
+  })
+
   const cancel = Effect.suspend(() => ((isCancelling = true), Durable.cancel(runId)))
-  return { answer, cancel, nextWait, read, send }
+  return { answer, cancel, nextWait, read, send, steer }
 }
 
 const afterTurns = (turns: number, act: () => void): void =>
@@ -104,6 +117,8 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   const { dice, filename, person, scenario } = world
   const { ledger } = world.process
   const due = Deferred.makeUnsafe<void>()
+  const occasions = yield* Queue.unbounded<Occasion>()
+  ledger.runners++
   let [hasCrashed, isOver, moments] = [false, false, 0]
   const process = { ...world.process, hasCrashed: () => hasCrashed }
   const agent = buildAgent(process, scenario.root)
@@ -140,6 +155,7 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
     Deferred.doneUnsafe(due, Effect.void)
   }
   ledger.onMoment = () => {
+    if (scenario.isSteered) Queue.offerUnsafe(occasions, "at work")
     if (stop && "moment" in stop.when && ++moments === stop.when.moment) {
       afterTurns(stop.when.turns, () => trigger("at work"))
     }
@@ -150,10 +166,12 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
       const pending = yield* client.nextWait
       if (pending === undefined) return void (isOver = true)
       world.waits++
+      yield* client.steer("while waiting")
       const isRemote = pending.some((request) => ledger.calls.get(callerOf(ticketOf(request)))?.isServed)
       if (stop && "wait" in stop.when && (stop.when.wait === "remote" ? isRemote : stop.when.wait === waits)) {
         // Requests are listed a moment before the attempt ends, and most stops should meet a run that is asleep.
         if (stop.when.wait === "remote" || dice.chance(0.7)) yield* asleep
+        yield* client.steer("before a stop")
         return trigger("while waiting")
       }
       yield* Effect.forEach(person.choose(dice, pending), client.answer)
@@ -161,10 +179,14 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   })
 
   const live = Effect.gen(function* () {
-    yield* Durable.start(agent, rootInput, { runId, concurrency: scenario.concurrency })
+    const { concurrency, costBudget } = scenario
+    yield* Durable.start(agent, rootInput, { runId, concurrency, costBudget })
+    if (ledger.runners > 1) yield* client.steer("after a stop")
     yield* Effect.forEach([...world.unsent.values()], client.send)
     const reader = yield* Effect.forkChild(client.read(true))
-    yield* Effect.raceAllFirst([answerAll, Deferred.await(due), Effect.andThen(Fiber.join(reader), Effect.never)])
+    const steerAtWork = Effect.forever(Effect.flatMap(Queue.take(occasions), client.steer))
+    const readAll = Effect.andThen(Fiber.join(reader), Effect.never)
+    yield* Effect.raceAllFirst([answerAll, Deferred.await(due), readAll, steerAtWork])
     const isStopped = Deferred.isDoneUnsafe(due)
     if (isStopped && stop?.how === "cancel") yield* client.cancel
     yield* Fiber.interrupt(reader)
@@ -183,7 +205,12 @@ const playRunner = Effect.fnUntraced(function* (world: World, stop: Stop | undef
   return status
 })
 
-export const playDurable = Effect.fnUntraced(function* (scenario: Scenario, process: Process, person: Person) {
+export const playDurable = Effect.fnUntraced(function* (
+  scenario: Scenario,
+  process: Process,
+  person: Person,
+  steering: Steering
+) {
   const { ledger } = process
   const folder = yield* Effect.acquireRelease(
     Effect.sync(() => mkdtempSync(join(tmpdir(), "troupe-"))),
@@ -193,6 +220,7 @@ export const playDurable = Effect.fnUntraced(function* (scenario: Scenario, proc
     scenario,
     process,
     person,
+    steering,
     dice: makeDice(`person ${scenario.seed}`),
     unsent: new Map(),
     refused: [],

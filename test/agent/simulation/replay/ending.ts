@@ -4,7 +4,8 @@
 import { isDeepStrictEqual } from "node:util"
 import { Effect } from "effect"
 import { type Agent, type AgentEvent, type CatalogError, Message, type RunError } from "effect-troupe"
-import type { Ledger } from "./ledger.ts"
+import { changed, type Ledger, priceOf } from "./ledger.ts"
+import type { Process } from "./process.ts"
 import { callerOf, minus, rootTicket, ticketIn, ticketOf } from "./tickets.ts"
 
 /** How a run ended, in a form that is the same for plain, suspended and durable runs. */
@@ -26,15 +27,30 @@ export const endingOf = (end: Omit<Agent.RunResult, "output"> | RunError | Catal
 export const patience = Number(process.env.SIMULATION_PATIENCE ?? 10_000)
 
 /** A reply that was cut off before anyone saw it may or may not be counted. Every other is, once. */
-export const checkTokens = (ledger: Ledger, { byModel, inputTokens }: Message.Usage) => {
-  let [least, most] = [0, 0]
-  for (const [step, { tokens }] of ledger.replies) {
+export const checkTokens = (ledger: Ledger, usage: Message.Usage) => {
+  const { byModel, inputTokens } = usage
+  let [least, most] = [0, ledger.asideTokens]
+  for (const [step, { aside, tokens }] of ledger.replies) {
     most += tokens
-    if (ledger.finished.has(step)) least += tokens
+    if (ledger.finished.has(step)) least += tokens + aside
   }
   const shares = Object.values(byModel).reduce((sum, tokens) => sum + tokens.inputTokens, 0)
   const detail = () => `${inputTokens} tokens were counted (${shares} by model), of ${least} to ${most} that were spent`
   ledger.check("tokens", least <= inputTokens && inputTokens <= most && shares === inputTokens, detail)
+}
+
+/** The cost is that of the tokens, for each model and in all. */
+export const checkCost = ({ isPriced, ledger }: Process, usage: Message.Usage) => {
+  const check = (whose: string, cost = 0, due: number) =>
+    ledger.check("cost", Math.abs(cost - due) < 1e-9, () => `that of ${whose} is ${cost}, not ${due}`)
+  let total = 0
+  for (const [model, { cost, inputTokens, outputTokens }] of Object.entries(usage.byModel)) {
+    const { input, output } = priceOf(model)
+    const due = isPriced ? (inputTokens * input + outputTokens * output) / 1e6 : 0
+    check(model, cost, due)
+    total += due
+  }
+  check("the run", usage.cost, total)
 }
 
 /** What tells an event from the others of its key and tag. */
@@ -69,7 +85,11 @@ const checkEvents = (ledger: Ledger) => {
     ledger.check("askedAt", step === "" || late <= 0, () => `that of ${step} is ${late} ms too late`)
   }
   for (const [key, text] of ledger.streamed) {
-    ledger.check("eventsOnce", /^(done \S+; )?(said at \S+;)?$/.test(text), () => `${key} streamed "${text}"`)
+    ledger.check(
+      "eventsOnce",
+      /^(done \S+; )?(said at \S+; end of \S+;)?$/.test(text),
+      () => `${key} streamed "${text}"`
+    )
   }
 }
 
@@ -101,18 +121,25 @@ const checkMessagesKept = (ledger: Ledger, { messages }: Ending) => {
   }
 }
 
+const byFailure = ["ModelError", "ToolError", "RestartLimit", "NoOutput", "BudgetSpent"]
+
 /** Checks what holds of any run, however it went. */
-export const checkEnding = (ledger: Ledger, ending: Ending) => {
-  const mayEndSo = ["done", "ModelError", "ToolError", "RestartLimit", "Cancelled"].includes(ending.reason)
-  ledger.check("ends", mayEndSo, () => ending.text)
-  ledger.checkText("the run's messages", JSON.stringify(ending.messages))
+export const checkEnding = (process: Process, ending: Ending) => {
+  const { ledger } = process
+  const reasons = ["done", "costBudget", "Cancelled", ...byFailure, ...(ledger.isDiverted ? ["InputRefused"] : [])]
+  ledger.check("ends", reasons.includes(ending.reason), () => ending.text)
+  const said = JSON.stringify([ending.text, ending.messages])
+  ledger.checkText("the run's messages", said)
+  ledger.checkUnseen("the run's messages", said)
+  ledger.check("sameAnswer", !said.includes(changed), () => `the run ends with ${said}`)
   checkTokens(ledger, ending.usage)
+  checkCost(process, ending.usage)
   checkEvents(ledger)
   if (ending.reason === "Cancelled") checkMessagesKept(ledger, ending)
 }
 
 /** A run's events without what differs between runs: their order and times, and the keys of calls made by hand. */
-const gistOf = (ledger: Ledger) => [
+const gistOf = (ledger: Ledger, hasUsage: boolean) => [
   ...ledger.streamed.values(),
   ...otherThanDeltas(ledger).map((event) => {
     const about = `${event._tag} at ${event.path.join("/")}:`
@@ -121,7 +148,11 @@ const gistOf = (ledger: Ledger) => [
     if (event._tag === "InputRequested") return `${about} ${ticketOf(event.request)}`
     if (event._tag === "InputAnswered") return `${about} ${event.answer}`
     if (event._tag === "StepFinished") return `${about} ${event.usage.inputTokens}`
-    if (event._tag === "AgentFinished") return `${about} ${event.result.text} ${event.result.usage.inputTokens}`
+    if (event._tag === "AgentFinished")
+      return `${about} ${event.result.text} ${hasUsage && event.result.usage.inputTokens}`
+    if (event._tag === "AgentFailed") return `${about} ${event.reason}`
+    if (event._tag === "HandedOff") return `${about} ${event.to}`
+    if (event._tag === "Compacted") return `${about} ${event.summary} ${event.summarised} ${event.kept}`
     return `${about} ${detailOf(event)}`
   })
 ]
@@ -131,8 +162,13 @@ const differences = (ours: ReadonlyArray<string>, theirs: ReadonlyArray<string>)
   ...minus(ours, theirs).map((item) => `adds ${item}`)
 ]
 
+/** A draft or a summary that a kill has cut off is paid for again. */
+const spentTheSame = (ledger: Ledger, unbroken: Ledger) =>
+  ledger.kills === 0 || ledger.asideTokens === unbroken.asideTokens
+
 export const checkSameEvents = (ledger: Ledger, unbroken: Ledger) => {
-  const found = differences(gistOf(ledger), gistOf(unbroken))
+  const hasUsage = spentTheSame(ledger, unbroken)
+  const found = differences(gistOf(ledger, hasUsage), gistOf(unbroken, hasUsage))
   ledger.check("sameEvents", found.length === 0, () => `it ${found.slice(0, 3).join(", and ")}`)
 }
 
@@ -141,8 +177,11 @@ export const checkSameResult = (ledger: Ledger, ending: Ending, unbroken: { ledg
   const resultsIn = ({ results }: Ledger) => [...results].map(([ticket, text]) => `${ticket}: ${text}`)
   const found = differences(resultsIn(ledger), resultsIn(unbroken.ledger))
   ledger.check("sameResult", found.length === 0, () => `it ${found.slice(0, 3).join(", and ")}`)
+  // A model call that a kill cuts off leaves its agent unreported.
+  const usage = ledger.kills > 0 ? { ...ending.usage, unreported: unbroken.ending.usage.unreported } : ending.usage
   for (const field of ["reason", "text", "messages", "usage"] as const) {
-    const [ours, theirs] = [ending[field], unbroken.ending[field]]
+    if (field === "usage" && !spentTheSame(ledger, unbroken.ledger)) continue
+    const [ours, theirs] = [{ ...ending, usage }[field], unbroken.ending[field]]
     const detail = () => `its ${field} is ${JSON.stringify(ours)}, not ${JSON.stringify(theirs)}`
     ledger.check("sameResult", isDeepStrictEqual(ours, theirs), detail)
   }

@@ -22,7 +22,7 @@ export class Person {
 
   /** Whether it is known which requests the run will make. */
   get canPredict() {
-    return this.unbroken !== undefined && !this.ledger.isCutOff
+    return this.unbroken !== undefined && !this.ledger.isCutOff && !this.ledger.isDiverted
   }
 
   /** A ticket gets the same answer in every run. */

@@ -2,6 +2,7 @@
  * Draws a scenario from a seed: a team, whether its run is suspended or durable, and where the runner is stopped.
  */
 import { type Dice, makeDice } from "../plan.ts"
+import { drawHabits, habitFeatures, type Habits, mayFailByHabit } from "./habits.ts"
 
 /** What can be left out of every scenario, to find out which of them a failure needs. */
 export const features = [
@@ -18,7 +19,11 @@ export const features = [
   "remote",
   "eagerAnswers",
   "kills",
-  "cancels"
+  "cancels",
+  "final",
+  "steering",
+  "prices",
+  ...habitFeatures
 ] as const
 export type Feature = (typeof features)[number]
 
@@ -53,6 +58,7 @@ export interface ToolPlan extends Gated {
   readonly result: "plain" | "secret" | "large"
   /** Whether it has retries, and fails by passing on the `Busy` error of a call to another tool with its own name. */
   readonly hasNamesake: boolean
+  readonly isFinal: boolean
 }
 
 /** One thing that hand-written code does. A stamp is an unsafe call whose input is the same each time. */
@@ -73,6 +79,8 @@ export interface ScriptPlan extends Gated {
   readonly shuffles: boolean
   /** Whether the agents that it runs have other instructions each time. */
   readonly rewords: boolean
+  /** Whether it sends a message to the conversation of each agent that it runs. */
+  readonly steers: boolean
 }
 
 export interface AgentPlan extends Member {
@@ -85,6 +93,7 @@ export interface AgentPlan extends Member {
   readonly onFailure: "report" | "escalate" | "restart"
   readonly maxRestarts: number
   readonly isRemote: boolean
+  readonly habits: Habits
 }
 
 export type Plan = ToolPlan | ScriptPlan | AgentPlan
@@ -101,6 +110,7 @@ interface Place {
   readonly isServed: boolean
   readonly hasRaces: boolean
   readonly hasServers: boolean
+  readonly isPriced: boolean
   /** If it is set, nothing fails or is denied, so that the run does reach its remote task. */
   readonly obstacle: Obstacle | undefined
   /** Hand-written code gets a result whole, so only a model's call can have a result that is cut. */
@@ -144,7 +154,7 @@ const drawTool = (place: Place): ToolPlan => {
   const gated = drawGated(place, 0.4)
   // An idempotent tool would rightly be retried.
   const hasNamesake = has("namesakes", 0.5) && gated.failures > 0 && !gated.idempotent
-  return { kind: "tool", ...gated, delay: drawDelay(dice), result, hasNamesake }
+  return { kind: "tool", ...gated, delay: drawDelay(dice), result, hasNamesake, isFinal: false }
 }
 
 /** A remote task shows its caller one request at a time, so on a server nothing is done side by side. */
@@ -166,12 +176,15 @@ const drawScript = (place: Place): ScriptPlan => {
     stages: times(dice.int(1, 2), (stage) => times(drawWidth(place), (n) => drawMove(`${place.id}${stage * 3 + n}`))),
     callsThrough: dice.pick("toolbox", "skill"),
     shuffles: has("shuffling", 0.8),
-    rewords: has("newInstructions", 0.7)
+    rewords: has("newInstructions", 0.7),
+    steers: has("steering", 0.4)
   }
 }
 
 const mayFail = (plan: Plan): boolean =>
-  plan.failures > 0 || (plan.kind === "agent" && plan.onFailure !== "report" && plan.turns.flat().some(mayFail))
+  plan.failures > 0 ||
+  (plan.kind === "agent" &&
+    (mayFailByHabit(plan.habits) || (plan.onFailure !== "report" && plan.turns.flat().some(mayFail))))
 
 const drawAgent = (outer: Place): AgentPlan => {
   const { dice, has, hasRaces } = outer
@@ -180,16 +193,43 @@ const drawAgent = (outer: Place): AgentPlan => {
   const onFailure = has("restarts", 0.3) ? "restart" : dice.pick("report", "report", "escalate")
   const caller = onFailure === "restart" ? "supervisor" : "model"
   const children = times(dice.int(1, 3), (n) => drawPlan({ ...place, id: `${place.id}${n}`, caller }))
-  const drawTurn = () => {
-    const calls = times(drawWidth(place), () => dice.pick(...children))
+  const drawFinal = (): Plan => {
+    const tool = drawTool({ ...place, id: `${place.id}f`, caller })
+    // A final result is never cut.
+    return { ...tool, isFinal: true, result: tool.result === "large" ? "plain" : tool.result }
+  }
+  const finals = has("final", 0.2) ? [drawFinal()] : []
+  const drawTurn = (first: ReadonlyArray<Plan>) => {
+    const calls = times(drawWidth(place), (n) => first[n] ?? dice.pick(...children))
     // A failure that cancels its siblings is a race: how far they get differs from run to run.
     const failing = hasRaces || onFailure === "report" ? undefined : calls.find(mayFail)
     return failing ? [failing] : calls
   }
-  const turns = times(place.depth === 0 ? dice.int(2, 3) : dice.int(1, 2), drawTurn)
+  const length = place.depth === 0 ? dice.int(2, 3) : dice.int(1, 2)
+  const turns = times(length, (turn) => drawTurn(turn === length - 1 ? finals : []))
   const failingTurn = dice.int(0, turns.length)
   const maxRestarts = dice.int(1, 3)
-  return { kind: "agent", ...drawMember(place), children, turns, failingTurn, onFailure, maxRestarts, isRemote }
+  // Agents that work side by side race for a budget above them.
+  const isAlone = turns.flat().every((call) => [call, ...plansBelow(call)].every(({ kind }) => kind !== "agent"))
+  const habits = drawHabits({
+    dice,
+    // Most teams have no agent but the root, so the others make up for it.
+    has: (feature, odds) => has(feature, place.depth === 0 ? odds : 2 * odds),
+    // A partner would have restarts of its own.
+    mayHandOff: turns.map((calls) => onFailure === "report" || (onFailure === "escalate" && !calls.some(mayFail))),
+    mayStop: place.obstacle ? "never" : place.depth === 0 ? "later" : "at once",
+    budget: !place.isPriced ? "none" : hasRaces ? "any" : isAlone ? "exact" : "none"
+  })
+  const policy = { onFailure, maxRestarts, habits } as const
+  return {
+    kind: "agent",
+    ...drawMember(place),
+    children: [...children, ...finals],
+    turns,
+    failingTurn,
+    isRemote,
+    ...policy
+  }
 }
 
 const drawPlan = (outer: Place): Plan => {
@@ -279,6 +319,7 @@ export const drawScenario = (seed: number, without: ReadonlyArray<Feature>) => {
   const isDurable = seed % 25 === 0 || obstacle !== undefined
   const hasServers = has("remote", seed % 50 === 0 || obstacle !== undefined || seed % 100 === 1 ? 1 : 0)
   const hasRaces = has("races", 0.25)
+  const isPriced = has("prices", 0.7)
   const place: Place = {
     dice,
     has,
@@ -287,6 +328,7 @@ export const drawScenario = (seed: number, without: ReadonlyArray<Feature>) => {
     isServed: false,
     hasRaces,
     hasServers,
+    isPriced,
     obstacle,
     caller: "model"
   }
@@ -296,6 +338,11 @@ export const drawScenario = (seed: number, without: ReadonlyArray<Feature>) => {
     hasRaces,
     hasServers,
     isDurable,
+    isPriced,
+    /** The run's own budget, which is never reached. */
+    costBudget: has("costBudget", 0.5) && isPriced ? 100 : undefined,
+    /** Whether messages are sent to the run. Where they join it is a race, so it is not compared with an unbroken one. */
+    isSteered: has("steering", isDurable ? 0.4 : 0.2),
     stops: obstacle === undefined ? drawStops(place) : [cancelOfTask],
     /** The odds that the person answers a durable run's request as soon as its event is read. */
     eagerness: has("eagerAnswers", 0.8) && obstacle === undefined ? 0.6 : 0,

@@ -8,6 +8,7 @@ import { checkEnding, checkNoTasksLeft, checkSameEvents, checkSameResult, ending
 import { Ledger } from "./ledger.ts"
 import { Person } from "./person.ts"
 import { drawScenario, type Feature, type Scenario } from "./plan.ts"
+import { Steering } from "./steering.ts"
 import { playSuspended } from "./suspended.ts"
 import { buildAgent, executorOf, rootInput, startProcess } from "./team.ts"
 
@@ -16,11 +17,12 @@ const playUnbroken = Effect.fnUntraced(function* (scenario: Scenario) {
   const person = new Person(ledger)
   const process = yield* startProcess(scenario, ledger)
   const run = Agent.run(buildAgent(process, scenario.root), rootInput, {
+    costBudget: scenario.costBudget,
     onInput: (request) => person.answer(request),
     onEvent: (event) => ledger.hear(event)
   })
   const ending = endingOf(Result.merge(yield* Effect.result(Effect.provide(run, executorOf(process)))))
-  checkEnding(ledger, ending)
+  checkEnding(process, ending)
   return { ledger, person, ending }
 }, Effect.scoped)
 
@@ -31,16 +33,18 @@ const play = Effect.fnUntraced(function* (scenario: Scenario, ledger: Ledger, pl
   for (const [promise, detail] of unbroken.ledger.broken) ledger.check(promise, false, () => `${detail}, even unbroken`)
   const person = new Person(ledger, hasRaces ? undefined : unbroken.person)
   const process = yield* startProcess(scenario, ledger)
+  const steering = new Steering(scenario, ledger)
   const { ending, stopped, waits } = yield* Effect.provide(
     isDurable
-      ? playDurable(scenario, process, person)
-      : Effect.map(playSuspended(scenario, process, person), (played) => ({ ...played, stopped: [] })),
+      ? playDurable(scenario, process, person, steering)
+      : Effect.map(playSuspended(scenario, process, person, steering), (played) => ({ ...played, stopped: [] })),
     planted
   )
 
-  checkEnding(ledger, ending)
+  checkEnding(process, ending)
+  steering.check(ending)
   const isCancelled = ending.reason === "Cancelled"
-  const isComparable = person.canPredict && !isCancelled
+  const isComparable = person.canPredict && !isCancelled && steering.sent.size === 0
   if (isComparable) checkSameResult(ledger, ending, unbroken)
   // A kill loses the remote events that were on their way.
   if (isComparable && !(hasServers && ledger.kills > 0)) checkSameEvents(ledger, unbroken.ledger)
@@ -50,6 +54,7 @@ const play = Effect.fnUntraced(function* (scenario: Scenario, ledger: Ledger, pl
   return [
     ending.reason,
     ...stopped,
+    ...ledger.reached,
     ...(waits > 0 ? [isDurable ? "durable wait" : "suspended"] : []),
     ...(isComparable ? ["compared"] : []),
     ...(ledger.kills > 0 ? ["killed"] : []),

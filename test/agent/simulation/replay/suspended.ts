@@ -4,10 +4,12 @@
 import { Effect, Result } from "effect"
 import { Agent, type AgentEvent, type Call, Conversation } from "effect-troupe"
 import { makeDice } from "../plan.ts"
-import { checkTokens, endingOf } from "./ending.ts"
+import { checkCost, checkTokens, endingOf } from "./ending.ts"
 import type { Person } from "./person.ts"
 import type { Scenario } from "./plan.ts"
-import { answerTo, buildAgent, executorOf, type Process, rootInput } from "./team.ts"
+import type { Process } from "./process.ts"
+import type { Occasion, Steering } from "./steering.ts"
+import { answerTo, buildAgent, executorOf, rootInput } from "./team.ts"
 import { ticketOf } from "./tickets.ts"
 
 /** Answers every request, and resumes with code that gives one call another amount. That must be refused, and do nothing. */
@@ -28,28 +30,42 @@ const tryDeploy = Effect.fnUntraced(function* (
   ledger.check("approved", reason === "CannotResume", () => `${repriced} was resumed with another amount: ${reason}`)
 })
 
-export const playSuspended = (scenario: Scenario, process: Process, person: Person) =>
+export const playSuspended = (scenario: Scenario, process: Process, person: Person, steering: Steering) =>
   Effect.gen(function* () {
-    const { concurrency, keepsConversation, root, seed, triesDeploy } = scenario
+    const { concurrency, costBudget, isSteered, keepsConversation, root, seed, triesDeploy } = scenario
     const { ledger } = process
     const dice = makeDice(`person ${seed}`)
     const agent = buildAgent(process, root)
     const options = {
-      conversation: keepsConversation ? Conversation.make() : undefined,
+      conversation: keepsConversation || isSteered ? Conversation.make() : undefined,
       onEvent: (event: AgentEvent) => ledger.hear(event)
     }
+    const steer = (occasion: Occasion) => {
+      const text = steering.draw(occasion)
+      if (text === undefined) return
+      Conversation.send(options.conversation!, text)
+      steering.accepted(text)
+    }
+    ledger.onMoment = () => steer("at work")
 
-    let attempt = Agent.run(agent, rootInput, { ...options, concurrency, onInput: "suspend" })
+    let attempt = Agent.run(agent, rootInput, { ...options, concurrency, costBudget, onInput: "suspend" })
     for (let waits = 0; ; waits++) {
       const end = Result.merge(yield* Effect.result(attempt))
       if ("stopReason" in end || end._tag !== "RunError" || end.reason._tag !== "Suspended") {
-        if (options.conversation) checkTokens(ledger, options.conversation.usage)
+        ledger.onMoment = () => {}
+        if (keepsConversation) checkTokens(ledger, options.conversation!.usage)
+        if (keepsConversation) checkCost(process, options.conversation!.usage)
         return { ending: endingOf(end), waits }
       }
       const { pending } = end.reason
       const state = JSON.stringify(end.reason.state)
       ledger.checkText("a state", state)
+      ledger.checkUnseen("a suspended run's messages", JSON.stringify(end.messages))
       checkTokens(ledger, end.usage)
+      checkCost(process, end.usage)
+      // As in another process, where only the state has the messages that are still unread.
+      if (isSteered && !keepsConversation) options.conversation = Conversation.make(end.messages)
+      steer("while waiting")
       person.checkPending(pending)
       if (pending.length === 0) return yield* Effect.die("the run is suspended, and nothing is pending")
       if (triesDeploy && person.canPredict && dice.chance(0.3)) yield* tryDeploy(scenario, process, state, pending)

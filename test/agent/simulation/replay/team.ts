@@ -2,32 +2,19 @@
  * Builds a planned team from real agents and tools, which write what they do in a ledger.
  */
 import { Effect, Layer, Result, Schedule, Schema } from "effect"
-import { Agent, AgentClient, AgentServer, Call, Executor } from "effect-troupe"
-import { Message, Model, Supervision, Tool, Toolbox, ToolError } from "effect-troupe"
+import { Agent, AgentClient, AgentServer, Call, Conversation, Executor } from "effect-troupe"
+import { Supervision, Tool, Toolbox, ToolError } from "effect-troupe"
 import { type Dice, makeDice } from "../plan.ts"
-import { type Input, inputSchemaOf, pause } from "./delays.ts"
+import { type Input, inputFor, inputSchemaOf, pause } from "./delays.ts"
+import { hooksOf } from "./hooks.ts"
 import { type Ledger, secret, uncutEnd } from "./ledger.ts"
+import { buildModel, buildSummariser, partnerOf } from "./model.ts"
 import type { AgentPlan, Move, Plan, Scenario, ScriptPlan, ToolPlan } from "./plan.ts"
+import { AgentTicket, note, type Process } from "./process.ts"
+import { timesIn } from "./steering.ts"
 import { rootTicket, ticketIn } from "./tickets.ts"
 
 const maxResultSize = 1000
-
-/** What the members of a team share in one process. */
-export interface Process {
-  readonly ledger: Ledger
-  readonly dice: Dice
-  /** The clients of the remote agents, by id. */
-  readonly remotes: ReadonlyMap<string, Agent.Agent>
-  /** Whether the process has crashed. Its code then stands still, and writes nothing more in the ledger. */
-  readonly hasCrashed?: () => boolean
-  /** The call whose amount a deploy has changed. */
-  readonly repriced?: string
-}
-
-const note = <A>({ hasCrashed }: Process, write: () => A): Effect.Effect<A> =>
-  Effect.suspend(() => (hasCrashed?.() ? Effect.never : Effect.succeed(write())))
-
-const inputFor = (ticket: string): Input => ({ message: ticket, amount: 5 })
 
 export const answerTo = (question: string) => `the answer to ${question}`
 
@@ -62,6 +49,7 @@ const callNamesake = Effect.fnUntraced(function* (id: string, ticket: string) {
 const buildTool = (process: Process, plan: ToolPlan) =>
   Tool.make(plan.id, {
     ...gatesOf(process, plan),
+    final: plan.isFinal,
     ...(plan.hasNamesake && { retry: Schedule.recurs(2) }),
     execute: Effect.fnUntraced(function* (input: Input) {
       const [{ ledger }, ticket] = [process, input.message]
@@ -88,6 +76,17 @@ const shuffled = <A>({ int }: Dice, items: ReadonlyArray<A>) =>
 
 type Caller = (input: Input) => Effect.Effect<string, { readonly message: string }>
 
+/** Runs an agent with a message in its inbox. A script that runs again sends that again. */
+const runSteered = Effect.fnUntraced(function* (process: Process, agent: Agent.ModelAgent<unknown>, input: Input) {
+  const [conversation, message] = [Conversation.make(), "A word from the script."]
+  Conversation.send(conversation, message)
+  const { messages, text } = yield* Agent.run(agent, input, { conversation })
+  const times = timesIn(messages, message)
+  process.ledger.check("steeredOnce", times === 1, () => `${input.message} has its message ${times} times`)
+  process.ledger.reach(input.message, { "Conversation.send": true })
+  return text
+})
+
 /** Gives the way in which a script calls each of its targets, in one run of its code. */
 const callersOf = (process: Process, script: ScriptPlan, tools: ReadonlyArray<Tool.Tool>) => {
   const skills = script.callsThrough === "skill" ? Agent.fromTools(`${script.id}kit`, { tools }) : undefined
@@ -100,6 +99,7 @@ const callersOf = (process: Process, script: ScriptPlan, tools: ReadonlyArray<To
     if (target.kind !== "agent") return named(target.id)
     if (target.isRemote) return (input) => Agent.call(process.remotes.get(target.id)!, "ask", input)
     const agent = buildAgent(process, target, script.rewords ? `Edition ${process.dice.int(0, 1e6)}` : "")
+    if (script.steers) return (input) => runSteered(process, agent, input)
     return (input) => Effect.map(Agent.run(agent, input), ({ text }) => text)
   })
 }
@@ -179,52 +179,14 @@ const buildScript = (process: Process, plan: ScriptPlan): Tool.Tool => {
   })
 }
 
-const buildModel = (process: Process, plan: AgentPlan) =>
-  Model.make({
-    name: `model${plan.id.length}`,
-    generate: Effect.fnUntraced(function* ({ emit, messages }) {
-      const { dice, ledger } = process
-      const askedAt = Date.now()
-      const ticket = /job[\d/.]*/.exec(Message.toText(messages[0]!.parts))![0]
-      const turn = messages.filter(({ role }) => role === "assistant").length
-      const [step, tryNumber] = [`${ticket}/${turn}`, ledger.tryOf(ticket)]
-      const fails = tryNumber < plan.failures && turn === plan.failingTurn
-      yield* note(process, () => {
-        if (ticket === rootTicket) ledger.history = messages
-        for (const message of messages) {
-          if (message.role === "tool") ledger.read(message.toolCallId, Message.toText(message.parts), message.isError)
-        }
-        ledger.repeatable(step, fails ? tryNumber : plan.failures, plan)
-      })
-      if (fails) return yield* Effect.fail(`the model failed at ${step}`)
-
-      const text = `done ${ticket}; said at ${step};`
-      yield* emit(`done ${ticket}; `)
-      yield* pause({ unit: "turns", count: dice.pick(0, 0, 2, 12) })
-      yield* emit(`said at ${step};`)
-      const calls = (plan.turns[turn] ?? []).map((child, n) => ({ child, ticket: `${step}.${n}` }))
-      const usage = { inputTokens: makeDice(step).int(100, 999), outputTokens: 1 }
-      yield* note(process, () => {
-        for (const { child, ticket } of calls) ledger.calls.set(ticket, child)
-        ledger.replies.set(step, { askedAt, tokens: usage.inputTokens })
-        ledger.onMoment()
-      })
-      const toolCalls = calls.map(({ child, ticket }) => ({
-        id: ticket,
-        name: child.kind === "agent" ? `${child.id}_ask` : child.id,
-        arguments: JSON.stringify(inputFor(ticket))
-      }))
-      return { text, toolCalls, usage }
-    })
-  })
-
 const buildChild = (process: Process, plan: Plan): Tool.Tool | Agent.Agent => {
   if (plan.kind === "agent") return plan.isRemote ? process.remotes.get(plan.id)! : buildAgent(process, plan)
   return plan.kind === "tool" ? buildTool(process, plan) : buildScript(process, plan)
 }
 
-export const buildAgent = (process: Process, plan: AgentPlan, instructions = ""): Agent.ModelAgent<unknown> =>
-  Agent.make(plan.id, {
+export const buildAgent = (process: Process, plan: AgentPlan, instructions = ""): Agent.ModelAgent<unknown> => {
+  const { compaction, costBudget, handoffs, onLimit } = plan.habits
+  const shared = {
     instructions,
     inputSchema: inputSchemaOf(plan.schemaDelay),
     model: buildModel(process, plan),
@@ -234,11 +196,27 @@ export const buildAgent = (process: Process, plan: AgentPlan, instructions = "")
       plan.onFailure === "restart"
         ? Supervision.restart({ maxRestarts: plan.maxRestarts, within: "1 day", schedule: Schedule.forever })
         : plan.onFailure
+  }
+  const partner = partnerOf(plan)
+  const buildPartner = () =>
+    Agent.make(partner, {
+      ...shared,
+      ...hooksOf(process, plan, partner, [`transfer_to_${plan.id}`]),
+      handoffs: [plan.id]
+    })
+  return Agent.make(plan.id, {
+    ...shared,
+    ...hooksOf(process, plan, plan.id, handoffs.length > 0 ? [`transfer_to_${partner}`] : []),
+    handoffs: handoffs.length > 0 ? [buildPartner()] : [],
+    compaction: compaction && { ...compaction, model: compaction.at ? buildSummariser(process) : undefined },
+    costBudget,
+    onLimit
   })
+}
 
 export const rootInput = inputFor(rootTicket)
 
-/** Tells the ledger of each try at a call, and redacts the secret from the call's result. */
+/** Tells the ledger of each try at a call, tells an agent its ticket, and redacts the secret from the call's result. */
 export const executorOf = (process: Process) =>
   Executor.layer((step, run) => {
     if (step.kind !== "tool" && step.kind !== "agent") return run
@@ -249,7 +227,7 @@ export const executorOf = (process: Process) =>
     })
     return Effect.andThen(
       note(process, () => process.ledger.tried(ticketIn(step.input), step.key)),
-      redacted
+      step.kind === "agent" ? Effect.provideService(redacted, AgentTicket, ticketIn(step.input)) : redacted
     )
   })
 
@@ -260,9 +238,9 @@ const remotesIn = (plan: Plan): ReadonlyArray<AgentPlan> => {
 }
 
 /** Serves each remote agent of a scenario on the loopback address until the scope closes, and gives the process that calls them. */
-export const startProcess = Effect.fnUntraced(function* ({ root, seed }: Scenario, ledger: Ledger) {
+export const startProcess = Effect.fnUntraced(function* ({ isPriced, root, seed }: Scenario, ledger: Ledger) {
   const remotes = new Map<string, Agent.Agent>()
-  const process: Process = { ledger, remotes, dice: makeDice(`team ${seed}`) }
+  const process: Process = { ledger, remotes, isPriced, dice: makeDice(`team ${seed}`) }
   const counted = Executor.layer((_, run) =>
     Effect.acquireUseRelease(
       Effect.sync(() => ledger.servedSteps++),

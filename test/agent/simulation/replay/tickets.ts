@@ -16,6 +16,10 @@ export const callerOf = (ticket: string) => ticket.slice(0, ticket.lastIndexOf("
 
 export const isWithin = (ticket: string, outer: string) => ticket === outer || ticket.startsWith(`${outer}/`)
 
+/** The turn that follows the last of an agent's steps to be named in a text. */
+export const turnAfter = (ticket: string, text: string) =>
+  Math.max(0, ...text.split(`${ticket}/`).map((rest, at) => (at === 0 ? 0 : parseInt(rest) + 1 || 0)))
+
 /** The ticket in a call's input, if it has one. */
 export const ticketIn = (input: unknown) =>
   Predicate.hasProperty(input, "message") && Predicate.isString(input.message) ? input.message : ""
