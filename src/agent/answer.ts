@@ -79,19 +79,27 @@ export const judge = (run: Run, agent: Active, step: Frame, answer: Answer): Eff
   return held ? Effect.map(verdict, (verdict) => (verdict._tag === "Passed" && keep(run, message), verdict)) : verdict
 }
 
+const toFeedback = ({ by, detail }: Refusal): Message =>
+  by === "outputSchema"
+    ? askAgain(detail)
+    : { role: "user", parts: [{ type: "text", text: `Your answer was refused: ${detail}\nAnswer again.` }] }
+
+/** For a run that has no repair left. If a supervisor restarts it, its model must know why it is asked again. */
+export const keepForRestart = ({ view }: Run, { held, message }: Answer, refusal: Refusal): void => {
+  if (held) view.addAside(message)
+  view.addAside(toFeedback(refusal))
+}
+
 /** Tells the model what was wrong with its answer. `repair` counts from 1. */
 export const sendBack = (
   { log, view }: Run,
   step: Frame,
   { held, message }: Answer,
-  { by, detail }: Refusal,
+  refusal: Refusal,
   repair: number
 ): Effect.Effect<void> => {
-  const feedback: Message =
-    by === "outputSchema"
-      ? askAgain(detail)
-      : { role: "user", parts: [{ type: "text", text: `Your answer was refused: ${detail}\nAnswer again.` }] }
+  const feedback = toFeedback(refusal)
   if (held) for (const aside of [message, feedback]) view.addAside(aside)
   else log.add(feedback)
-  return message && !held ? emit(step, { _tag: "Retrying", attempt: repair, error: detail }) : Effect.void
+  return message && !held ? emit(step, { _tag: "Retrying", attempt: repair, error: refusal.detail }) : Effect.void
 }

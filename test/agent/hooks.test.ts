@@ -1,6 +1,6 @@
 import { assert, describe, expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
-import { Agent, Call, Conversation, Tool } from "effect-troupe"
+import { Effect, Schedule, Schema } from "effect"
+import { Agent, Call, Conversation, Supervision, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { storedRuns, textOf } from "../durable/storedRuns.ts"
 import { ask, inTime, results, tool } from "./kit.ts"
@@ -359,3 +359,20 @@ describe.each(storedRuns)("when a %s run goes on", (_, newRun) => {
     })
   )
 })
+
+it.effect.each([
+  ["checkOutput", { checkOutput: (text: unknown) => (text === "Bad" ? "no" : undefined) }],
+  ["outputSchema", { outputSchema: Schema.Struct({}) }]
+] as const)("an agent that is restarted after its last repair reads what %s refused, and why", ([, check]) =>
+  Effect.gen(function* () {
+    const { model, requests } = watched(["Bad", "{}"])
+    const clerk = Agent.make("clerk", { model, maxRepairs: 0, ...check })
+    const lead = Agent.make("lead", {
+      model: watched([call("clerk_ask", { message: "Hi" }), "Done"]).model,
+      tools: [clerk],
+      onFailure: Supervision.restart({ schedule: Schedule.forever })
+    })
+    yield* Agent.run(lead, "Go")
+    expect(lines(requests[1]?.messages)).toEqual(["user: Hi", "assistant: Bad", expect.stringMatching(/^user: /)])
+  })
+)
