@@ -59,10 +59,10 @@ export const askModel = (
   Effect.clockWith((clock) => {
     step.state.progress = replies
     let isCounted = false
-    const count = (reply: Pick<StoredReply, "model" | "usage">, meter: Meter): void => {
-      isCounted = true
-      if (reply.usage) meter.recordReply(reply.model, reply.usage)
-      else meter.record(usageOf(prompt.agentId, reply))
+    const count = (reply: StoredReply | undefined, meter: Meter): void => {
+      isCounted ||= reply !== undefined
+      if (reply?.usage) meter.recordReply(reply.model, reply.usage)
+      else meter.record(usageOf(prompt.agentId, { model: model.name }))
     }
     // A journal gives the step a meter of its own, through the fiber's frame.
     const ask = (asked = model) =>

@@ -39,7 +39,8 @@ const checkPrice = (name: string, price: Definition.Price): void => {
 /**
  * Wraps each attempt at a call to `model`, and to each of its fallbacks. `next` asks the model, and fails with a
  * `ModelError`. Every reply that it gives is counted, whatever becomes of it. If `wrapper` fails with an error of its own,
- * no fallback is tried. Text is streamed as it comes: to hold it back, give `next` a request with another `emit`.
+ * no fallback is tried. Text is streamed as it comes, and `Retrying` voids it if `wrapper` gives other text. To hold it
+ * back, give `next` a request with another `emit`.
  */
 export const wrap = <R = never, RWrapper = never>(
   model: Model<R>,
@@ -49,16 +50,24 @@ export const wrap = <R = never, RWrapper = never>(
   ) => Returned<Definition.Reply, RWrapper> | PromiseLike<Effect.Effect<Definition.Reply, unknown, RWrapper>>
 ): Model<R | RWrapper> => {
   if (typeof wrapper !== "function") throw new TypeError("Model.wrap needs a function")
-  const next = (request: Definition.Request): Effect.Effect<Definition.Reply, ModelError, R> =>
-    BareCall.use((call) => call(model, request))
+  // An async wrapper runs `next` in a fiber of its own, so `next` brings the attempt's context with it.
+  const nextIn =
+    (attempt: Context.Context<R>) =>
+    (request: Definition.Request): Effect.Effect<Definition.Reply, ModelError> =>
+      Effect.updateContext(
+        BareCall.use((call) => call(model, request)),
+        (own: Context.Context<never>) => Context.merge(attempt, own)
+      )
   return {
     ...model,
     isWrapped: true,
     // An async function that returns `next(request)` gives a promise of an Effect.
     generate: (request) =>
-      Effect.flatMap(
-        runCallback<Returned<Definition.Reply, RWrapper>, RWrapper>(() => wrapper(request, next)),
-        (given) => runCallback(() => given)
+      Effect.context<R>().pipe(
+        Effect.flatMap((attempt) =>
+          runCallback<Returned<Definition.Reply, RWrapper>, RWrapper>(() => wrapper(request, nextIn(attempt)))
+        ),
+        Effect.flatMap((given) => runCallback(() => given))
       ),
     fallbacks: model.fallbacks?.map((other) => wrap(other, wrapper))
   }

@@ -88,8 +88,8 @@ export const BareCall = Context.Reference<
 })
 
 export interface Options {
-  /** Hears each reply as it arrives, and with no usage each call that was cut off. */
-  readonly count: (reply: Pick<StoredReply, "model" | "usage">) => void
+  /** Hears each reply as it arrives, and with nothing each call that was cut off. */
+  readonly count: (reply?: StoredReply) => void
   /** If this is given, nothing is streamed, and the reasoning of the last attempt is collected here. */
   readonly held: Array<string> | undefined
   /** Whether to ask although the budget is spent. */
@@ -115,6 +115,8 @@ const once = (
     const watch = new Stopwatch(clock, step.watch)
     const frame = atWork(step, watch, step.permit)
     let [hasBegun, hasText] = [false, false]
+    /** The text that readers have been given, which is kept only under a wrapper. */
+    let streamed = ""
     held?.splice(0)
     const send = (delta: Delta): Effect.Effect<void> =>
       Effect.suspend(() => {
@@ -123,6 +125,7 @@ const once = (
         if (_tag === "ReasoningDelta" && text !== "") held?.push(text)
         if (text === "" || held) return Effect.sync(() => watch.resetIdle())
         hasText ||= _tag === "TextDelta"
+        if (model.isWrapped && _tag === "TextDelta") streamed += text
         return emit(frame, { _tag, text })
       })
     const { agentId, allowedTools, instructions, messages, outputSchema, purpose, toolChoice, tools } = prompt
@@ -142,7 +145,7 @@ const once = (
         if (Exit.isFailure(exit)) {
           const thrown = Cause.squash(exit.cause)
           const isIncomplete = thrown instanceof ModelError && thrown.reason._tag === "Incomplete"
-          if (hasBegun || isIncomplete || Cause.hasInterrupts(exit.cause)) count({ model: model.name })
+          if (hasBegun || isIncomplete || Cause.hasInterrupts(exit.cause)) count()
           return
         }
         const reply = settle(model, exit.value)
@@ -174,9 +177,12 @@ const once = (
     const asked: Effect.Effect<StoredReply, unknown> = model.isWrapped
       ? callWrapped()
       : Effect.map(callBare(model, request), (given) => counted ?? settle(model, given))
-    const work = Effect.flatMap(inFrame(frame, asked), (reply) =>
-      hasText ? Effect.succeed(reply) : Effect.as(send(reply.text), reply)
-    )
+    const work = Effect.flatMap(inFrame(frame, asked), (reply) => {
+      if (!hasText) return Effect.as(send(reply.text), reply)
+      if (!model.isWrapped || streamed === reply.text) return Effect.succeed(reply)
+      const voided = emit(frame, { _tag: "Retrying", attempt: 1, error: "A wrapper changed the reply." })
+      return Effect.as(Effect.andThen(voided, send(reply.text)), reply)
+    })
     const idleTimeout = Duration.toMillis(model.idleTimeout ?? defaultIdleTimeout)
     const timed = watch.limit(work, Infinity, idleTimeout, () =>
       ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(idleTimeout))}` })

@@ -3,7 +3,7 @@ import { Effect } from "effect"
 import { Agent, Model, ModelError } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
 import { inTime, tokens } from "../agent/kit.ts"
-import { watched } from "../agent/watch.ts"
+import { collect, watched } from "../agent/watch.ts"
 
 const run = (model: Model.Model) => inTime(Agent.run(Agent.make("a", { model }), "Hi"))
 const marking = (model: Model.Model, mark: string) =>
@@ -67,5 +67,45 @@ it.live("may be async, and may answer in the model's place", () =>
     const passing = Model.wrap(model, async (request, next) => next(request))
     const results = yield* Effect.forEach([cached, passing], (model) => Agent.run(Agent.make("a", { model }), "Hi"))
     expect([results.map(({ text }) => text), requests.length]).toEqual([["Cached", "Hello"], 1])
+  })
+)
+
+it.live("that runs `next` as a promise is still scripted and counted, and falls back", () =>
+  Effect.gen(function* () {
+    const real = watched([])
+    const model = Model.wrap(Model.fallback([real.model, real.model]), async (request, next) => {
+      await Effect.runPromise(next(request))
+      throw new Error("blocked")
+    })
+    const error = yield* Effect.flip(Agent.run(Agent.make("a", { model }), "Hi"))
+    assert(error._tag === "RunError")
+    expect([error.message, tokens(error), real.requests]).toEqual([expect.stringContaining("blocked"), 7, []])
+  }).pipe(Effect.provide(TestModel.layer({ a: [new Error("down"), { text: "Rude", usage: { inputTokens: 7 } }] })))
+)
+
+it.effect.each([
+  ["as it is", (text = "") => text, ["One"]],
+  ["changed", (text = "") => text.toUpperCase(), ["One", "Retrying", "ONE"]]
+] as const)("that gives the text %s leaves a reader with just that text", ([, change, expected]) =>
+  Effect.gen(function* () {
+    const { events, onEvent } = collect()
+    const model = Model.wrap(watched(["One"]).model, (request, next) =>
+      Effect.map(next(request), ({ text }) => ({ text: change(text) }))
+    )
+    yield* Agent.run(Agent.make("a", { model }), "Hi", { onEvent })
+    const shown = events.flatMap((event) =>
+      event._tag === "TextDelta" ? [event.text] : event._tag === "Retrying" ? [event._tag] : []
+    )
+    expect(shown).toEqual(expected)
+  })
+)
+
+it.effect("that answers for a model which was cut off has its own tokens counted", () =>
+  Effect.gen(function* () {
+    const model = Model.wrap(watched([ModelError.of("Incomplete")]).model, (request, next) =>
+      Effect.orElseSucceed(next(request), () => ({ text: "Spare", usage: { inputTokens: 7 } }))
+    )
+    const result = yield* run(model)
+    expect([tokens(result), result.usage.unreported]).toEqual([7, ["a"]])
   })
 )
