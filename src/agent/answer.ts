@@ -40,13 +40,13 @@ const check = Effect.fnUntraced(function* (
   const outputs: Array<Output> = []
   for (const schema of new Set([spec.outputSchema, first.outputSchema])) {
     if (schema === undefined) continue
-    const read = yield* Effect.result(readOutput(schema, text))
+    const read = yield* Effect.result(readOutput(schema, text, spec.checkOutput === undefined))
     if (Result.isFailure(read)) return { _tag: "Refused", by: "outputSchema", detail: read.failure }
     outputs.push(read.success)
   }
 
   const { checkOutput } = spec
-  const [own] = outputs
+  const own = spec.borrowsSchema ? undefined : outputs[0]
   const detail = yield* decide(
     frame,
     {

@@ -25,15 +25,18 @@ interface Asked {
 }
 
 /** In its last call a model still sees the tools, since prompt caches depend on them, but may call none. */
-const promptOf = ({ view }: Run, agent: Active, { tools }: StepPlan, isLast: boolean): Prompt => ({
-  agentId: agent.spec.id,
-  instructions: agent.instructions,
-  messages: view.messages,
-  tools: agent.tools.definitions,
-  toolChoice: isLast || tools?.length === 0 ? "none" : "auto",
-  outputSchema: agent.spec.outputSchema?.jsonSchema,
-  ...(tools?.length && !isLast ? { allowedTools: agent.tools.toAllowed(tools) } : undefined)
-})
+const promptOf = ({ view }: Run, agent: Active, { tools }: StepPlan, isLast: boolean): Prompt => {
+  const allowedTools = isLast || tools?.length === 0 ? [] : tools && agent.tools.toAllowed(tools)
+  return {
+    agentId: agent.spec.id,
+    instructions: agent.instructions,
+    messages: view.messages,
+    tools: agent.tools.definitions,
+    toolChoice: allowedTools?.length === 0 ? "none" : "auto",
+    outputSchema: agent.spec.outputSchema?.jsonSchema,
+    ...(allowedTools?.length ? { allowedTools } : undefined)
+  }
+}
 
 /** Asks the model, with as much of the conversation as fits its window. */
 export const ask = Effect.fnUntraced(function* (

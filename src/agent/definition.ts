@@ -78,6 +78,8 @@ export interface Spec {
   readonly handoffs: ReadonlyArray<Spec | string>
   /** Set on the copy of a spec that is a member of a handoff graph. */
   readonly graph?: Graph | undefined
+  /** Whether `outputSchema` is that of the graph's first agent, so that its own `checkOutput` takes text. */
+  readonly borrowsSchema?: boolean | undefined
 }
 
 /**

@@ -21,8 +21,8 @@ export interface Graph {
 
 const noArguments = compile({ type: "object", properties: {} })
 
-const transferTo = ({ description, id }: Spec): Tool => ({
-  id: `transfer_to_${id}`,
+const transferTo = ({ description, id }: Spec, name: string): Tool => ({
+  id: name,
   description: `Hands the conversation over to the agent "${id}"${description === id ? "" : `: ${description}`}`,
   inputSchema: noArguments,
   idempotent: true,
@@ -46,20 +46,30 @@ const build = memoize((first: Spec): Graph => {
   }
 
   const members = new Map<string, Spec>()
+  // A result's name says who has the conversation, so an agent's tool has one name in the whole graph.
   const names = legalNames(Array.from(declared.keys(), (id) => ({ name: `transfer_to_${id}`, identity: id })))
-  const graph = { members, faults, targets: new Map(Array.from(declared.keys(), (id, at) => [names[at] ?? id, id])) }
+  const tools = new Map(Array.from(declared.values(), (spec, at) => [spec.id, transferTo(spec, names[at] ?? spec.id)]))
+  const graph = { members, faults, targets: new Map(Array.from(tools, ([id, tool]) => [tool.id, id])) }
   for (const spec of declared.values()) {
     const ids = new Set(spec.handoffs.map((target) => (Predicate.isString(target) ? target : target.id)))
     const transfers = [...ids].flatMap((id) => {
-      const target = declared.get(id)
-      if (target !== undefined) return [transferTo(target)]
+      const tool = tools.get(id)
+      if (tool !== undefined) return [tool]
       const message = `it hands off to "${id}", which no handoff of "${first.id}" leads to${hint(id, [...declared.keys()])}`
       faults.push({ id: spec.id, message })
       return []
     })
     // The run's answer has the first agent's type, and its history must go on fitting.
     const { compaction = first.compaction, outputSchema = first.outputSchema } = spec
-    members.set(spec.id, { ...spec, compaction, graph, outputSchema, tools: [...spec.tools, ...transfers] })
+    const borrowsSchema = outputSchema !== spec.outputSchema
+    members.set(spec.id, {
+      ...spec,
+      borrowsSchema,
+      compaction,
+      graph,
+      outputSchema,
+      tools: [...spec.tools, ...transfers]
+    })
   }
   return graph
 })

@@ -61,6 +61,8 @@ interface Decision<A> {
   readonly success: Schema.Codec<A, unknown>
   /** The keys of steps that come after it. If one of them is stored, the run has passed this point without it. */
   readonly later: ReadonlyArray<string>
+  /** Whether only `later` says that the run is past it, and not that the call had ended in an earlier attempt. */
+  readonly ignoresEnd?: boolean
 }
 
 /**
@@ -69,12 +71,12 @@ interface Decision<A> {
  */
 export const decide = <A>(
   frame: Frame,
-  { input = null, key, later, name, success }: Decision<A>,
+  { input = null, ignoresEnd, key, later, name, success }: Decision<A>,
   make: Effect.Effect<A, DecisionError> | undefined
 ): Effect.Effect<A | undefined, DecisionError> => {
   const { journal } = frame.tree
   const isPast = (): boolean =>
-    journal !== undefined && (later.some((step) => journal.hasFinished(step)) || journal.isOver(frame))
+    journal !== undefined && (later.some((step) => journal.hasFinished(step)) || (!ignoresEnd && journal.isOver(frame)))
   if (!journal?.hasFinished(key) && (make === undefined || isPast())) return Effect.undefined
   const agentId = frame.path.at(-1) ?? ""
   const step = { key, kind: "decision", agentId, name, input, idempotent: true, success, error: DecisionError } as const
@@ -95,8 +97,10 @@ const callHook = <A>(hook: string, call: () => unknown, read: (given: unknown) =
     })
   )
 
+/** An object is not shown, since it may hold what a guard was checking, as the match of a pattern does. */
 const wrong = (expected: string, given: unknown): never => {
-  throw new TypeError(`it must give ${expected}, not ${Formatter.format(given)}`)
+  const shown = Array.isArray(given) ? "a list" : Predicate.isObject(given) ? "an object" : Formatter.format(given)
+  throw new TypeError(`it must give ${expected}, not ${shown}`)
 }
 
 /** The instructions for one run. `key` is that of the decision. */
@@ -190,12 +194,29 @@ export const planStep = Effect.fnUntraced(function* (
   let changes: StepChanges | undefined
   const ask = Effect.suspend(() => {
     if (changes !== undefined) return Effect.succeed(changes)
-    const call = () => beforeStep?.({ step, messages: log.between(0, position), usage: meter.usage, context })
+    let messages: ReadonlyArray<Message> | undefined
+    const call = () =>
+      beforeStep?.({
+        step,
+        // Copied only if it is read, since the log grows with every step.
+        get messages() {
+          return (messages ??= log.between(0, position))
+        },
+        usage: meter.usage,
+        context
+      })
     return callHook("beforeStep", call, (given) => (changes = readChanges(tools, given)))
   })
   const stored = yield* decide(
     frame,
-    { key: Key.decision(key, "beforeStep"), name: "beforeStep", input: { step }, success: StoredChanges, later: [key] },
+    {
+      key: Key.decision(key, "beforeStep"),
+      name: "beforeStep",
+      input: { step },
+      success: StoredChanges,
+      later: [key],
+      ignoresEnd: true
+    },
     beforeStep &&
       Effect.map(ask, ({ model, note, tools }) => ({
         ...(note && { note }),

@@ -49,6 +49,13 @@ export class Inbox {
     for (const message of messages) if (!this.readIds.has(message.id)) this.waiting.set(message.id, message)
   }
 
+  /** Adds the messages of a suspended run's state, which are older than any that it does not hold. */
+  restore(messages: ReadonlyArray<Steered>): void {
+    const all = [...messages, ...this.unread]
+    this.waiting.clear()
+    this.add(all)
+  }
+
   /** A tool that runs again sends its messages again, under new ids. `parts` then finds the one that was read. */
   markRead(id: string, parts?: ReadonlyArray<Part>): void {
     const isKnown = this.waiting.delete(id) || this.readIds.has(id)

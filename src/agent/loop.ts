@@ -18,7 +18,7 @@ import { holderOf } from "./handoffs.ts"
 import { planStep, type StepPlan } from "./hooks.ts"
 import type { Output } from "./output.ts"
 import { hasMoreToRead, mayBeSteered, readInbox, readToEnd } from "./steering.ts"
-import type { Turn } from "./toolTurn.ts"
+import { type Turn, undoHandoff } from "./toolTurn.ts"
 
 export interface Ending {
   /** The agent that answered. */
@@ -41,6 +41,8 @@ export const loop = Effect.fnUntraced(function* (
   let key = Key.modelStep(frame, 0)
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | "costBudget" | undefined
+  /** The plan of the step that a spent budget has turned into that last call. */
+  let lastPlan: StepPlan | undefined
   /** What was wrong with the last step's answer, if it gave one. */
   let refusal: Refusal | undefined
 
@@ -51,7 +53,8 @@ export const loop = Effect.fnUntraced(function* (
       if (onLimit === "fail") return yield* new MaxSteps({ maxSteps, ...(refusal && { detail: refusal.detail }) })
       limit = "maxSteps"
     }
-    const plan = agent.spec.beforeStep || frame.tree.journal ? yield* planStep(agent, log, key, count) : unchanged
+    const plan: StepPlan =
+      lastPlan ?? (agent.spec.beforeStep || frame.tree.journal ? yield* planStep(agent, log, key, count) : unchanged)
 
     // Ask.
     const { asked, held, step } = yield* ask(run, agent, key, plan, limit !== undefined)
@@ -59,6 +62,7 @@ export const loop = Effect.fnUntraced(function* (
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = asked.failure.budget ?? "tokenBudget"
+      lastPlan = plan
       continue
     }
     const { askedAt, repliedAt, reply } = asked.success
@@ -95,11 +99,13 @@ export const loop = Effect.fnUntraced(function* (
       // After the last call no model can read a message that has come, but the conversation keeps it.
       if (limit) yield* readToEnd(agent.frame, log, agent.guards, key)
       if (limit || !mayBeSteered(frame, log) || !(yield* hasMoreToRead(frame, log, key))) {
+        if (turn) undoHandoff(turn, log)
         const reason = limit ?? (final || stopReason === "toolCalls" ? "done" : stopReason)
         return { agentId: agent.spec.id, text: verdict.text, output: verdict.output, stopReason: reason, parts: final }
       }
     }
-    if (turn?.exit?.handoff) {
+    if (turn?.exit?.handoffAt !== undefined) {
+      repairs = 0
       const target = holderOf(first, log)
       yield* emit(step.frame, { _tag: "HandedOff", from: agent.spec.id, to: target.id })
       agent = yield* activate(run, frame, target, Key.decision(key, "tools"))

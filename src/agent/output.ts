@@ -78,8 +78,11 @@ const candidatesIn = (reply: string): Array<string> => {
   return pieces.length > 0 ? [...new Set(pieces)] : [text]
 }
 
-const parse = (text: string): Effect.Effect<unknown, string> =>
-  Effect.try({ try: (): unknown => JSON.parse(text), catch: (error) => `it is not valid JSON (${String(error)})` })
+const parse = (text: string, mayQuote: boolean): Effect.Effect<unknown, string> =>
+  Effect.try({
+    try: (): unknown => JSON.parse(text),
+    catch: (error) => `it is not valid JSON${mayQuote ? ` (${String(error)})` : ""}`
+  })
 
 const decode = (schema: Compiled, json: unknown): Effect.Effect<Output, string> =>
   Effect.mapBoth(schema.decode(json), {
@@ -89,11 +92,12 @@ const decode = (schema: Compiled, json: unknown): Effect.Effect<Output, string> 
 
 /**
  * The one value in a reply that fits the schema, in its own form or in the portable one that providers are sent. If
- * none does, it fails with what is wrong with the longest.
+ * none does, it fails with what is wrong with the longest. Without `mayQuote`, that holds no passage of the reply.
  */
 export const readOutput = Effect.fnUntraced(function* (
   schema: Compiled,
-  reply: string
+  reply: string,
+  mayQuote = true
 ): Effect.fn.Return<Output, string> {
   let output: Output | undefined
   let fault: string | undefined
@@ -101,7 +105,7 @@ export const readOutput = Effect.fnUntraced(function* (
     const restored = readArguments(schema.jsonSchema, text)
     if (Result.isFailure(restored) && restored.failure.kind === "inexact")
       return yield* Effect.fail(describeMismatches([restored.failure.issue]))
-    const json = Effect.map(parse(text), (plain) => Result.getOrElse(restored, () => plain))
+    const json = Effect.map(parse(text, mayQuote), (plain) => Result.getOrElse(restored, () => plain))
     const read = yield* Effect.result(Effect.flatMap(json, (json) => decode(schema, json)))
     if (Result.isFailure(read)) fault ??= read.failure
     else if (output === undefined) output = read.success

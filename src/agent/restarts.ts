@@ -57,14 +57,7 @@ export const restartCounter = ({ maxRestarts, schedule, within }: Restart): Next
 }
 
 /** The reasons of a `ModelError` that the same request would meet again. An `InvalidRequest` may pass: gateways give it for many faults. */
-const lasting = new Set([
-  "ContextOverflow",
-
-  "Unauthenticated",
-  "QuotaExhausted",
-  "Missing",
-  "Unpriced"
-])
+const lasting = new Set(["ContextOverflow", "Unauthenticated", "QuotaExhausted", "Missing", "Unpriced"])
 
 /** Whether a run has failed in a way that a restart could only repeat. @internal */
 export const isHopeless = (failure: unknown): boolean => {

@@ -55,7 +55,7 @@ const runFrom = Effect.fnUntraced(function* <I, O, R>(
   const runId = start.runId ?? `${frame.tree.runId}/${runKey}`
   const records = toRecords(start)
   const position = start.history.length
-  log.inbox.add(start.inbox ?? [])
+  if (start.inbox) log.inbox.restore(start.inbox)
   const rewind = start.runId === undefined ? undefined : { position, spent: start.spent }
   if (rewind) meter.seedUsage(rewind.spent)
   const body = runToEnd(agent, start.input, { conversation, timeout }, rewind)

@@ -17,7 +17,8 @@ import type { OfferedTools } from "../tool/plan.ts"
 import { clip } from "../tool/result.ts"
 import type { Spec } from "./definition.ts"
 import type { Graph } from "./handoffs.ts"
-import { Log, resultOf, stoppedAfter } from "./log.ts"
+import { decide } from "./hooks.ts"
+import { Log, notRun, resultOf, stoppedAfter } from "./log.ts"
 import { isHopeless, type NextWait, restartCounter } from "./restarts.ts"
 
 export interface Turn {
@@ -30,13 +31,17 @@ export interface Turn {
   /** The only tools that may be called in this step, if it is not all. */
   readonly allowed: ReadonlyArray<string> | undefined
   /** Set once a `final` tool or a handoff has succeeded. Of several final results, the first call's counts. */
-  exit?: { final?: ReadonlyArray<Part>; finalAt?: number; handoff?: boolean }
+  exit?: { final?: ReadonlyArray<Part>; finalAt?: number; handoffAt?: number }
 }
 
 const noteExit = (turn: Turn, index: number, parts: ReadonlyArray<Part>, { final, handsTo }: Tool): void => {
-  if (handsTo !== undefined) turn.exit = { ...turn.exit, handoff: true }
+  if (handsTo !== undefined) turn.exit = { ...turn.exit, handoffAt: index }
   if (final && index < (turn.exit?.finalAt ?? Infinity)) turn.exit = { ...turn.exit, final: parts, finalAt: index }
 }
+
+/** For a turn that ends its run. A handoff beside a `final` result is not made, and the next run must not read it so. */
+export const undoHandoff = ({ calls, exit, position }: Turn, log: Log): void =>
+  calls.forEach((call, at) => at === exit?.handoffAt && log.replace(position + at, resultOf(call, notRun)))
 
 /** Why the call at `index` may not use a tool that is on offer. Only a reply's first handoff is made. */
 const refusalFor =
@@ -68,6 +73,21 @@ const isForModel = ({ reason }: ToolError): boolean => isRefusal(reason) || reas
 /** A restart never renews a budget, so it would only fail again. */
 const isOutOfTokens = ({ reason }: ToolError): boolean => reason._tag === "Failed" && reason.code === "BudgetSpent"
 
+/** Whether a restart could only fail again. It is recorded, since a stored error has lost the `cause` that says so. */
+const isFutile = (call: Frame, tool: string, restart: number, error: ToolError): Effect.Effect<boolean> => {
+  const { journal } = call.tree
+  if (journal === undefined) return Effect.succeed(isHopeless(error))
+  const decision = {
+    key: Key.decision(call.key, `hopeless${restart}`),
+    name: "hopeless",
+    input: { tool },
+    success: Schema.Boolean,
+    later: [Key.restartDecision(call.key, restart)],
+    ignoresEnd: true
+  }
+  return Effect.map(Effect.orDie(decide(call, decision, isHopeless(error) ? Effect.succeed(true) : undefined)), Boolean)
+}
+
 /** Decides whether a failed call gets its restart number `restart`, and if so waits out the backoff. */
 const decideRestart = (
   nextWait: NextWait,
@@ -76,7 +96,7 @@ const decideRestart = (
   restart: number,
   error: ToolError
 ): Effect.Effect<boolean> => {
-  const decide = Effect.flatMap(nextWait(error), (wait) =>
+  const waited = Effect.flatMap(nextWait(error), (wait) =>
     wait === undefined
       ? Effect.succeed(false)
       : emit(call, { _tag: "Retrying", attempt: restart, error: error.message }).pipe(
@@ -98,7 +118,7 @@ const decideRestart = (
       success: Schema.Boolean,
       error: Schema.Never
     },
-    decide
+    waited
   )
   // A restart from an earlier attempt at the run still counts against `maxRestarts`, from the time that it was made.
   return Effect.tap(decision, (again) => (again && decidedAt !== undefined ? nextWait(error, decidedAt) : Effect.void))
@@ -109,16 +129,17 @@ const supervisor =
   (nextWait: NextWait, onLimit: () => void): NonNullable<Request["supervise"]> =>
   (tool, call, run) => {
     const from = (restart: number): ReturnType<typeof run> =>
-      Effect.catch(run(restart), (error) => {
-        const resumes = tool.skill?.resumable === true && !isForModel(error)
-        if (isOutOfTokens(error) || isHopeless(error) || (!resumes && !isRepeatable(tool, error.reason)))
-          return Effect.fail(error)
-        return Effect.flatMap(decideRestart(nextWait, call, tool.id, restart + 1, error), (again) => {
-          if (again) return from(restart + 1)
+      Effect.catch(
+        run(restart),
+        Effect.fnUntraced(function* (error) {
+          const resumes = tool.skill?.resumable === true && !isForModel(error)
+          if (isOutOfTokens(error) || (!resumes && !isRepeatable(tool, error.reason))) return yield* error
+          if (yield* isFutile(call, tool.id, restart + 1, error)) return yield* error
+          if (yield* decideRestart(nextWait, call, tool.id, restart + 1, error)) return yield* from(restart + 1)
           onLimit()
-          return Effect.fail(error)
+          return yield* error
         })
-      })
+      )
     return from(0)
   }
 

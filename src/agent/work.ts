@@ -104,7 +104,10 @@ export const work = (
       {
         onFailure: (reason) => {
           const error = failure(spec.id, reason, run.log, run.meter)
-          if (frame.tree.journal?.isOver(frame)) return Effect.fail(error)
+          const { journal } = frame.tree
+          // A fault in its tools may only block a durable run, so its runner says whether it has failed.
+          const mayGoOn = error instanceof CatalogError && frame.parentKey === "" && journal?.storesEvents
+          if (mayGoOn || journal?.isOver(frame)) return Effect.fail(error)
           return Effect.andThen(emit(frame, failedEvent(spec.id, error)), Effect.fail(error))
         },
         onSuccess: (ending) => finish(run, frame, ending)
@@ -127,7 +130,9 @@ const forModel = (reason: RunReason): string | undefined => {
   }
   if (reason._tag === "BudgetSpent") return `the ${reason.budget === "costBudget" ? "cost" : "token"} budget is spent`
   if (reason._tag === "HookFailed") return `its ${reason.hook} hook failed`
-  const isOverflow = reason._tag === "ModelError" && reason.reason._tag === "ContextOverflow"
+  if (reason._tag !== "ModelError") return undefined
+  if (reason.reason._tag === "Unpriced") return "its model may not be used under this cost budget"
+  const isOverflow = reason.reason._tag === "ContextOverflow"
   return isOverflow ? "its conversation grew too long for its model; give it a smaller task" : undefined
 }
 

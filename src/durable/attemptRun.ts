@@ -14,6 +14,7 @@ import type { ModelAgent } from "../agent/make.ts"
 import { runToEnd } from "../agent/run.ts"
 import { toolsBelow } from "../agent/tools.ts"
 import { CurrentFrame, enter, inFrame } from "../call/frame.ts"
+import type { CatalogError } from "../errors/CatalogError.ts"
 import { CannotResume, RunError, type RunReason } from "../errors/RunError.ts"
 import { Cancelled, TimedOut, ToolError, toToolError, withoutDefectText } from "../errors/ToolError.ts"
 import { type Attempt, attempt } from "../journal/attempt.ts"
@@ -137,14 +138,18 @@ const advance = Effect.fnUntraced(function* (
   log.onChange = (position, message) => journal.saveMessage(position - history.length, message)
   log.inbox.store = journal.inbox
   const cancelTasks = cancelRemoteTasks(row.runId, records, () => toolsOf(host))
-  /** Ends the run from its records. Its loop does not run, so its last event is stored here. */
-  const end = Effect.fnUntraced(function* (reason: RunReason) {
-    const usage = addUsage(records.usage, yield* cancelTasks)
+  /** Stores the run's last event, for an end that its loop cannot know of. */
+  const announce = Effect.fnUntraced(function* (reason: RunReason | CatalogError["reason"], usage: Usage) {
     const { agentId } = row
     const at = yield* Clock.currentTimeMillis
     const last = { _tag: "AgentFailed", key: "0", path: [agentId], at, agentId, usage } as const
     if (!records.eventIds.has(endedId))
       yield* records.store.event({ ...last, reason: reason._tag, message: reason.message }, endedId)
+  })
+  /** Ends the run from its records, without its loop. */
+  const end = Effect.fnUntraced(function* (reason: RunReason) {
+    const usage = addUsage(records.usage, yield* cancelTasks)
+    yield* announce(reason, usage)
     return failed(row, reason, log.messages, usage)
   })
 
@@ -189,6 +194,8 @@ const advance = Effect.fnUntraced(function* (
   if (outcome._tag === "Mismatch") return blocked(row, `the agent no longer fits its journal: ${outcome.detail}`)
   if (outcome._tag !== "Ended") return outcome._tag
   if (outcome.value === undefined) return yield* end(new Cancelled({}))
+  const ended = outcome.value.outcome
+  if ("error" in ended && ended.error._tag === "CatalogError") yield* announce(ended.error.reason, records.usage)
   // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
   if (hasEnded(outcome.value.state)) yield* cancelTasks
   return outcome.value

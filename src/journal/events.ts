@@ -62,7 +62,11 @@ export const onceOnly = (records: Records, onNew: (event: AgentEvent) => void, s
     EmittingStep.use((step) => {
       if (event._tag !== "TextDelta" && event._tag !== "ReasoningDelta") {
         if (step?.isModel) return pass(undefined, event, sender)
-        const identity = digest([...identityOf(event), ...(step ? [step.name] : [])])
+        const emitter = step ? [step.name] : []
+        // A replay leaves out the failures that are over, so each is known by the restart that it ends.
+        const starts =
+          event._tag === "AgentFailed" ? [occurrences.get(digest(["AgentStarted", event.key, ...emitter]))] : []
+        const identity = digest([...identityOf(event), ...starts, ...emitter])
         const occurrence = occurrences.get(identity) ?? 0
         occurrences.set(identity, occurrence + 1)
         return pass(`${identity}.${occurrence}`, event, sender)

@@ -15,6 +15,7 @@ import type { CallIdentity, Checkpoint, Gates, InFrame, Journal } from "../call/
 import * as Key from "../call/key.ts"
 import { Meter, StepMeter } from "../call/meter.ts"
 import { performStep, type Step, throughMiddleware } from "../call/step.ts"
+import { CatalogError } from "../errors/CatalogError.ts"
 import { OutcomeUnknown, ToolError, withoutDefectText } from "../errors/ToolError.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import { addUsage, noUsage, type Usage } from "../message/usage.ts"
@@ -24,7 +25,7 @@ import type { Entry } from "./format1.ts"
 import { type Caller, isCall, middlewareOf, signatureOf, workOf } from "./identity.ts"
 import { noStore, type StepRecord, StepResult } from "./records.ts"
 import { askPerson, isSameRequest } from "./requests.ts"
-import { approvalNote, heldNote, type Place, type Session } from "./session.ts"
+import { approvalNote, heldNote, openNote, type Place, type Session } from "./session.ts"
 import { Branch, hold, ReplayOrder, WorkCounter } from "./standstill.ts"
 
 /** A step on its way through the recorder. */
@@ -213,8 +214,9 @@ export class Recorder implements Journal {
   }
 
   isOver(call: Frame): boolean {
-    // A loop that was stopped may have been in the middle of a guard, which must not count as passed.
-    if (this.session.records.steps.get(Key.step(call))?.result !== undefined) return false
+    const { notes, steps } = this.session.records
+    // A loop that did not reach its end may have guards still to run, which must not count as passed.
+    if (steps.get(Key.step(call))?.result !== undefined || notes.has(openNote(Key.step(call)))) return false
     return this.hasFinished(Key.restartDecision(call.key, call.restart + 1)) || this.hasEnded(call)
   }
 
@@ -255,13 +257,16 @@ export class Recorder implements Journal {
     perform: Recording<A, E>["perform"]
   ): Effect.Effect<A, E> {
     const { session } = this
-    let wasStopped = false
+    let [wasStopped, isWhole] = [false, false]
     const watched = Effect.onExitPrimitive(run, (exit) => {
       const error = Option.getOrUndefined(Exit.findErrorOption(exit))
       wasStopped = Exit.hasInterrupts(exit) || (error instanceof ToolError && error.reason._tag === "TimedOut")
+      // A deploy may mend a fault in the tools, and the loop then goes on.
+      isWhole = !wasStopped && !(error instanceof ToolError && error.cause instanceof CatalogError)
     })
     return Effect.flatMap(Effect.result(perform(frame, watched)), (outcome) => {
       const done = { state: "done", signature: signatureOf(step) } as const
+      session.records.setNote(openNote(step.key), isWhole ? undefined : true)
       if (!session.records.steps.has(step.key)) {
         const kept = wasStopped && { result: encode(step, outcome), order: session.nextOrder() }
         session.records.updateStep(step.key, { ...done, ...kept })
@@ -356,6 +361,9 @@ export class Recorder implements Journal {
       if (!isCatchingUp) yield* hold(frame, session.catchUp.end(place.branch))
       // A step inside a tool goes on, since that tool is at work and must be able to finish.
       if (place.enclosing.length === 0 && session.isStopping()) return yield* this.holdUntilLeaving(frame)
+
+      // A deploy may take a loop past the point at which it had ended, as with a higher `maxSteps`.
+      if (step.kind === "model" && this.isOver(frame)) records.setNote(openNote(Key.step(frame)), true)
 
       const startedAt = yield* Clock.currentTimeMillis
       // A layer may act too, so it sees a step only once all that led to the step is stored.

@@ -35,6 +35,9 @@ export const approvalNote = (requestId: string): string => `approval ${requestId
 /** The note that holds what a step's work gave, while the middleware around it waits for a person. */
 export const heldNote = (step: string): string => `held ${step}`
 
+/** The note that says that an agent's loop has more to do, though its step has an outcome. */
+export const openNote = (step: string): string => `open ${step}`
+
 export class Session {
   readonly records: Records
   readonly format1: Format1 | undefined

@@ -1,8 +1,9 @@
 // What a failure says, and to whom.
 import { assert, describe, expect, it } from "@effect/vitest"
-import { Effect, Stream } from "effect"
+import { Effect, Schedule, Stream } from "effect"
 import { Agent, ModelError, Supervision } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
+import { durableRun, storedRuns, textOf } from "../durable/storedRuns.ts"
 import { ask, inTime, results, suspended, tool } from "./kit.ts"
 import { scripted, ship } from "./teams.ts"
 import { collect, watched } from "./watch.ts"
@@ -100,4 +101,46 @@ describe.each(["ContextOverflow", "Unauthenticated", "QuotaExhausted"] as const)
       })
     )
   }
+)
+
+describe.each(storedRuns)("when a %s run goes on", (_, newRun) => {
+  const onFailure = Supervision.restart({ schedule: Schedule.forever })
+
+  it.live("a sub-agent's failure after a restart has its own AgentFailed", () =>
+    Effect.gen(function* () {
+      const [run, { model }] = [newRun(), watched([new Error("one"), call("ship"), new Error("two"), "Sent"])]
+      const lead = scripted("lead", [Agent.make("clerk", { model, tools: [ship] })], [ask("clerk")], { onFailure })
+      yield* run.start(lead)
+      assert.strictEqual(textOf(yield* run.resume(lead, { ship: true })), "Sent")
+      expect(run.events().flatMap((event) => (event._tag === "AgentFailed" ? [event.message] : []))).toEqual([
+        expect.stringContaining("one"),
+        expect.stringContaining("two")
+      ])
+    })
+  )
+
+  it.live("a tool whose run could only fail again is still not restarted", () =>
+    Effect.gen(function* () {
+      const [run, { model, requests }] = [newRun(), watched(() => ModelError.of("ContextOverflow"))]
+      const think = tool("think", Agent.run(Agent.make("clerk", { model }), "Hi"), { idempotent: true })
+      const lead = scripted("lead", [think, ship], [call("think"), call("ship")], { onFailure })
+      yield* run.start(lead)
+      expect([(yield* run.resume(lead, { ship: true })).status, requests.length]).toEqual(["completed", 1])
+    })
+  )
+})
+
+it.live("a durable run whose tools are at fault from the start ends with AgentFailed", () =>
+  Effect.gen(function* () {
+    const run = durableRun()
+    yield* run.start(Agent.make("a", { model: looking(), tools: [look, hang] }))
+    expect(run.events().map(({ _tag }) => _tag)).toEqual(["AgentStarted", "AgentFailed"])
+  })
+)
+
+it.effect("a calling model is not told to give a model a price", () =>
+  Effect.gen(function* () {
+    const clerk = Agent.make("clerk", { model: looking(), costBudget: 1 })
+    expect((yield* Agent.run(scripted("lead", [clerk], [ask("clerk")]), "Hi")).text).not.toContain("costBudget")
+  })
 )

@@ -108,6 +108,41 @@ it.effect("the answer has the first agent's type, and passes the target's checkO
   }).pipe(scripted({ lead: [to("clerk")], clerk: ["Two", '{"n":1}', '{"n":2}'] }))
 )
 
+it.effect("a target with no outputSchema of its own checks text, as its type says", () =>
+  Effect.gen(function* () {
+    const clerk = Agent.make("clerk", { checkOutput: (text) => (/4242/.test(text) ? "no" : undefined) })
+    const lead = Agent.make("lead", { handoffs: [clerk], outputSchema: Schema.Struct({ n: Schema.Number }) })
+    expect((yield* Agent.run(lead, "Count")).output).toEqual({ n: 2 })
+  }).pipe(scripted({ lead: [to("clerk")], clerk: ['{"n":4242}', '{"n":2}'] }))
+)
+
+it.effect("each agent has all of its own maxRepairs", () =>
+  Effect.gen(function* () {
+    const strict = { maxRepairs: 1, checkOutput: (text: string) => (text === "Bad" ? "no" : undefined) }
+    const lead = Agent.make("lead", { ...strict, handoffs: [Agent.make("clerk", strict)] })
+    assert.strictEqual((yield* Agent.run(lead, "Hi")).text, "Good")
+  }).pipe(scripted({ lead: ["Bad", to("clerk")], clerk: ["Bad", "Good"] }))
+)
+
+it.effect.each(["clerk".repeat(12), "clerk.eu"])("the target may have the id %s, which no tool's name can hold", (id) =>
+  Effect.gen(function* () {
+    const lead = Agent.make("lead", { handoffs: [Agent.make(id, { handoffs: [Agent.make("clerk_eu")] })] })
+    assert.strictEqual((yield* Agent.run(lead, "Hi")).agentId, id)
+  }).pipe(scripted({ lead: [({ tools }) => call(tools[0]!.name), "Not handed"], [id]: ["Done"] }))
+)
+
+it.effect("a handoff beside a final result is not made, so the next run starts with the agent that answered", () =>
+  Effect.gen(function* () {
+    const conversation = Conversation.make()
+    const lead = Agent.make("lead", {
+      handoffs: [billing, tech, triage],
+      tools: [tool("submit", Effect.void, { final: true })]
+    })
+    const runs = yield* Effect.forEach(["One", "Two"], (text) => Agent.run(lead, text, { conversation }))
+    expect(runs.map(({ agentId }) => agentId)).toEqual(["lead", "lead"])
+  }).pipe(scripted({ lead: [[to("tech"), call("submit")]], tech: ["Mended"] }))
+)
+
 it.effect("a sub-agent may hand off, and its caller gets the target's answer", () =>
   Effect.map(Agent.run(Agent.make("lead", { tools: [triage] }), "Hi"), ({ agentId, text }) =>
     expect([agentId, text]).toEqual(["lead", "Mended"])

@@ -2,9 +2,9 @@ import { assert, describe, expect, it } from "@effect/vitest"
 import { Effect, Schedule, Schema } from "effect"
 import { Agent, Call, Conversation, Supervision, Tool } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
-import { storedRuns, textOf } from "../durable/storedRuns.ts"
+import { durableRun, storedRuns, textOf } from "../durable/storedRuns.ts"
 import { ask, inTime, results, tool } from "./kit.ts"
-import { calling, ship } from "./teams.ts"
+import { calling, scripted, ship } from "./teams.ts"
 import { collect, lines, said, watched } from "./watch.ts"
 
 const { call } = TestModel
@@ -78,6 +78,30 @@ describe("beforeStep", () => {
       const { model, requests } = watched(() => call("look"))
       const agent = Agent.make("a", { model, tools: [look], tokenBudget: 15, beforeStep: () => ({ tools: [] }) })
       expect([(yield* Effect.flip(Agent.run(agent, "Hi"))).reason._tag, requests.length]).toEqual(["BudgetSpent", 2])
+    })
+  )
+
+  it.effect("is asked once for a step that a spent budget turns into the last call", () =>
+    Effect.gen(function* () {
+      const { model } = watched([call("look"), "Done"])
+      const agent = Agent.make("a", {
+        model,
+        tools: [look],
+        tokenBudget: 5,
+        onLimit: "answer",
+        beforeStep: ({ step }) => ({ note: `Step ${step}` })
+      })
+      const { messages } = yield* Agent.run(agent, "Hi")
+      expect(lines(messages).filter((line) => line.includes("Step"))).toEqual(["user: Step 0", "user: Step 1"])
+    })
+  )
+
+  it.effect("that allows only inactive tools lets the model call none", () =>
+    Effect.gen(function* () {
+      const { model, requests } = watched(["Done"])
+      const tools = [look, tool("off", Effect.void, { active: () => false })]
+      yield* Agent.run(Agent.make("a", { model, tools, beforeStep: () => ({ tools: ["off"] }) }), "Hi")
+      expect([requests[0]?.toolChoice, requests[0]?.allowedTools]).toEqual(["none", undefined])
     })
   )
 
@@ -187,6 +211,25 @@ describe("checkOutput", () => {
       })
       const { messages, output } = yield* Agent.run(agent, "Sum")
       expect([output, lines(messages)]).toEqual([{ total: 1 }, ["user: Sum", 'assistant: {"total":1}']])
+    })
+  )
+
+  it.effect.each([
+    ["prose", "It is 4242", { outputSchema: Total }],
+    ["a wrong type", '{"total":"4242"}', { outputSchema: Total }],
+    [
+      "a wrong choice",
+      '{"card":"4242"}',
+      { outputSchema: { type: "object", properties: { card: { enum: ["none"] } } } }
+    ],
+    ["a number that is too long", '{"total":42424242424242424242}', { outputSchema: Total }],
+    ["what a faulty guard gives back", "It is 4242", { checkOutput: (text: string) => text.match(/4242/) }]
+  ] as const)("keeps %s out of the run's error", ([, answer, options]) =>
+    Effect.gen(function* () {
+      const [{ model }, { events, onEvent }] = [watched([answer]), collect()]
+      const agent = Agent.make("a", { model, maxRepairs: 0, checkOutput: () => "no", ...(options as object) })
+      const error = yield* Effect.flip(Agent.run(agent, "Card?", { onEvent }))
+      assert.notInclude(JSON.stringify([error.message, events]), "4242")
     })
   )
 
@@ -323,16 +366,6 @@ describe.each(storedRuns)("when a %s run goes on", (_, newRun) => {
     })
   )
 
-  it.live("an answer that was refused stays hidden after a deploy that removes the guard", () =>
-    Effect.gen(function* () {
-      const [run, script] = [newRun(), ["It is 4242", call("ship"), "Done"]]
-      yield* run.start(agentWith({ checkOutput: noCard }, script).agent)
-      const stop = yield* run.resume(agentWith({}, script).agent, { ship: true })
-      assert.strictEqual(textOf(stop), "Done")
-      assert.notInclude(lines(stop.result?.messages).join(), "4242")
-    })
-  )
-
   it.live("a hook may ask a person and make calls, and each step has its own", () =>
     Effect.gen(function* () {
       let checks = 0
@@ -358,6 +391,34 @@ describe.each(storedRuns)("when a %s run goes on", (_, newRun) => {
       ])
     })
   )
+
+  it.live("an answer that was refused stays hidden after a deploy removes the guard", () =>
+    Effect.gen(function* () {
+      const [run, replies] = [newRun(), ["It is 4242", call("ship"), "Sent"]]
+      yield* run.start(agentWith({ checkOutput: noCard }, replies).agent)
+      const stop = yield* run.resume(agentWith({}, replies).agent, { ship: true })
+      assert.notInclude(JSON.stringify([textOf(stop), stop.result, run.events()]), "is 4242")
+    })
+  )
+
+  it.live("a sub-agent that had ended, and goes further after a deploy, still has its hooks", () =>
+    Effect.gen(function* () {
+      const run = newRun()
+      const leadOf = (maxSteps: number) => {
+        const hooks = { checkOutput: noCard, beforeStep: () => ({ note: "Note" }) }
+        const { agent, requests } = agentWith({ ...hooks, tools: [look], maxSteps }, [
+          call("look"),
+          "It is 4242",
+          "Sent"
+        ])
+        return { requests, lead: scripted("lead", [agent, ship], [[ask("a"), call("ship")]]) }
+      }
+      yield* run.start(leadOf(1).lead)
+      const { lead, requests } = leadOf(5)
+      expect(textOf(yield* run.resume(lead, { ship: true }))).toMatch(/^Sent/)
+      expect(lines(requests[0]?.messages).at(-1)).toBe("user: Note")
+    })
+  )
 })
 
 it.effect.each([
@@ -374,5 +435,17 @@ it.effect.each([
     })
     yield* Agent.run(lead, "Go")
     expect(lines(requests[1]?.messages)).toEqual(["user: Hi", "assistant: Bad", expect.stringMatching(/^user: /)])
+  })
+)
+
+it.live("a durable run that a bad deploy had blocked has not failed, and goes on with its guards", () =>
+  Effect.gen(function* () {
+    const [run, { model }] = [durableRun(), watched([call("ship"), "It is 4242", "Sent"])]
+    const agentWith = (...more: Array<Tool.Tool>) =>
+      Agent.make("a", { model, tools: [ship, ...more], checkOutput: noCard })
+    yield* run.start(agentWith())
+    assert.strictEqual((yield* run.resume(agentWith(tool("ship", Effect.void)), { ship: true })).status, "blocked")
+    assert.strictEqual(textOf(yield* run.resume(agentWith(), {})), "Sent")
+    expect(run.events().filter(({ _tag }) => _tag === "AgentFailed")).toEqual([])
   })
 )

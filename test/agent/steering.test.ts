@@ -82,6 +82,18 @@ describe("a message that is sent to a conversation", () => {
       })
   )
 
+  it.effect("while its run is suspended comes after those that the state holds", () =>
+    Effect.gen(function* () {
+      const conversation = Conversation.make()
+      const agent = scripted("a", [tool("one", sending(conversation, "First")), ship], [[call("one"), call("ship")]])
+      const { load, state, yes } = yield* suspended(Agent.run(agent, "Hi", { conversation, onInput: "suspend" }))
+      const loaded = load()
+      Conversation.send(loaded, "Second")
+      const { messages } = yield* Agent.resume(agent, state, yes, { conversation: loaded })
+      expect(fromUser(messages)).toEqual(["user: Hi", "user: First", "user: Second"])
+    })
+  )
+
   it.effect("by a tool that runs again is read once", () =>
     Effect.gen(function* () {
       const clerk = scripted("clerk", [ship], [call("ship")])
