@@ -14,6 +14,7 @@ import { type Message, type Part, toText, Usage } from "../message/Message.ts"
 import type { Model } from "../model/definition.ts"
 import type { Prompt } from "../model/generate.ts"
 import { clip, memoize } from "../schema/json.ts"
+import { recordCompaction } from "../telemetry/runSpan.ts"
 import { decide, type DecisionError } from "./hooks.ts"
 import { askModel, type Speaker } from "./modelStep.ts"
 import type { View } from "./view.ts"
@@ -235,7 +236,7 @@ const plan = (
       ...(cut < Infinity && { maxResultSize: cut }),
       replies,
       usage: meter.usage
-    }))
+    })).pipe(Effect.tap(recordCompaction))
   })
 }
 

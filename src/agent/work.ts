@@ -10,6 +10,7 @@ import { CatalogError } from "../errors/CatalogError.ts"
 import { InputRefused, RunError, type RunReason } from "../errors/RunError.ts"
 import { Failed, ToolError, withCause } from "../errors/ToolError.ts"
 import type { Part } from "../message/Message.ts"
+import { recordCost } from "../telemetry/runSpan.ts"
 import { Content } from "../tool/result.ts"
 import { Run } from "./active.ts"
 import type { Spec } from "./definition.ts"
@@ -100,6 +101,7 @@ export const work = (
     return Effect.matchEffect(
       Effect.onExitPrimitive(looping, () => {
         fiber.setContext(outer)
+        recordCost(fiber, run.meter.cost)
       }),
       {
         onFailure: (reason) => {

@@ -27,6 +27,11 @@ export class Meter {
     return (this.snapshot ??= toUsage(this.total, this.byModel(), [...(this.unreported ?? [])]))
   }
 
+  /** `usage.cost`, without making the rest. */
+  get cost(): number | undefined {
+    return this.total.cost
+  }
+
   get isEmpty(): boolean {
     return this.snapshot === noUsage
   }

@@ -6,7 +6,7 @@ import type * as Tracer from "effect/Tracer"
 import { type AgentCard, hostOf, portOf } from "../message/card.ts"
 import { type Part, toText } from "../message/Message.ts"
 import { contentPart, inputMessages, jsonText, outputMessages } from "./content.ts"
-import { type Operation, type SpanEnd, spanned } from "./span.ts"
+import { nowFor, type Operation, type SpanEnd, spanned } from "./span.ts"
 
 type Parts = ReadonlyArray<Part>
 
@@ -14,6 +14,8 @@ type Parts = ReadonlyArray<Part>
 interface ToolAttributes {
   readonly description: string
   readonly skill?: SkillAttributes | undefined
+  /** The agent that a handoff's tool gives the conversation to. */
+  readonly handsTo?: string | undefined
 }
 
 interface SkillAttributes {
@@ -26,6 +28,7 @@ interface SkillAttributes {
 interface CallAttributes {
   readonly input: unknown
   readonly attachments: Parts
+  readonly path: ReadonlyArray<string>
   readonly tree: { readonly runId: string }
 }
 
@@ -38,8 +41,12 @@ class ToolSpan implements Operation<Parts> {
     this.#call = call
   }
 
-  end({ span }: SpanEnd): void {
-    span.attribute("gen_ai.tool.description", this.#tool.description)
+  end({ context, errorType, span }: SpanEnd): void {
+    const { description, handsTo } = this.#tool
+    span.attribute("gen_ai.tool.description", description)
+    if (handsTo === undefined || errorType !== undefined) return
+    const handoff = { "troupe.handoff.from": this.#call.path.at(-1), "troupe.handoff.to": handsTo }
+    span.event("troupe.handoff", nowFor(context), handoff)
   }
 
   recordInput(span: Tracer.Span): void {

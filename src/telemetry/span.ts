@@ -15,6 +15,10 @@ import { ToolError } from "../errors/ToolError.ts"
 /** Whether spans may record prompts, replies, arguments and results. The setting is never sent to another process. */
 export const RecordContent = Context.Reference<boolean>("effect-troupe/RecordContent", { defaultValue: () => false })
 
+/** The time to put on a span, which is zero where timing is turned off. */
+export const nowFor = (context: Context.Context<never>): bigint =>
+  Context.get(context, References.TracerTimingEnabled) ? Context.get(context, Clock.Clock).currentTimeNanosUnsafe() : 0n
+
 /** How an operation ended. */
 export interface SpanEnd {
   readonly span: Tracer.Span
