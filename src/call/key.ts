@@ -63,6 +63,12 @@ export const approval = (call: string): string => decision(call, "approval")
 
 export const restartDecision = (call: string, restart: number): string => decision(call, `restart${restart}`)
 
+export const isApproval = (key: string): boolean => key.endsWith(":approval")
+
+/** The compaction that one of a summariser's model calls belongs to, and nothing for any other key. */
+export const compactionOf = (key: string): string | undefined =>
+  /:summary\d+$/.test(key) ? key.replace(/summary\d+$/, "compaction") : undefined
+
 /** Empty for the root call. */
 export const parentOf = (key: string): string => key.slice(0, Math.max(0, key.lastIndexOf("/")))
 
@@ -95,4 +101,4 @@ export const ofRequest = (id: string): string => id.replace(/@[^@]*$/, "")
 
 /** The call that made the request with this key: the one to approve, or the one that asks. */
 export const callOf = (request: string): string =>
-  request.endsWith(":approval") ? request.slice(0, -":approval".length) : parentOf(request)
+  isApproval(request) ? request.slice(0, -":approval".length) : parentOf(request)
