@@ -92,6 +92,8 @@ const run = Command.make(
     ),
     timeout: timeout("the whole tree", "120s for each call to an agent"),
     tokenBudget: optional(Flag.Int("token-budget"), "The tokens for the whole tree"),
+    costBudget: optional(Flag.String("cost-budget"), "The money for the whole tree; it needs --price"),
+    price: optional(Flag.String("price"), "The model's prices per million tokens, as input=3,output=15"),
     baseUrl: optional(Flag.String("base-url"), "Where the provider's API is"),
     events: optional(Flag.String("events"), "Write the events to this file, for troupe timeline"),
     headers,

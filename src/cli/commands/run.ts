@@ -7,13 +7,14 @@ import * as Agent from "../../agent/Agent.ts"
 import * as Supervision from "../../agent/Supervision.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import { RunError } from "../../errors/RunError.ts"
-import type { Model } from "../../model/Model.ts"
+import type { Model, Price } from "../../model/Model.ts"
 import * as AnthropicModel from "../../providers/anthropic/AnthropicModel.ts"
 import * as OpenAiModel from "../../providers/openai/OpenAiModel.ts"
 import { missingPeer } from "../../providers/peer.ts"
 import { connectAll, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
 import { explain, describeFileError, CommandError } from "../failure.ts"
+import { formatCost, readCostBudget, readPrice } from "../money.ts"
 import { escapedJson, printAnswer, printJson } from "../output.ts"
 
 export interface Options {
@@ -23,6 +24,8 @@ export interface Options {
   readonly headers: ReadonlyArray<string>
   readonly timeout: string | undefined
   readonly tokenBudget: number | undefined
+  readonly costBudget: string | undefined
+  readonly price: string | undefined
   readonly baseUrl: string | undefined
   readonly events: string | undefined
   readonly json: boolean
@@ -31,22 +34,22 @@ export interface Options {
 interface Provider {
   /** The SDK reads its key from one of these variables. */
   readonly keys: ReadonlyArray<string>
-  readonly make: (model: string, options: { readonly baseURL?: string }) => Promise<Model>
+  readonly make: (model: string, options: { readonly baseURL?: string }, price: Price | undefined) => Promise<Model>
 }
 
 const openAi = (api: "responses" | "chat"): Provider => ({
   keys: ["OPENAI_API_KEY"],
-  make: async (model, options) => {
+  make: async (model, options, price) => {
     const { OpenAI } = await import("openai").catch(missingPeer("openai"))
-    return OpenAiModel.make({ api, model, client: new OpenAI(options) })
+    return OpenAiModel.make({ api, model, price, client: new OpenAI(options) })
   }
 })
 
 const anthropic: Provider = {
   keys: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-  make: async (model, options) => {
+  make: async (model, options, price) => {
     const { Anthropic } = await import("@anthropic-ai/sdk").catch(missingPeer("@anthropic-ai/sdk"))
-    return AnthropicModel.make({ model, client: new Anthropic(options) })
+    return AnthropicModel.make({ model, price, client: new Anthropic(options) })
   }
 }
 
@@ -59,7 +62,8 @@ const providers = new Map([
 /** The model that `--model` names. */
 const chooseModel = Effect.fnUntraced(function* (
   choice: string,
-  baseURL: string | undefined
+  baseURL: string | undefined,
+  price: Price | undefined
 ): Effect.fn.Return<Model, CommandError> {
   const [, name = "", id = ""] = /^([\w-]+):(\S+)$/.exec(choice) ?? []
   const provider = providers.get(name)
@@ -78,7 +82,7 @@ const chooseModel = Effect.fnUntraced(function* (
     })
   }
   return yield* Effect.tryPromise({
-    try: () => provider.make(id, baseURL === undefined ? {} : { baseURL }),
+    try: () => provider.make(id, baseURL === undefined ? {} : { baseURL }, price),
     catch: (error) => new CommandError({ message: explain(error) })
   })
 })
@@ -114,7 +118,12 @@ const limits = new Map([
 ])
 
 const reworded = (error: unknown): unknown => {
-  const message = error instanceof RunError ? limits.get(error.reason._tag) : undefined
+  if (!(error instanceof RunError)) return error
+  const { reason, usage } = error
+  const message =
+    reason._tag === "BudgetSpent" && reason.budget === "costBudget"
+      ? `The cost budget is spent (the run cost ${formatCost(usage.cost ?? 0)}); raise --cost-budget`
+      : limits.get(reason._tag)
   return message === undefined ? error : new CommandError({ message })
 }
 
@@ -128,7 +137,9 @@ export const run = (options: Options): Effect.Effect<void, unknown> =>
       return yield* new CommandError({ message: `--token-budget takes a number above zero, not ${tokenBudget}` })
     }
     const timeout = yield* readTimeout(options.timeout)
-    const model = yield* chooseModel(options.model, options.baseUrl)
+    const price = yield* readPrice(options.price)
+    const costBudget = yield* readCostBudget(options.costBudget, price)
+    const model = yield* chooseModel(options.model, options.baseUrl, price)
     const tools = yield* connectAll(options.agents, { headers: options.headers, callTimeout: timeout })
     const log = events === undefined ? undefined : yield* openLog(events)
 
@@ -143,7 +154,7 @@ export const run = (options: Options): Effect.Effect<void, unknown> =>
           log?.write(event)
           shown.onEvent(event)
         }
-        return Agent.run(lead, task, { timeout, tokenBudget, onEvent, onInput: shown.onInput })
+        return Agent.run(lead, task, { timeout, tokenBudget, costBudget, onEvent, onInput: shown.onInput })
       })
     )
     yield* json ? printJson({ text, stopReason, usage }) : printAnswer(text)
