@@ -13,7 +13,7 @@ import type { AgentEvent } from "../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import { CallTree, type Node } from "./callTree.ts"
 import { escapeControls, oneLine } from "./output.ts"
-import { cost, toRows } from "./treeRows.ts"
+import { spending, toRows } from "./treeRows.ts"
 
 interface View {
   readonly report: (event: AgentEvent, node: Node) => void
@@ -31,9 +31,14 @@ const describe = (event: AgentEvent, node: Node): string | undefined => {
       return event.text
     case "Retrying":
       return `retrying: ${event.error}`
+    case "HandedOff":
+      return `handed off to ${event.to}`
+    case "Compacted":
+      return node.marks.at(-1)?.text
     case "AgentFinished":
+    case "AgentFailed":
     case "ToolFinished":
-      return `${node.state} after ${cost(node, event.at)}${node.state === "failed" ? `: ${node.output}` : ""}`
+      return `${node.state} after ${spending(node, event.at)}${node.state === "failed" ? `: ${node.output}` : ""}`
     default:
       return undefined
   }
@@ -137,6 +142,10 @@ interface Display {
   readonly onInput: (request: InputRequest) => Effect.Effect<Answer>
 }
 
+/** The command explains its own run's failure in its last line. The library's message may name options that it lacks. */
+const briefly = (event: AgentEvent): AgentEvent =>
+  event._tag === "AgentFailed" && event.parentKey === undefined ? { ...event, message: event.reason } : event
+
 /** Whether stderr can be drawn on. */
 const isLive = (): boolean => process.stderr.isTTY && process.env.TERM !== "dumb"
 
@@ -157,7 +166,7 @@ export const display: Effect.Effect<Display, never, Scope.Scope> = Effect.gen(fu
   if (isLive()) yield* screen.withPermit(draw).pipe(Effect.delay("100 millis"), Effect.forever, Effect.forkScoped)
 
   return {
-    onEvent: (event) => view.report(event, tree.add(event)),
+    onEvent: (event) => view.report(event, tree.add(briefly(event))),
     onInput: (request) => screen.withPermit(Effect.andThen(Effect.sync(view.clear), ask(request)))
   }
 })

@@ -6,10 +6,9 @@ import { createHash } from "node:crypto"
 import type { Mark, Node } from "./callTree.ts"
 
 /** Times are milliseconds since the epoch. */
-export interface Row extends Pick<
-  Node,
-  "kind" | "label" | "start" | "end" | "inputTokens" | "outputTokens" | "input" | "output" | "reasoning"
-> {
+export interface Row extends Omit<Node, "key" | "parent" | "children" | "agents" | "state" | "marks" | "waits"> {
+  /** Which of the file's runs it belongs to, counted from 1. */
+  readonly run: number
   readonly state: Exclude<Node["state"], "running"> | "unfinished"
   readonly marks: ReadonlyArray<Mark>
   /** The index of the caller's row, or -1. */
@@ -42,6 +41,7 @@ const style: string = `
   --agent: light-dark(#5560dd, #8d97fa);
   --model: light-dark(#2d93cf, #5cb6ea);
   --tool: light-dark(#17977a, #41c4a3);
+  --compaction: light-dark(#9a4fc4, #cf94f0);
   --bad: light-dark(#c92a3d, #ff7b88);
   --warn: light-dark(#9a5b00, #f2b84b);
   --amber: #f0ad2e;
@@ -50,21 +50,26 @@ const style: string = `
 body { height: 100vh; display: flex; flex-direction: column; background: var(--page); color: var(--text);
   font: 13px/1.45 system-ui, "Liberation Sans", sans-serif; font-variant-numeric: tabular-nums }
 :focus-visible { outline: 2px solid var(--agent); outline-offset: -2px }
-.agent { --ink: var(--agent) } .model { --ink: var(--model) } .tool { --ink: var(--tool) }
+.agent { --ink: var(--agent) } .model { --ink: var(--model) } .tool { --ink: var(--tool) } .compaction { --ink: var(--compaction) }
 .failed { --ink: var(--bad) } .cancelled { --ink: var(--faint) }
 
 header, footer { display: flex; flex-wrap: wrap; align-items: center; gap: 6px 8px; padding: 10px 16px }
 header { border-bottom: 1px solid var(--rule) }
 h1 { font-size: 16px; margin-right: 20px; max-width: 100%; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
 dl { display: flex; flex-wrap: wrap; gap: 6px 22px }
-dt, h3, #axis, footer { color: var(--faint); font-size: 11px }
+dt, h3, #axis, #found, footer { color: var(--faint); font-size: 11px }
 dd { font-weight: 600 }
 #details dl { display: grid; grid-template-columns: repeat(3, auto) }
 #summary { flex: 1 1 auto }
-button { font: inherit; color: inherit; background: var(--panel); border: 1px solid var(--rule); border-radius: 6px; padding: 4px 10px; cursor: pointer }
+button, input { font: inherit; color: inherit; background: var(--panel); border: 1px solid var(--rule); border-radius: 6px; padding: 4px 10px }
+button { cursor: pointer }
+input { width: 150px; background: var(--page) }
+mark { color: inherit; background: #f0ad2e66; border-radius: 2px }
 button[aria-pressed=true] { background: var(--chosen); border-color: var(--agent) }
 button:disabled { opacity: .5; cursor: default }
+#notices { flex: none; max-height: 20vh; overflow: auto; overflow-wrap: anywhere }
 #notices p { padding: 6px 16px; color: var(--warn); background: #f0ad2e22 }
+#notices .failed { color: var(--bad); background: #c92a3d18 }
 footer { justify-content: space-between; padding-block: 7px; border-top: 1px solid var(--rule) }
 kbd { font: inherit; border: 1px solid var(--rule); border-radius: 4px; padding: 0 4px; margin-left: 8px }
 .legend { display: flex; flex-wrap: wrap; gap: 0 14px }
@@ -80,6 +85,8 @@ main { flex: 1; min-height: 0; display: grid; grid-template: minmax(0, 1fr) / mi
 #rows { position: relative }
 .line { display: grid; grid-template-columns: clamp(150px, 36%, 420px) 76px minmax(0, 1fr); align-items: center; height: ${rowHeight}px; padding-right: 12px }
 .row { position: absolute; inset-inline: 0; cursor: pointer }
+.row.first { box-shadow: 0 -1px var(--faint) }
+.row.unmatched > * { opacity: .55 }
 .row:hover { background: var(--panel) }
 .row[aria-selected=true] { background: var(--chosen) }
 #tree:focus-visible .row[aria-selected=true] { outline: 2px solid var(--agent); outline-offset: -2px }
@@ -90,6 +97,7 @@ main { flex: 1; min-height: 0; display: grid; grid-template: minmax(0, 1fr) / mi
 [aria-expanded] .fold::before { content: ""; width: 6px; height: 6px; border: solid var(--faint); border-width: 0 1.5px 1.5px 0; rotate: 45deg }
 [aria-expanded=false] .fold::before { rotate: -45deg }
 .badge { margin-left: 6px; padding: 0 6px; border-radius: 8px; font-size: 11px; color: var(--warn); background: color-mix(in srgb, currentColor 12%, transparent) }
+.badge.run { color: var(--faint) }
 .badge.failed, .badge.cancelled { color: var(--ink) }
 .time { text-align: right; padding-right: 12px; color: var(--faint); font-size: 11px; white-space: nowrap }
 .track { position: relative; height: 100%; overflow: hidden }
@@ -98,6 +106,10 @@ main { flex: 1; min-height: 0; display: grid; grid-template: minmax(0, 1fr) / mi
 .bar { background: var(--ink) }
 .unfinished .bar { background: linear-gradient(90deg, var(--ink), color-mix(in srgb, var(--ink) 20%, transparent)) }
 .wait { background: repeating-linear-gradient(135deg, var(--amber) 0 3px, light-dark(#fdf0d3, #4b3a17) 3px 6px) }
+.queue { background: repeating-linear-gradient(90deg, var(--faint) 0 2px, transparent 2px 4px) center / 100% 2px no-repeat }
+.handoff { background: var(--text) }
+i.handoff, .row .track > .handoff { width: 3px; border-radius: 1px }
+.row .track > .handoff { top: 4px; height: 18px }
 .retry { background: var(--amber); rotate: 45deg }
 .row .track > .retry { width: 12px; margin-left: -6px; border: 2px solid var(--page) }
 
@@ -124,7 +136,7 @@ const script: string = String.raw`
 const rowHeight = ${rowHeight}
 const byId = (id) => document.getElementById(id)
 const { title, notices, rows } = JSON.parse(byId("data").textContent)
-const tree = byId("tree"), list = byId("rows"), details = byId("details")
+const tree = byId("tree"), list = byId("rows"), details = byId("details"), search = byId("search")
 
 const el = (tag, className, ...children) => {
   const element = document.createElement(tag)
@@ -136,6 +148,8 @@ const fact = (name, value) => el("div", "", el("dt", "", name), el("dd", "", val
 const units = [[86400000, "d"], [3600000, "h"], [60000, "min"], [1000, "s"], [1, "ms"]]
 const unitOf = (ms) => units.find(([size]) => ms >= size) ?? units.at(-1)
 const duration = (ms, [size, name] = unitOf(ms), digits = 2) => Number((ms / size).toFixed(digits)) + " " + name
+const money = (cost) => cost.toLocaleString("en", cost < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 })
+const took = (row) => row.end - row.start - row.queuedMs
 const count = (row, kind) => row.marks.filter((mark) => mark.kind === kind).length
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0)
 const isProblem = (row) => row.state !== "done" || count(row, "retry") > 0
@@ -145,8 +159,11 @@ const run = {
   start: rows.reduce((first, row) => Math.min(first, row.start), Infinity),
   end: rows.reduce((last, row) => Math.max(last, row.end), -Infinity)
 }
+const runs = rows.at(-1).run
 const folded = new Set()
 let view = run, shown = [], selected = 0
+// During a search: its pattern, the rows that match, and those rows with their callers.
+let found
 
 const percent = (ms) => (ms / Math.max(view.end - view.start, 1)) * 100
 const place = (className, from, to) => {
@@ -173,7 +190,9 @@ const drawAxis = () => {
 }
 
 const drawTrack = (row) => {
-  const track = el("div", "track", place("bar", row.start, row.end))
+  const track = el("div", "track"), began = row.readyAt + row.queuedMs
+  if (row.queuedMs === 0) track.append(place("bar", row.start, row.end))
+  else track.append(place("queue", row.readyAt, began), place("bar", began, row.end))
   // Marks that would cover each other are drawn once.
   const spotOf = (mark) => mark.kind + Math.round(percent(mark.at - view.start) * 2)
   const marks = row.marks.filter((mark) => mark.kind !== "progress" && mark.at <= view.end && (mark.kind === "wait" || mark.at >= view.start))
@@ -187,11 +206,14 @@ const drawRow = (at) => {
   const name = el("span", "name", el("span", "fold"), el("i"), el("bdi", "label", row.label))
   name.style.setProperty("--level", row.level)
   name.title = row.label
+  if (runs > 1 && row.parent < 0) name.append(el("span", "badge run", "run " + row.run))
   if (row.state !== "done") name.append(el("span", "badge " + row.state, row.state))
   if (retries > 0) name.append(el("span", "badge", retries + (retries === 1 ? " retry" : " retries")))
   if (count(row, "wait") > 0 && row.state !== "waiting") name.append(el("span", "badge", "waited"))
-  const time = el("span", "time", duration(row.end - row.start))
+  const time = el("span", "time", duration(took(row)))
   const line = el("div", "line row " + row.kind + " " + row.state, name, time, drawTrack(row))
+  line.classList.toggle("first", index > 0 && rows[index - 1].run !== row.run)
+  line.classList.toggle("unmatched", found !== undefined && !found.matches.includes(index))
   line.style.top = at * rowHeight + "px"
   line.dataset.index = index
   return Object.assign(line, {
@@ -209,7 +231,7 @@ const drawRow = (at) => {
 const drawRows = () => {
   const first = Math.max(Math.floor(tree.scrollTop / rowHeight) - 10, 0)
   const last = Math.min(Math.ceil((tree.scrollTop + tree.clientHeight) / rowHeight) + 10, shown.length)
-  const wanted = new Set([shown.indexOf(selected)])
+  const wanted = new Set(shown.length > 0 ? [shown.indexOf(selected)] : [])
   for (let at = first; at < last; at++) wanted.add(at)
   list.replaceChildren(...[...wanted].sort((a, b) => a - b).map(drawRow))
   tree.setAttribute("aria-activedescendant", "row-" + selected)
@@ -219,7 +241,7 @@ const layOut = () => {
   shown = []
   let foldedLevel = Infinity
   rows.forEach((row, index) => {
-    if (row.level > foldedLevel) return
+    if (row.level > foldedLevel || found?.kept.has(index) === false) return
     foldedLevel = folded.has(index) ? row.level : Infinity
     shown.push(index)
   })
@@ -233,21 +255,30 @@ const describe = (mark, row) =>
   (mark.kind === "wait" ? "asked" : mark.kind) + ": " + mark.text +
   (mark.until === undefined ? "" : " (" + outcome(mark) + " after " + duration(mark.until - mark.at) + ")")
 
+// Splitting by a pattern with one group puts the matches at the odd places. Only the first 500 are marked.
+const marked = (text) => {
+  const pieces = found === undefined ? [] : text.split(found.pattern, 1000)
+  return [...pieces.map((piece, at) => (at % 2 ? el("mark", "", piece) : piece)), text.slice(pieces.join("").length)]
+}
+
 const drawDetails = () => {
   const row = rows[selected]
-  const facts = el("dl", "", fact("State", row.state), fact("Began at", duration(row.start - run.start)), fact("Took", duration(row.end - row.start)))
+  const facts = el("dl", "", fact("State", row.state), fact("Began at", duration(row.start - run.start)), fact("Took", duration(took(row))))
+  if (row.queuedMs > 0) facts.append(fact("Queued", duration(row.queuedMs)))
   if (row.kind !== "tool" || row.inputTokens + row.outputTokens > 0)
     facts.append(fact("Tokens in", row.inputTokens), fact("Tokens out", row.outputTokens))
+  if (row.cost !== undefined) facts.append(fact("Cost", money(row.cost)))
+  if (row.reason !== undefined) facts.append(fact("Reason", row.reason))
   const texts = [
     [row.kind === "model" && row.position > 1 ? "Input since the last step" : "Input", row.input],
     ["Along the way", row.marks.map((mark) => describe(mark, row)).join("\n")],
     ["Reasoning", row.reasoning],
-    [row.state === "failed" && row.kind !== "model" ? "Error" : "Output", row.output]
+    [row.state === "failed" && row.kind !== "model" ? "Error" : row.kind === "compaction" ? "Summary" : "Output", row.output]
   ]
   details.replaceChildren(
     el("h2", row.kind + " " + row.state, el("i"), row.label),
     facts,
-    ...texts.filter(([, text]) => text !== "").flatMap(([name, text]) => [el("h3", "", name), el("pre", "", text)])
+    ...texts.filter(([, text]) => text !== "").flatMap(([name, text]) => [el("h3", "", name), el("pre", "", ...marked(text))])
   )
   details.scrollTop = 0
 }
@@ -255,6 +286,12 @@ const drawDetails = () => {
 const select = (index) => {
   if (rows[index] === undefined) return
   selected = index
+  if (found?.kept.has(index) === false) {
+    search.value = ""
+    found = undefined
+  }
+  const match = found?.matches.indexOf(index) + 1
+  byId("found").textContent = found === undefined ? "" : (match > 0 ? match : "–") + " of " + found.matches.length
   for (let above = rows[index].parent; above >= 0; above = rows[above].parent) folded.delete(above)
   layOut()
   const top = shown.indexOf(index) * rowHeight
@@ -271,6 +308,35 @@ const nextProblem = () => {
   const next = rows.findIndex((row, index) => index > selected && isProblem(row))
   select(next >= 0 ? next : rows.findIndex(isProblem))
 }
+const textsOf = (row) => [row.label, row.reason ?? "", row.input, row.output, row.reasoning, ...row.marks.map((mark) => mark.text)]
+const find = () => {
+  const query = search.value.trim()
+  if (query === "") {
+    found = undefined
+    return select(selected)
+  }
+  const pattern = new RegExp("(" + query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") + ")", "iu")
+  const matches = rows.flatMap((row, index) => (textsOf(row).some((text) => pattern.test(text)) ? [index] : []))
+  const kept = new Set()
+  for (const index of matches)
+    for (let above = index; above >= 0 && !kept.has(above); above = rows[above].parent) kept.add(above)
+  for (const index of kept) folded.delete(index)
+  found = { pattern, matches, kept }
+  if (matches.length > 0) return select(matches[0])
+  byId("found").textContent = "No match"
+  layOut()
+  drawRows()
+  drawDetails()
+}
+const nextMatch = ({ shiftKey }) => {
+  const matches = found?.matches ?? []
+  select(shiftKey ? (matches.findLast((index) => index < selected) ?? matches.at(-1)) : (matches.find((index) => index > selected) ?? matches[0]))
+}
+const endSearch = () => {
+  search.value = ""
+  find()
+  tree.focus()
+}
 const zoom = () => {
   view = view === run ? rows[selected] : run
   byId("zoom").ariaPressed = view !== run
@@ -278,41 +344,57 @@ const zoom = () => {
   drawRows()
 }
 
-const keys = {
-  ArrowDown: () => move(1),
-  ArrowUp: () => move(-1),
+const letters = { n: nextProblem, z: zoom, "/": () => (search.focus(), search.select()) }
+const arrows = { ArrowDown: () => move(1), ArrowUp: () => move(-1), Escape: endSearch }
+const moves = {
+  ...letters,
+  ...arrows,
   PageDown: () => move(Math.floor(tree.clientHeight / rowHeight)),
   PageUp: () => move(-Math.floor(tree.clientHeight / rowHeight)),
   Home: () => move(-Infinity),
   End: () => move(Infinity),
   ArrowRight: () => (folded.has(selected) ? toggle(selected) : isParent(selected) && move(1)),
-  ArrowLeft: () => (isParent(selected) && !folded.has(selected) ? toggle(selected) : select(rows[selected].parent)),
-  Enter: () => details.focus(),
-  n: nextProblem,
-  z: zoom
+  ArrowLeft: () => (isParent(selected) && !folded.has(selected) ? toggle(selected) : select(rows[selected].parent))
 }
-tree.addEventListener("keydown", (event) => {
-  if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey) return
+// The keys work wherever the focus is, except those that the focused element needs for itself.
+const keysAt = (target) =>
+  target === search ? { ...arrows, Enter: nextMatch }
+  : details.contains(target) ? { ...letters, Escape: () => tree.focus() }
+  : target.matches("button") ? moves
+  : { ...moves, Enter: () => details.focus() }
+document.addEventListener("keydown", (event) => {
+  const keys = keysAt(event.target)
+  if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return
   event.preventDefault()
-  keys[event.key]()
+  keys[event.key](event)
 })
-details.addEventListener("keydown", (event) => event.key === "Escape" && tree.focus())
+search.addEventListener("input", find)
 tree.addEventListener("click", ({ target }) => {
   const line = target.closest(".row")
   if (line) (target.matches(".fold") ? toggle : select)(Number(line.dataset.index))
 })
 tree.addEventListener("scroll", drawRows)
-byId("next").addEventListener("click", nextProblem)
-byId("zoom").addEventListener("click", zoom)
+for (const [id, act] of [["next", nextProblem], ["zoom", zoom]]) {
+  byId(id).addEventListener("click", ({ detail: clicks }) => {
+    act()
+    // A button that was pressed by a key keeps the focus, so that it can be pressed again.
+    if (clicks > 0) tree.focus()
+  })
+}
 
 const roots = rows.filter((row) => row.parent < 0)
 document.title = byId("title").textContent = title
 byId("notices").replaceChildren(...notices.map((notice) => el("p", "", notice)))
+for (const { run, state, reason, output } of roots) {
+  if (state === "failed") byId("notices").append(el("p", state, (runs > 1 ? "Run " + run : "The run") + " failed (" + reason + "): ", el("bdi", "", output)))
+}
 byId("next").disabled = !rows.some(isProblem)
 byId("summary").append(
-  fact("Took", duration(run.end - run.start)),
+  ...(runs > 1 ? [fact("Runs", runs)] : []),
+  fact(runs > 1 ? "Longest" : "Took", duration(run.end - run.start)),
   fact("Calls", rows.length),
   fact("Tokens", sum(roots, (row) => row.inputTokens + row.outputTokens)),
+  ...(roots.some((row) => row.cost !== undefined) ? [fact("Cost", money(sum(roots, (row) => row.cost ?? 0)))] : []),
   fact("Failed", sum(rows, (row) => row.state === "failed")),
   fact("Retries", sum(rows, (row) => count(row, "retry"))),
   fact("Waits", sum(rows, (row) => count(row, "wait")))
@@ -341,6 +423,8 @@ export const page = (timeline: Timeline): string => `<!doctype html>
 <header>
   <h1 id="title"></h1>
   <dl id="summary"></dl>
+  <span id="found" aria-live="polite"></span>
+  <input id="search" type="search" placeholder="Search" aria-label="Search the calls" aria-keyshortcuts="/" autocomplete="off" spellcheck="false">
   <button id="next" aria-keyshortcuts="n">Next problem</button>
   <button id="zoom" aria-keyshortcuts="z" aria-pressed="false">Zoom to call</button>
 </header>
@@ -356,8 +440,9 @@ export const page = (timeline: Timeline): string => `<!doctype html>
   <span class="legend">
     <span class="agent"><i></i>agent</span><span class="model"><i></i>model</span><span class="tool"><i></i>tool</span>
     <span class="failed"><i></i>failed</span><span><i class="retry"></i>retry</span><span><i class="wait"></i>waited for a person</span>
+    <span><i class="queue"></i>queued</span><span><i class="handoff"></i>handoff</span>
   </span>
-  <span><kbd>↑ ↓</kbd> move <kbd>← →</kbd> fold <kbd>Enter</kbd> details <kbd>Esc</kbd> back <kbd>n</kbd> next problem <kbd>z</kbd> zoom</span>
+  <span><kbd>↑ ↓</kbd> move <kbd>← →</kbd> fold <kbd>Enter</kbd> details <kbd>Esc</kbd> back <kbd>/</kbd> search <kbd>n</kbd> next problem <kbd>z</kbd> zoom</span>
 </footer>
 <script id="data" type="application/json">${JSON.stringify(timeline).replaceAll("<", "\\u003c")}</script>
 <script type="module">${script}</script>

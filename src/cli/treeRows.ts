@@ -1,6 +1,7 @@
 /** Lays a call tree out as rows that fit a terminal. */
 import { displayWidth } from "effect/cli/CliOutput"
-import { type CallTree, isOpen, type Node } from "./callTree.ts"
+import { byStart, type CallTree, isOpen, type Node } from "./callTree.ts"
+import { formatCost } from "./money.ts"
 import { oneLine } from "./output.ts"
 
 interface Viewport {
@@ -47,11 +48,12 @@ const duration = (millis: number): string => {
   return seconds < 60 ? `${seconds.toFixed(1)}s` : `${Math.floor(seconds / 60)}m${Math.floor(seconds % 60)}s`
 }
 
-/** The time that a call has taken, and the tokens spent in and below it. */
-export const cost = (node: Node, now: number): string => {
+/** The time that a call has taken, less its wait for a permit, and the tokens and money spent in and below it. */
+export const spending = (node: Node, now: number): string => {
   const tokens = node.inputTokens + node.outputTokens
-  const time = duration((isOpen(node) ? now : node.end) - node.start)
-  return tokens === 0 ? time : `${time} ${tokens.toLocaleString("en")} tokens`
+  const time = duration((isOpen(node) ? now : node.end) - node.start - node.queuedMs)
+  const cost = node.cost === undefined ? "" : `, cost ${formatCost(node.cost)}`
+  return tokens === 0 ? time : `${time} ${tokens.toLocaleString("en")} tokens${cost}`
 }
 
 /** The text at the end of a row: the error, or what the call is doing now. */
@@ -60,14 +62,14 @@ const latest = (node: Node): string => {
   if (node.state === "cancelled") return "cancelled"
   if (node.kind === "model" && isOpen(node) && (node.output || node.reasoning))
     return node.output ? "writing" : "thinking"
-  const mark = node.marks.findLast(({ kind, until }) => kind !== "wait" || until === undefined)
+  const mark = node.marks.findLast(({ kind, until }) => kind !== "handoff" && until === undefined)
   return mark?.kind === "retry" ? `retry: ${mark.text}` : (mark?.text ?? "")
 }
 
 const flatten = (node: Node, branch: string, indent: string, rows: Array<Row>): void => {
   rows.push({ node, branch })
   node.children
-    .toSorted((a, b) => a.start - b.start || Number(b.kind === "model") - Number(a.kind === "model"))
+    .toSorted(byStart)
     .forEach((child, index) =>
       index === node.children.length - 1
         ? flatten(child, `${indent}└ `, `${indent}  `, rows)
@@ -94,7 +96,7 @@ const choose = (rows: ReadonlyArray<Row>, room: number): ReadonlyArray<Row> => {
 
 const draw = ({ branch, node }: Row, { colour, columns, now }: Viewport): string => {
   const [sign, hue] = signs[node.state]
-  const spent = ` ${cost(node, now)}`
+  const spent = ` ${spending(node, now)}`
   const label = oneLine(node.label.slice(0, longestText))
   const detail = oneLine(latest(node).slice(0, longestText))
   const pieces: ReadonlyArray<readonly [string, number?]> = [

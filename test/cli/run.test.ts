@@ -73,6 +73,15 @@ it("gives the answer as JSON, and lets no escape of an agent reach a terminal", 
   expect(stdout + stderr).not.toMatch(/[^\P{Cc}\n]/u)
 })
 
+it.each(["openai", "openai-chat", "anthropic"])("shows what a run on %s cost, at the prices given", async (model) => {
+  const usage = { input: 3000, cached: 1000, cacheWrite: 0, output: 200 }
+  const flags = ["--price", "input=3, output=15,cacheRead=.3", "--cost-budget", "0.5", "--json"]
+  const { stderr, stdout } = await (await start(model, [{ text: "Done", usage }], flags)).ended
+
+  expect(JSON.parse(stdout)).toMatchObject({ text: "Done", usage: { cost: 0.0093 } })
+  expect(stderr).toMatch(/\[troupe\] done after \S+ 3,200 tokens, cost 0.0093\n/)
+})
+
 it("reads an approval from a pipe, and denies the next at the end of input", async () => {
   const { child, ended, seen } = await start("anthropic", calling("restart", "restart"))
   child.stdin.end("y\r\n")
@@ -129,6 +138,11 @@ it.each([
 it.each<[Array<string>, Script, RegExp]>([
   [["--timeout", "0.2"], [hangs()], /\ntroupe: .*deadline.*raise --timeout\n$/],
   [["--token-budget", "1"], calling("shout"), /\ntroupe: The token budget is spent; raise --token-budget\n$/],
+  [
+    ["--cost-budget", "0.001", "--price", "input=3,output=0"],
+    [{ calls: [{ name: "ops_shout", arguments: {} }], usage: { input: 1000 } }],
+    /failed after .*: BudgetSpent\ntroupe: The cost budget is spent \(the run cost 0.003\); raise --cost-budget\n$/
+  ],
   [[], () => ({ calls: [{ name: "ops_shout", arguments: {} }] }), /\ntroupe: The model used all its steps.*task\n$/]
 ])("stops at %j, and says so in one line", async (flags, script, line) => {
   const { ended } = await start("anthropic", script, flags)
@@ -143,6 +157,16 @@ it.each<[Partial<Options>, string]>([
   [{ timeout: "5 days" }, '--timeout takes a time above zero, such as 30, 30s or 5m, not "5 days"'],
   [{ timeout: "0" }, "--timeout takes a time above zero"],
   [{ tokenBudget: -1 }, "--token-budget takes a number above zero"],
+  [{ costBudget: "1" }, "--cost-budget needs the model's prices; add them per million tokens, as --price input=3,"],
+  [{ costBudget: "$5", price: "input=1,output=1" }, '--cost-budget takes a number above zero, such as 0.50, not "$5"'],
+  [{ costBudget: "0", price: "input=1,output=1" }, "--cost-budget takes a number above zero"],
+  [{ price: "3,15" }, '--price cannot use "3": the names are input, output, cacheRead and cacheWrite'],
+  [{ price: "input=3,out=15" }, '--price cannot use "out=15": the names are'],
+  [{ price: "input=3" }, "--price needs both input and output"],
+  [{ price: "input=3,output=1,input=4" }, "--price gives input twice"],
+  [{ price: "input=-3,output=15" }, '--price cannot use "input=-3": a price is a number, zero or more'],
+  [{ price: "input=,output=15" }, '--price cannot use "input=": a price is a number'],
+  [{ price: "input=1e999,output=15" }, '--price cannot use "input=1e999": a price is a number'],
   [{ baseUrl: "localhost:8000" }, "--base-url is not an HTTP address"],
   [{ events: tmpdir() }, "it is a folder; give --events another file"]
 ])("explains %j before it asks the model", async (wrong, message) => {
@@ -152,7 +176,7 @@ it.each<[Partial<Options>, string]>([
   vi.stubEnv("OPENAI_API_KEY", standIn.apiKey)
   onTestFinished(() => void vi.unstubAllEnvs())
   const flags = { task: "Go", model: "openai:m", agents: [], headers: [], baseUrl: standIn.openaiUrl, json: false }
-  const unset = { timeout: "5m", tokenBudget: undefined, events: undefined }
+  const unset = { timeout: "5m", tokenBudget: undefined, costBudget: undefined, price: undefined, events: undefined }
 
   await expect(Effect.runPromise(run({ ...flags, ...unset, ...wrong }))).rejects.toThrow(message)
   expect(standIn.requests).toEqual([])

@@ -5,7 +5,7 @@ import { Console, Effect } from "effect"
 import { afterAll, expect, it } from "vitest"
 import { type Options, timeline } from "../../src/cli/commands/timeline.ts"
 import type { Timeline } from "../../src/cli/timelinePage.ts"
-import { incident, toLines } from "./timelineRuns.ts"
+import { failing, guarded, incident, lasting, released, restarted, toLines } from "./timelineRuns.ts"
 
 const root = mkdtempSync(join(tmpdir(), "timeline-"))
 afterAll(() => rmSync(root, { recursive: true }))
@@ -91,6 +91,64 @@ it("keeps two runs in one file apart", async () => {
   const { rows } = await draw(lines + toLines(await incident()))
 
   expect(rows.filter(({ level }) => level === 1).map(({ inputTokens }) => inputTokens)).toEqual([3440, 3440])
+})
+
+const outline = ({ rows }: Timeline) => rows.map(({ label, level, state }) => `${level} ${label} ${state}`)
+
+it("opens what 0.1.0 wrote whole, with each step before its call and each run apart", async () => {
+  const drawn = await draw(released)
+
+  expect(drawn.notices).toEqual(["The file holds 3 runs. Each is drawn from its own start."])
+  expect(outline(drawn)).toEqual([
+    ...["1 lead done", "2 model: test done", "2 pay done", "2 model: test done"],
+    "1 lead unfinished",
+    ...["1 lead done", "2 model: test done"]
+  ])
+})
+
+it("draws a guard's calls under the run that they guard, in each of two runs", async () => {
+  const run = toLines(await guarded())
+  const drawn = await draw(run + run)
+  const one = ["1 lead", "2 screen", "3 model: m", "2 model: m", "2 nest", "3 inner", "4 screen", "5 model: m"]
+  const all = [...one, "4 model: m", "2 model: m"].map((row) => `${row} done`)
+
+  expect(outline(drawn)).toEqual([...all, ...all])
+  expect(drawn.rows.filter(({ label }) => label === "nest")).toMatchObject([{ cost: 0.024 }, { cost: 0.024 }])
+})
+
+it("begins a new run at its guard's calls, though the run before it has no end", async () => {
+  const run = await guarded()
+  const { rows } = await draw(toLines([...run.slice(0, -1), ...run]))
+
+  expect(rows.map((row) => row.run)).toEqual([...Array<number>(10).fill(1), ...Array<number>(10).fill(2)])
+})
+
+it("says so when runs were written at the same time, and cannot be told apart", async () => {
+  const { notices } = await draw(toLines(events.flatMap((event) => [event, event])))
+
+  expect(notices.at(-1)).toContain("overlap")
+})
+
+it("draws a restarted agent as one call, which ends as its last attempt did", async () => {
+  const { notices, rows } = await draw(toLines(await restarted()))
+  const helper = rows.find(({ label }) => label === "helper")
+
+  expect(notices).toEqual([])
+  expect(helper).toMatchObject({ state: "done", output: "Helped.", marks: [{ kind: "retry" }] })
+  expect(helper).not.toHaveProperty("reason")
+})
+
+it("counts the tokens of a step whose calls were cut off", async () => {
+  const drawn = await draw(toLines(await failing({ timeout: 80 })))
+
+  expect(outline(drawn)).toEqual(["1 lead failed", "2 model done", "2 work cancelled"])
+  expect(drawn.rows[0]).toMatchObject({ inputTokens: 100, outputTokens: 10, cost: 0.012 })
+})
+
+it("counts a summariser's tokens before its run has ended", async () => {
+  const { rows } = await draw(toLines((await lasting()).slice(0, -1)))
+
+  expect(rows[0]).toMatchObject({ state: "unfinished", inputTokens: 500, cost: 0.06 })
 })
 
 it.each(["", "\r\n", "hello", '{"name":"a card"}', '{"_tag":"Age'])(

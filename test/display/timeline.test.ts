@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { afterAll, expect, it, onTestFinished } from "vitest"
 import { timeline } from "../../src/cli/commands/timeline.ts"
-import { echoes, incident, toLines } from "../cli/timelineRuns.ts"
+import { echoes, failing, incident, lasting, queued, released, resumed, toLines } from "../cli/timelineRuns.ts"
 import { startBrowser } from "./browser.ts"
 
 const browser = await startBrowser()
@@ -51,7 +51,10 @@ const open = async (lines: string) => {
     return { left: x, right: x + width }
   }
   const details = page.getByRole("region", { name: "Details" })
-  return { page, faults, press, rows, row, box, details, selected: page.getByRole("treeitem", { selected: true }) }
+  const selected = page.getByRole("treeitem", { selected: true })
+  const labels = () => rows.locator(".label").allTextContents()
+  const summary = () => page.locator("#summary").innerText()
+  return { page, faults, press, rows, row, box, details, selected, labels, summary }
 }
 
 it("draws parallel calls side by side and later ones after, with retries, failures and waits marked", async () => {
@@ -158,4 +161,118 @@ it("reaches every part of a run of 10,000 events while drawing only the rows in 
   await page.locator('[aria-posinset="1700"]').click()
   expect(await details.innerText()).toContain('"n":1699')
   expect(await rows.count()).toBeLessThan(50)
+})
+
+it.each([
+  ["a model error", {}, /ModelError.+<b>no such model<\/b>/s],
+  ["a timeout", { timeout: 80 }, /TimedOut.+deadline/s],
+  ["a token budget", { tokenBudget: 1 }, /BudgetSpent.+token budget is spent/s],
+  ["a cost budget", { costBudget: 0.01 }, /BudgetSpent.+cost budget is spent/s]
+])("counts a run that ends on %s as failed, and gives the reason", async (_, limits, reason) => {
+  const { page, details, summary } = await open(toLines(await failing(limits)))
+
+  expect(await summary()).toMatch(/Failed\s+1\b/)
+  expect(await page.getByRole("status").innerText()).toMatch(reason)
+  expect(await details.innerText()).toMatch(reason)
+})
+
+it("draws a wait for a permit apart from the work, and leaves it out of the call's time", async () => {
+  const { row, details, box } = await open(toLines(await queued()))
+  const bars = await Promise.all((await row("work").locator(".bar").all()).map((bar) => bar.boundingBox()))
+  const [first] = bars
+
+  expect(await row("work").locator(".time").allInnerTexts()).toEqual(Array(6).fill("100 ms"))
+  expect(bars.map((bar) => Math.round(((bar?.x ?? NaN) - (first?.x ?? 0)) / (bar?.width ?? 0)))).toEqual([
+    0, 1, 2, 3, 4, 5
+  ])
+  expect((await box("pay", ".queue")).left).toBeCloseTo((await box("pay", ".wait")).right, 0)
+  await row("work").last().click()
+  expect(await details.innerText()).toMatch(/Took\s+100 ms.+Queued\s+500 ms/s)
+})
+
+it.each([
+  ["now", async () => toLines(await resumed())],
+  ["by 0.1.0", async () => released]
+])("draws a resumed run's model step before the call that it made, as written %s", async (_, lines) => {
+  const { rows, labels, box } = await open(await lines())
+
+  expect((await labels()).slice(1, 3)).toEqual([expect.stringContaining("model"), "pay"])
+  expect((await rows.nth(1).locator(".bar").boundingBox())?.x).toBeLessThanOrEqual((await box("pay", ".bar")).left)
+})
+
+it.each(["Next problem", "Zoom to call"])("still follows the keys after a click on %s", async (name) => {
+  const { page, press, selected, details } = await open(run)
+  await page.getByRole("button", { name }).click()
+
+  await press("Home", "ArrowDown", "ArrowDown")
+  expect(await selected.innerText()).toContain("analyst")
+  await press("n", "Enter")
+  expect(await details.and(page.locator(":focus")).innerText()).toContain("answered 503")
+})
+
+it("follows the keys while a button has the focus, and leaves Enter to the button", async () => {
+  const { page, press, selected } = await open(run)
+  await page.getByRole("button", { name: "Next problem" }).focus()
+
+  await press("End", "Enter")
+  expect(await selected.innerText()).toContain("read_metrics")
+})
+
+it("finds calls by any of their text, with their callers, and steps through them", async () => {
+  const { page, press, rows, labels, selected, details } = await open(run)
+
+  await press("ArrowLeft", "/")
+  await page.keyboard.type("TIMEOUTS since")
+  expect(await labels()).toEqual(["lead", "analyst", "logs", "search_logs", "model: test"])
+  expect(await page.locator("#found").innerText()).toBe("1 of 2")
+  expect(await details.locator("mark").allInnerTexts()).toEqual(["timeouts since"])
+  await press("Enter")
+  expect(await page.locator("#found").innerText()).toBe("2 of 2")
+  await press("Enter", "Escape")
+  expect(await rows.count()).toBe(16)
+  expect(await selected.innerText()).toContain("search_logs")
+  await press("ArrowLeft")
+  expect(await selected.locator(".label").innerText()).toBe("logs")
+})
+
+it("searches for text as it is typed, says when there is none, and still goes to the next problem", async () => {
+  const text = "<img src=x> (a.*"
+  const { page, rows, details, selected } = await open(toLines(await echoes(text, 2)))
+
+  await page.getByRole("searchbox").fill(text)
+  expect(await details.locator("mark").allTextContents()).toEqual([text, text])
+  expect(await page.locator("img").count()).toBe(0)
+  await page.getByRole("searchbox").fill("i.g")
+  expect([await rows.count(), await page.locator("#found").innerText()]).toEqual([0, "No match"])
+  await page.getByRole("button", { name: "Next problem" }).click()
+  expect(await selected.innerText()).toContain("failed")
+})
+
+it("tells two runs in one file apart, though the first has no end, and says so", async () => {
+  const later = (await failing()).map((event) => ({ ...event, at: event.at + 86_400_000 }))
+  const { page, rows, box } = await open(toLines([...(await queued()).slice(0, -1), ...later]))
+
+  expect(await page.getByRole("status").innerText()).toMatch(/holds 2 runs.+Run 2 failed/s)
+  expect(await rows.and(page.locator('[aria-level="1"]')).allInnerTexts()).toEqual([
+    expect.stringMatching(/run 1\s+unfinished/),
+    expect.stringMatching(/run 2\s+failed/)
+  ])
+  expect((await box("run 2", ".bar")).left).toBe((await box("run 1", ".bar")).left)
+})
+
+it("shows a handoff, a compaction, a refused answer and the cost", async () => {
+  const { row, rows, labels, details, summary } = await open(toLines(await lasting()))
+
+  expect(await labels()).toEqual([
+    ...["triage → billing", "model: m", "transfer_to_billing", "model: m (billing)", "work"],
+    ...["compaction", "model: m (billing)", "model: m (billing)"]
+  ])
+  expect(await summary()).toMatch(/Tokens\s+550\s+Cost\s+0.06\s+Failed\s+0\s+Retries\s+2/)
+  expect(await details.innerText()).toContain("handoff: triage → billing")
+  expect(await row("triage").locator(".handoff").isVisible()).toBe(true)
+  await row("compaction").click()
+  expect(await details.innerText()).toMatch(/Took\s+70 ms.+Cost\s+0.012.+summarised 5 messages.+Summary\s+Paid twice/s)
+  await rows.nth(6).click()
+  expect(await details.innerText()).toMatch(/State\s+done.+retry: /s)
+  expect(await details.innerText()).not.toContain("Output")
 })

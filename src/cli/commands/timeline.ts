@@ -11,9 +11,10 @@ import * as Schema from "effect/Schema"
 import { decode } from "../../a2a/card/readCard.ts"
 import { AgentEvent } from "../../call/AgentEvent.ts"
 import { isLaterEvent } from "../../call/laterEvent.ts"
-import { CallTree, isOpen, type Node } from "../callTree.ts"
+import { byStart, type Node } from "../callTree.ts"
 import { describeFileError, CommandError } from "../failure.ts"
 import { escapeControls, escapedJson } from "../output.ts"
+import { type Runs, toRuns } from "../runs.ts"
 import { page, type Row } from "../timelinePage.ts"
 
 export interface Options {
@@ -63,28 +64,6 @@ const readEvents = (text: string): Events => {
   return { events, notices }
 }
 
-/** Keys repeat from run to run, so a root that starts again after its end begins a new tree. */
-const rootsOf = (events: ReadonlyArray<AgentEvent>): Array<Node> => {
-  let tree = new CallTree()
-  const trees = [tree]
-  const ended = new Set<string>()
-  for (const event of events) {
-    if ((event._tag === "AgentStarted" || event._tag === "ToolStarted") && ended.has(event.key)) {
-      tree = new CallTree()
-      trees.push(tree)
-      ended.clear()
-    }
-    const node = tree.add(event)
-    if (node.parent === undefined && !isOpen(node)) ended.add(event.key)
-  }
-  return trees.flatMap(({ roots }) => roots)
-}
-
-const positions = new Intl.Collator("en", { numeric: true })
-
-/** Keys are positional, so they order what began in the same millisecond. */
-const byStart = (a: Node, b: Node): number => a.start - b.start || positions.compare(a.key, b.key)
-
 /**
  * Fills in each model step's input and output, which no event holds. The tool calls between two steps are shown as the
  * output of the first, and their results as the input of the second.
@@ -111,31 +90,59 @@ const placed = (nodes: ReadonlyArray<Node>, parent: number, level: number) =>
     .map((node, index) => ({ node, place: { parent, level, position: index + 1, siblings: nodes.length } }))
     .reverse()
 
-/** The rows of the waterfall: each call after its caller, and siblings in the order they began. */
-const rowsOf = (events: ReadonlyArray<AgentEvent>): Array<Row> => {
+const startOf = (roots: ReadonlyArray<Node>): number => roots.reduce((at, { start }) => Math.min(at, start), Infinity)
+
+/** `shift` is added to every time. */
+const toRow = (node: Node, shift: number): Omit<Row, "run" | "parent" | "level" | "position" | "siblings"> => {
+  const { kind, label, state, reason, inputTokens, outputTokens, cost, input, output, reasoning } = node
+  // Two machines' clocks may disagree.
+  const end = Math.max(node.start, node.end)
+  const readyAt = Math.min(node.readyAt, end)
+  return {
+    kind,
+    label: kind === "model" && label !== "model" ? `model: ${label}` : label,
+    state: state === "running" ? "unfinished" : state,
+    reason,
+    start: node.start + shift,
+    end: end + shift,
+    readyAt: readyAt + shift,
+    queuedMs: Math.min(node.queuedMs, end - readyAt),
+    inputTokens,
+    outputTokens,
+    cost,
+    input,
+    output,
+    reasoning,
+    marks: node.marks.map((mark) => ({
+      ...mark,
+      at: mark.at + shift,
+      ...(mark.until !== undefined && { until: mark.until + shift })
+    }))
+  }
+}
+
+/**
+ * The rows of the waterfall: each call after its caller, and siblings in the order they began. Every run is moved to
+ * the start of the first, since runs that are a day apart would each be too thin to see.
+ */
+const rowsOf = ({ runs }: Runs): Array<Row> => {
   const rows: Array<Row> = []
-  const pending = placed(rootsOf(events), -1, 1)
-  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
-    const { kind, label, start, end, state, inputTokens, outputTokens, input, output, reasoning, marks } = next.node
-    for (const child of placed(next.node.children, rows.length, next.place.level + 1)) pending.push(child)
-    rows.push({
-      ...next.place,
-      kind,
-      label: kind === "model" && label !== "model" ? `model: ${label}` : label,
-      state: state === "running" ? "unfinished" : state,
-      start,
-      // Two machines' clocks may disagree.
-      end: Math.max(start, end),
-      inputTokens,
-      outputTokens,
-      input,
-      output,
-      reasoning,
-      marks
-    })
+  const origin = startOf(runs[0] ?? [])
+  for (const [index, roots] of runs.entries()) {
+    const shift = origin - startOf(roots)
+    const pending = placed(roots, -1, 1)
+    for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+      for (const child of placed(next.node.children, rows.length, next.place.level + 1)) pending.push(child)
+      rows.push({ run: index + 1, ...next.place, ...toRow(next.node, shift) })
+    }
   }
   return rows
 }
+
+const noticesOf = ({ overlap, runs }: Runs): Array<string> => [
+  ...(runs.length > 1 ? [`The file holds ${runs.length} runs. Each is drawn from its own start.`] : []),
+  ...(overlap ? ["Runs in this file overlap, so calls may be drawn under the wrong one. Give each its own file."] : [])
+]
 
 const onDisk = <A>(what: string, advice: string, act: () => Promise<A>): Effect.Effect<A, CommandError> =>
   Effect.tryPromise({
@@ -156,12 +163,16 @@ export const timeline: (options: Options) => Effect.Effect<void, CommandError> =
   output = format({ ...parse(file), base: "", ext: ".html" }),
   json
 }: Options) {
-  const { events, notices } = readEvents(yield* onDisk(`read ${file}`, whereFrom, () => readFile(file).then(decode)))
+  const { events, notices: damage } = readEvents(
+    yield* onDisk(`read ${file}`, whereFrom, () => readFile(file).then(decode))
+  )
   if (events.length === 0) return yield* new CommandError({ message: `${file} holds no events; ${whereFrom}` })
   if (yield* isSameFile(file, output))
     return yield* new CommandError({ message: `The page would replace the events in ${file}; give -o another file` })
 
-  const rows = rowsOf(events)
+  const runs = toRuns(events)
+  const rows = rowsOf(runs)
+  const notices = [...damage, ...noticesOf(runs)]
   const html = page({ title: basename(file), notices, rows })
   yield* onDisk(`write ${output}`, "give -o a file in a folder that you can write to", () => writeFile(output, html))
 
