@@ -100,9 +100,13 @@ it("opens what 0.1.0 wrote whole, with each step before its call and each run ap
 
   expect(drawn.notices).toEqual(["The file holds 3 runs. Each is drawn from its own start."])
   expect(outline(drawn)).toEqual([
-    ...["1 lead done", "2 model: test done", "2 pay done", "2 model: test done"],
+    "1 lead done",
+    "2 model: test done",
+    "2 pay done",
+    "2 model: test done",
     "1 lead unfinished",
-    ...["1 lead done", "2 model: test done"]
+    "1 lead done",
+    "2 model: test done"
   ])
 })
 

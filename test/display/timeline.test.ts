@@ -264,8 +264,14 @@ it("shows a handoff, a compaction, a refused answer and the cost", async () => {
   const { row, rows, labels, details, summary } = await open(toLines(await lasting()))
 
   expect(await labels()).toEqual([
-    ...["triage → billing", "model: m", "transfer_to_billing", "model: m (billing)", "work"],
-    ...["compaction", "model: m (billing)", "model: m (billing)"]
+    "triage → billing",
+    "model: m",
+    "transfer_to_billing",
+    "model: m (billing)",
+    "work",
+    "compaction",
+    "model: m (billing)",
+    "model: m (billing)"
   ])
   expect(await summary()).toMatch(/Tokens\s+550\s+Cost\s+0.06\s+Failed\s+0\s+Retries\s+2/)
   expect(await details.innerText()).toContain("handoff: triage → billing")
