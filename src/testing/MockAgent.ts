@@ -12,10 +12,13 @@ import { currentFrame } from "../call/frame.ts"
 import { runCallback } from "../call/options.ts"
 import { insteadOfWork } from "../call/step.ts"
 import type { ConnectError } from "../errors/ConnectError.ts"
+import { toText } from "../message/Message.ts"
+import type { Reply, Request } from "../model/definition.ts"
 import { compile, type Untyped } from "../schema/compile.ts"
 import * as Catalog from "../tool/Catalog.ts"
 import type { Module } from "../tool/definition.ts"
 import { shelves } from "../tool/registry.ts"
+import { toParts } from "../tool/result.ts"
 
 /** One call that a mock got. */
 export interface MockCall {
@@ -98,6 +101,13 @@ const standby = (modules: ReadonlyArray<Module>): Layer.Layer<Catalog.Catalog> =
     Layer.succeed(shelves.newKey(), { modules, outer: new Set<never>(), isStandby: true })
   )
 
+/** A handoff's target is asked through its model, so the mock's `ask` gives that model's reply to the last user message. */
+const replyOf = (perform: Perform, { messages }: Request): Effect.Effect<Reply, unknown> => {
+  const message = toText(messages.findLast(({ role }) => role === "user")?.parts ?? [])
+  const usage = { inputTokens: 0, outputTokens: 0 }
+  return Effect.map(perform("ask", { message }), (result) => ({ text: toText(toParts(result)), usage }))
+}
+
 /**
  * Replaces the agents with these ids wherever they are used, by value or through the catalog. The real schemas, gates and
  * timeouts still apply. A mock with one skill also replaces a plain tool with its id. An id that no catalog has is the mock.
@@ -108,9 +118,12 @@ export const layer = (mocks: ReadonlyArray<MockAgent>): Layer.Layer<Catalog.Cata
     throw new TypeError("MockAgent.layer takes mocks from MockAgent.make, each with an id of its own")
   }
   const replace = Executor.layer((step, run) => {
-    const mock = step.kind === "agent" ? byId.get(step.agentId) : step.kind === "tool" ? byId.get(step.name) : undefined
+    const isOfAgent = step.kind === "agent" || step.kind === "model"
+    const mock = isOfAgent ? byId.get(step.agentId) : step.kind === "tool" ? byId.get(step.name) : undefined
     const perform = mock && performOf(mock)
     if (mock === undefined || perform === undefined) return run
+    // A model step's work is given its request.
+    if (step.kind === "model") return insteadOfWork(step, run, (request) => replyOf(perform, request as Request))
     const [only, ...others] = mock.card.skills
     const skill = step.kind === "tool" && only && others.length === 0 ? only.name : step.name
     return insteadOfWork(step, run, (input) => perform(skill, input))

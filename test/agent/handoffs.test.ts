@@ -1,7 +1,7 @@
 import { assert, describe, expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
 import { Agent, Conversation, Message } from "effect-troupe"
-import { TestModel } from "effect-troupe/testing"
+import { MockAgent, TestModel } from "effect-troupe/testing"
 import { storedRuns } from "../durable/storedRuns.ts"
 import { ask, report, results, tool } from "./kit.ts"
 import { ship } from "./teams.ts"
@@ -141,6 +141,23 @@ it.effect("a handoff beside a final result is not made, so the next run starts w
     const runs = yield* Effect.forEach(["One", "Two"], (text) => Agent.run(lead, text, { conversation }))
     expect(runs.map(({ agentId }) => agentId)).toEqual(["lead", "lead"])
   }).pipe(scripted({ lead: [[to("tech"), call("submit")]], tech: ["Mended"] }))
+)
+
+it.effect("a mock answers for a target, and is given the user's last message", () =>
+  Effect.gen(function* () {
+    const [real, mock] = [watched(["Real"]), MockAgent.make("clerk", { ask: "Mocked" })]
+    const lead = Agent.make("lead", {
+      model: watched([to("clerk")]).model,
+      handoffs: [Agent.make("clerk", { model: real.model })]
+    })
+    const { agentId, text } = yield* Effect.provide(Agent.run(lead, "Hi"), MockAgent.layer([mock]))
+    expect([agentId, text, real.requests, mock.calls]).toMatchObject([
+      "clerk",
+      "Mocked",
+      [],
+      [{ input: { message: "Hi" } }]
+    ])
+  })
 )
 
 it.effect("a sub-agent may hand off, and its caller gets the target's answer", () =>
