@@ -294,12 +294,9 @@ export const sqlJournal = Effect.fnUntraced(function* (
     yield* batch.isWritten.open
   })
   yield* Effect.forkScoped(Deferred.into(Effect.forever(writeNext), lost))
+  // It stays uninterruptible, or an attempt that is interrupted would skip it.
   yield* Effect.addFinalizer(() =>
-    Effect.raceFirst(flush, Deferred.await(lost)).pipe(
-      Effect.timeout(lastFlush),
-      Effect.interruptible,
-      Effect.ignoreCause
-    )
+    Effect.raceFirst(flush, Deferred.await(lost)).pipe(Effect.timeout(lastFlush), Effect.ignoreCause)
   )
   const inbox = inboxStore(store, row, (error) => Effect.andThen(Deferred.fail(lost, error), Effect.never))
   return { records: new Records(stored, changes), inbox, messages, saveMessage, lost: Deferred.await(lost) }

@@ -1,10 +1,12 @@
 import { assert, describe, expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Latch } from "effect"
 import { Agent, AgentClient, AgentServer, Call, Conversation, Model, ModelError } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { ask, inTime, suspended, tool } from "../agent/kit.ts"
 import { ship } from "../agent/teams.ts"
 import { watched } from "../agent/watch.ts"
+import { database, runId } from "../durable/storedRuns.ts"
 
 const { call } = TestModel
 /** A reply of 9 tokens in and 1 out costs 0.1. */
@@ -99,5 +101,18 @@ it.effect.each([
     ]
     yield* Effect.flip(inTime(Agent.run(Agent.make("a", { model }), "Hi", { conversation, timeout: 1000 })))
     expect(conversation.usage.unreported).toEqual(unreported)
+  })
+)
+
+it.live("a call that is cut off as its runner stops leaves its agent unreported", () =>
+  Effect.gen(function* () {
+    const [{ withRunner }, began] = [database(), Latch.makeUnsafe()]
+    const agentWith = (reply: Effect.Effect<Model.Reply>) =>
+      Agent.make("a", { model: Model.make({ name: "m", price, generate: () => reply }) })
+    const first = agentWith(Effect.andThen(began.open, Effect.never))
+    yield* Effect.andThen(Durable.start(first, "Hi", { runId }), began.await).pipe(withRunner(first))
+    const second = agentWith(Effect.succeed({ text: "Done", usage: { inputTokens: 9, outputTokens: 1 } }))
+    const { usage } = yield* Durable.run(second, "Hi", { runId }).pipe(withRunner(second))
+    expect(usage).toMatchObject({ cost: 0.1, unreported: ["a"] })
   })
 )
