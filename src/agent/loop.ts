@@ -35,7 +35,7 @@ export const loop = Effect.fnUntraced(function* (
   run: Run,
   frame: Frame
 ): Effect.fn.Return<Ending, RunReason | CatalogError> {
-  const { first, log, view } = run
+  const { first, log } = run
   const { maxSteps, onLimit } = first
   let agent = yield* activate(run, frame, holderOf(first, log), Key.toolList(frame))
   let key = Key.modelStep(frame, 0)

@@ -163,7 +163,7 @@ describe("checkInput", () => {
       const error = yield* Effect.flip(Agent.run(agent, "My card is 4242", { conversation, onEvent }))
       expect([error.reason, requests]).toMatchObject([{ _tag: "InputRefused", detail: "no card numbers" }, []])
       assert.notInclude(
-        JSON.stringify([error, events.map(({ at: _, ...rest }) => rest), conversation.messages]),
+        JSON.stringify([error, events.map((event) => ({ ...event, at: 0 })), conversation.messages]),
         "4242"
       )
       expect(lines((yield* Agent.run(agent, "Hi", { conversation })).messages)).toEqual([
