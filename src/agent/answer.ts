@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import { emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import { type Message, type Part, toText } from "../message/Message.ts"
+import { parseJson } from "../schema/json.ts"
 import type { Active, Run } from "./active.ts"
 import { callGuard, decide, type DecisionError } from "./hooks.ts"
 import { notRun, resultOf } from "./log.ts"
@@ -36,16 +37,18 @@ const check = Effect.fnUntraced(function* (
   step: Frame,
   { final, held, message }: Answer
 ): Effect.fn.Return<Verdict, DecisionError> {
-  const text = toText(final ?? message.parts)
+  const said = toText(final ?? message.parts)
   const outputs: Array<Output> = []
   for (const schema of new Set([spec.outputSchema, first.outputSchema])) {
     if (schema === undefined) continue
-    const read = yield* Effect.result(readOutput(schema, text, spec.checkOutput === undefined))
+    const read = yield* Effect.result(readOutput(schema, said, spec.checkOutput === undefined))
     if (Result.isFailure(read)) return { _tag: "Refused", by: "outputSchema", detail: read.failure }
     outputs.push(read.success)
   }
 
   const { checkOutput } = spec
+  // The guard does not see what a model writes around its JSON, so nobody else may.
+  const text = held && outputs[0] && parseJson(said) === undefined ? JSON.stringify(outputs[0].json) : said
   const own = spec.borrowsSchema ? undefined : outputs[0]
   const detail = yield* decide(
     frame,
@@ -76,7 +79,14 @@ export const judge = (run: Run, agent: Active, step: Frame, answer: Answer): Eff
   const { held, message } = answer
   if (message && !held) keep(run, message)
   const verdict = check(run, agent, step, answer)
-  return held ? Effect.map(verdict, (verdict) => (verdict._tag === "Passed" && keep(run, message), verdict)) : verdict
+  if (!held) return verdict
+  return Effect.map(verdict, (verdict) => {
+    if (verdict._tag === "Refused") return verdict
+    const { parts, role, toolCalls } = message
+    const { text } = verdict
+    keep(run, text === toText(parts) ? message : { role, parts: [{ type: "text", text }], toolCalls })
+    return verdict
+  })
 }
 
 const toFeedback = ({ by, detail }: Refusal): Message =>

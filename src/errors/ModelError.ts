@@ -47,7 +47,7 @@ class Unauthenticated extends Schema.TaggedError<Unauthenticated>()("Unauthentic
 class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", fields) {
   readonly isRetryable = false
   override readonly message =
-    "the conversation is too long for it; turn compaction on, shorten the history or lower maxResultSize"
+    "the conversation is too long for it; shorten the history or the input, lower maxResultSize, or set compaction"
 }
 
 class InvalidRequest extends Schema.TaggedError<InvalidRequest>()("InvalidRequest", fields) {

@@ -233,6 +233,20 @@ describe("checkOutput", () => {
     })
   )
 
+  it.effect("lets out only the JSON that it has seen, and not the prose around it", () =>
+    Effect.gen(function* () {
+      const [{ model }, { events, onEvent }] = [watched(['For card 4242:\n{"total":1}']), collect()]
+      const result = yield* Agent.run(Agent.make("a", { model, outputSchema: Total, checkOutput: () => {} }), "Sum", {
+        onEvent
+      })
+      expect([result.text, said(events), lines(result.messages)[1]]).toEqual([
+        '{"total":1}',
+        '{"total":1}',
+        'assistant: {"total":1}'
+      ])
+    })
+  )
+
   it.effect("also checks the last call's answer", () =>
     Effect.gen(function* () {
       const { model } = watched([call("look"), "It is 4242"])
