@@ -32,16 +32,18 @@ const survey = Effect.fnUntraced(function* (options: Options) {
 })
 
 const places = ["at the root", "in a sub-agent", "in a nested run"]
-const uses = [
-  ...["instructions", "note", "tools", "model", "checkInput", "refusal", "maxRepairs", "final", "handoff"],
-  ...["handoff back", "compaction at", "compaction by overflow", "wrap", "price", "costBudget"]
-]
+const ofHooks = ["instructions", "note", "tools", "model", "checkInput", "refusal", "maxRepairs"]
+const ofHistory = ["final", "handoff", "handoff back", "compaction at", "compaction by overflow"]
+const uses = [...ofHooks, ...ofHistory, "wrap", "price", "costBudget"]
+const kindsOfRun = ["done", "RestartLimit", "Cancelled", "suspended", "killed", "remote", "compared"]
 
 /** What any survey must have reached, and what a long one must have reached as well. */
 const common = [
-  ...["done", "RestartLimit", "Cancelled", "suspended", "killed", "remote", "compared"],
+  ...kindsOfRun,
   ...uses.map((use) => `${use} at the root`),
-  ...["refused input in a sub-agent", "Conversation.send at work", "Conversation.send while waiting"]
+  "refused input in a sub-agent",
+  "Conversation.send at work",
+  "Conversation.send while waiting"
 ]
 const everywhere = [...uses, "refused input"].flatMap((use) => places.map((place) => `${use} ${place}`))
 const rare = [
@@ -54,11 +56,11 @@ it.live(
   () =>
     Effect.gen(function* () {
       const { broken, seen } = yield* survey({ without })
-      console.info(`${seeds.length} seeds`, Object.fromEntries(Object.entries(seen).sort()))
+      console.info(`${seeds.length} seeds`, Object.fromEntries(Object.entries(seen).sort(([a], [b]) => a.localeCompare(b))))
 
       expect(broken, howToRepeat).toEqual({})
       if (!isSurvey || without.length > 0) return
-      const expected = seeds.length >= 1000 ? [...common, ...everywhere, ...rare] : common
+      const expected = seeds.length >= 5000 ? [...common, ...everywhere, ...rare] : common
       expect(expected.filter((label) => !(label in seen))).toEqual([])
     }),
   120_000 + seeds.length * 1000

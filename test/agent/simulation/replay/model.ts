@@ -26,6 +26,10 @@ const draftRequest: Message.Message = { role: "user", parts: [{ type: "text", te
 const summaryIn = (messages: ReadonlyArray<Message.Message>) =>
   messages.flatMap((message) => (message.role === "user" && message.compaction ? [message.compaction] : []))[0]
 
+/** Whether this may be the last call that a spent budget allows. The budget may be that of an agent above. */
+const mayBeLast = ({ habits }: AgentPlan, { toolChoice }: Model.Request) =>
+  habits.onLimit === "answer" && toolChoice === "none"
+
 const makeModel = ({ isPriced }: Process, name: string, generate: Model.Model["generate"]) =>
   Model.make({ name, generate, price: isPriced ? priceOf(name) : undefined })
 
@@ -66,7 +70,7 @@ const readRequest = ({ ledger }: Process, plan: AgentPlan, request: Model.Reques
 
   const { barred, tools } = stepHabitOf(plan, turn)
   const isAllowed = (child: Plan) => allowedTools?.includes(nameOf(child)) ?? toolChoice === "auto"
-  const isLast = plan.habits.costBudget !== undefined && toolChoice === "none"
+  const isLast = mayBeLast(plan, request)
   const hasItsTools = isLast || plan.children.every((child) => isAllowed(child) === (child !== barred))
   const hasItsInstructions = !plan.habits.asksInstructions || instructions === `You are ${agentId}.`
   const isAsAnswered = hasItsTools && hasItsInstructions && !sent.includes(changed)
@@ -105,8 +109,7 @@ const takeStep = Effect.fnUntraced(function* (process: Process, plan: AgentPlan,
   if (overflows) return yield* ModelError.of("ContextOverflow")
   if (fails) return yield* Effect.fail(`the model failed at ${step}`)
 
-  const isLast = habits.costBudget !== undefined && request.toolChoice === "none"
-  const isRefused = !isLast && turn >= turns.length && turn < turns.length + (habits.refusals ?? 0)
+  const isRefused = !mayBeLast(plan, request) && turn >= turns.length && turn < turns.length + (habits.refusals ?? 0)
   // A summariser may get the transcript in pieces. The step is named twice, so that one name is whole.
   const rest = `said at ${step}; ${isRefused ? `${cardNumber} in` : "end of"} ${step};`
   yield* emit(`done ${ticket}; `)
