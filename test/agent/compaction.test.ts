@@ -156,3 +156,22 @@ describe.each(storedRuns)("a %s run", (_, newRun) => {
     })
   )
 })
+
+it.effect("a refusal that the model has yet to read outlasts a summary, though a note has come after it", () =>
+  Effect.gen(function* () {
+    const { model, requests } = watched([call("read"), "It is 4242", overflow, "Summary", "Hidden"])
+    const agent = Agent.make("a", {
+      model,
+      tools: [read(100)],
+      beforeStep: ({ step }) => ({ note: `Note ${step}` }),
+      checkOutput: (text) => (text.includes("4242") ? "no cards" : undefined),
+      compaction: { keep: 1 }
+    })
+    yield* Agent.run(agent, "Card?")
+    expect(lines(requests.at(-1)?.messages).slice(1)).toEqual([
+      "assistant: It is 4242",
+      "user: Your answer was refused: no cards\nAnswer again.",
+      "user: Note 2"
+    ])
+  })
+)

@@ -56,7 +56,10 @@ it.live(
   () =>
     Effect.gen(function* () {
       const { broken, seen } = yield* survey({ without })
-      console.info(`${seeds.length} seeds`, Object.fromEntries(Object.entries(seen).sort(([a], [b]) => a.localeCompare(b))))
+      console.info(
+        `${seeds.length} seeds`,
+        Object.fromEntries(Object.entries(seen).sort(([a], [b]) => a.localeCompare(b)))
+      )
 
       expect(broken, howToRepeat).toEqual({})
       if (!isSurvey || without.length > 0) return
