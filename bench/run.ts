@@ -1,7 +1,7 @@
 // `npm run bench [suite…]`: every benchmark, or those named, each in a process of its own.
 import { spawnSync } from "node:child_process"
 
-const suites = ["peers/table", "parked", "loop", "catalog", "events", "cli", "durable", "waiting", "soak"]
+const suites = ["peers/table", "parked", "loop", "long", "catalog", "events", "cli", "durable", "waiting", "soak"]
 
 const chosen = process.argv.slice(2).map((name) => (name === "peers" ? "peers/table" : name))
 for (const suite of chosen.length > 0 ? chosen : suites) {
