@@ -1,5 +1,5 @@
 /**
- * A one-layer model file of 2 MB whose weights spell a script. llama-server runs it like any other, with its real
+ * A one-layer model file of 1 MB whose weights spell a script. llama-server runs it like any other, with its real
  * template, parser, grammar and stream, and nothing is downloaded.
  *
  * Each token's embedding is an axis of its own, and the output matrix names the token that follows it. The attention
@@ -17,6 +17,8 @@ export interface Script {
 }
 
 const width = 320
+/** Attention is most of the server's work, so the model has one narrow head. */
+const headWidth = 32
 const hasResultAxis = width - 1
 const end = "<|im_end|>"
 const resultMark = "<tool_response>"
@@ -102,7 +104,9 @@ export const scriptedModel = ({ answer = [], call, isEndless = false }: Script):
       "llama.embedding_length": Uint.one(width),
       "llama.block_count": Uint.one(1),
       "llama.feed_forward_length": Uint.one(32),
-      "llama.attention.head_count": Uint.one(5),
+      "llama.attention.head_count": Uint.one(1),
+      "llama.attention.key_length": Uint.one(headWidth),
+      "llama.attention.value_length": Uint.one(headWidth),
       "llama.attention.layer_norm_rms_epsilon": Float.one(1e-6),
       "tokenizer.ggml.model": Text.one("llama"),
       // This tokenizer writes a space as "▁".
@@ -117,10 +121,10 @@ export const scriptedModel = ({ answer = [], call, isEndless = false }: Script):
     {
       "token_embd.weight": matrix(width, tokens.length, axes),
       "blk.0.attn_norm.weight": ones,
-      "blk.0.attn_q.weight": matrix(width, width),
-      "blk.0.attn_k.weight": matrix(width, width),
-      "blk.0.attn_v.weight": matrix(width, width, [[0, id(resultMark), 1]]),
-      "blk.0.attn_output.weight": matrix(width, width, [[hasResultAxis, 0, 3]]),
+      "blk.0.attn_q.weight": matrix(width, headWidth),
+      "blk.0.attn_k.weight": matrix(width, headWidth),
+      "blk.0.attn_v.weight": matrix(width, headWidth, [[0, id(resultMark), 1]]),
+      "blk.0.attn_output.weight": matrix(headWidth, width, [[hasResultAxis, 0, 3]]),
       "blk.0.ffn_norm.weight": ones,
       "blk.0.ffn_gate.weight": matrix(width, 32),
       "blk.0.ffn_up.weight": matrix(width, 32),

@@ -10,6 +10,7 @@ import { AnthropicModel } from "effect-troupe/anthropic"
 import { OpenAiModel } from "effect-troupe/openai"
 import OpenAI from "openai"
 import { onTestFinished } from "vitest"
+import { type Json, objectOf, parseJson, stringOf } from "../stand-ins/json.ts"
 import { type Script, scriptedModel } from "./scriptedModel.ts"
 
 export const apis = ["Chat Completions", "Responses", "Anthropic Messages"] as const
@@ -18,6 +19,8 @@ export interface LlamaServer {
   readonly url: string
   /** The scripted model through each API, with no retries. */
   readonly models: Record<(typeof apis)[number], Model.Model>
+  /** Each request that those models have made, and the status of its response. */
+  readonly exchanges: Array<{ readonly body: Json; readonly status: number }>
   /** Waits for the next line of the server's log that matches. Call it before whatever causes that line. */
   readonly logs: (pattern: RegExp) => Promise<RegExpExecArray>
 }
@@ -25,16 +28,21 @@ export interface LlamaServer {
 const apiKey = "dummy-key"
 const install = "micromamba install -c conda-forge 'llama.cpp=*=cpu*'"
 
-const modelsAt = (url: string): LlamaServer["models"] => {
+const modelsAt = (url: string, exchanges: LlamaServer["exchanges"]): LlamaServer["models"] => {
+  const noting: typeof fetch = async (address, init) => {
+    const response = await fetch(address, init)
+    exchanges.push({ body: objectOf(parseJson(stringOf(init?.body))), status: response.status })
+    return response
+  }
   const shared = { model: "scripted", maxRetries: 0 }
   const unset = { adminAPIKey: null, organization: null, project: null, webhookSecret: null }
-  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey, ...unset })
+  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey, fetch: noting, ...unset })
   return {
     "Chat Completions": OpenAiModel.make({ ...shared, client, api: "chat" }),
     Responses: OpenAiModel.make({ ...shared, client }),
     "Anthropic Messages": AnthropicModel.make({
       ...shared,
-      client: new Anthropic({ baseURL: url, apiKey, authToken: null })
+      client: new Anthropic({ baseURL: url, apiKey, authToken: null, fetch: noting })
     })
   }
 }
@@ -76,7 +84,8 @@ export const startLlama = async (script: Script, { contextSize = 4096, maxTokens
   }
 
   const [url] = await logs(/(?<=server is listening on )http:\S+/)
-  return { url, models: modelsAt(url), logs }
+  const exchanges: LlamaServer["exchanges"] = []
+  return { url, models: modelsAt(url, exchanges), exchanges, logs }
 }
 
 /** The server's own count of the tokens that it has read, not counting those in its cache, and written. */
