@@ -27,69 +27,87 @@ interface Asked {
 /** In its last call a model still sees the tools, since prompt caches depend on them, but may call none. */
 const promptOf = ({ view }: Run, agent: Active, { tools }: StepPlan, isLast: boolean): Prompt => {
   const allowedTools = isLast || tools?.length === 0 ? [] : tools && agent.tools.toAllowed(tools)
-  return {
+  const prompt: Prompt = {
     agentId: agent.spec.id,
     instructions: agent.instructions,
     messages: view.messages,
     tools: agent.tools.definitions,
     toolChoice: allowedTools?.length === 0 ? "none" : "auto",
-    outputSchema: agent.spec.outputSchema?.jsonSchema,
-    ...(allowedTools?.length ? { allowedTools } : undefined)
+    outputSchema: agent.spec.outputSchema?.jsonSchema
   }
+  return allowedTools?.length ? { ...prompt, allowedTools } : prompt
 }
 
-/** Asks the model, with as much of the conversation as fits its window. */
-export const ask = Effect.fnUntraced(function* (
+/** Makes one model call, with the view as it is now. */
+const send = (run: Run, agent: Active, step: Asked["step"], plan: StepPlan, isLast: boolean): Effect.Effect<Asked> => {
+  const held = agent.spec.checkOutput && []
+  const mayShow =
+    held && ((reply: StoredReply) => !isLast && reply.stopReason !== "refusal" && reply.toolCalls.length > 0)
+  const prompt = promptOf(run, agent, plan, isLast)
+  const question = {
+    prompt,
+    step: step.frame,
+    replies: agent.replies,
+    mayOverspend: isLast,
+    held,
+    mayShow,
+    chosen: plan.model
+  }
+  return Effect.match(askModel(agent, question), {
+    onFailure: (error) => ({ asked: Result.fail(error), step, held }),
+    onSuccess: (answered) => {
+      const { inputTokens = 0, outputTokens = 0 } = answered.reply.usage ?? {}
+      if (inputTokens > 0)
+        run.view.reported = { tokens: inputTokens + outputTokens, messages: prompt.messages.length + 1 }
+      agent.replies++
+      // A reply that was checked stays held back in a replay, even if a deploy has removed the guard.
+      const wasChecked = !held && agent.frame.tree.journal?.hasFinished(Key.decision(step.frame.key, "checkOutput"))
+      return { asked: Result.succeed(answered), step, held: wasChecked ? [] : held }
+    }
+  })
+}
+
+const stepAt = ({ frame }: Active, index: number): Asked["step"] => ({
+  frame: childFrame(frame, Key.modelStep(frame, index)),
+  index
+})
+
+/** Compacts the view and reads the inbox before each call, and asks again after an overflow if that has made room. */
+const sendFitting = Effect.fnUntraced(function* (
   run: Run,
   agent: Active,
-  firstKey: string,
+  index: number,
   plan: StepPlan,
   isLast: boolean
 ): Effect.fn.Return<Asked, DecisionError> {
   const { log, view } = run
   const { frame, spec } = agent
-  const held = spec.checkOutput && []
-  const mayShow =
-    held && ((reply: StoredReply) => !isLast && reply.stopReason !== "refusal" && reply.toolCalls.length > 0)
   let overflow: Asked | undefined
-  for (let overflows = 0, index = Key.indexOf(firstKey); ; overflows++, index++) {
-    const step = { frame: childFrame(frame, overflow ? Key.modelStep(frame, index) : firstKey), index }
-    let isCompacted = false
-    if (spec.compaction || frame.tree.journal) {
-      const prompt = promptOf(run, agent, plan, isLast)
-      const situation = { speaker: agent, view, prompt, step: step.frame, overflows, mayOverspend: isLast }
-      const compacted = yield* Effect.result(compact(situation, spec.compaction))
-      if (Result.isFailure(compacted)) return { asked: Result.fail(compacted.failure), step, held }
-      isCompacted = compacted.success
-    }
-    if (overflow && !isCompacted) return overflow
+  for (let overflows = 0; ; overflows++) {
+    const step = stepAt(agent, index + overflows)
+    const prompt = promptOf(run, agent, plan, isLast)
+    const situation = { speaker: agent, view, prompt, step: step.frame, overflows, mayOverspend: isLast }
+    const compacted = yield* Effect.result(compact(situation, spec.compaction))
+    if (Result.isFailure(compacted)) return { asked: Result.fail(compacted.failure), step, held: undefined }
+    if (overflow && !compacted.success) return overflow
     if (mayBeSteered(frame, log)) {
-      const wasSlow = isCompacted || spec.beforeStep !== undefined
+      const wasSlow = compacted.success || spec.beforeStep !== undefined
       yield* readInbox(frame, log, agent.guards, step.frame.key, "lateInbox", wasSlow)
     }
-
-    const prompt = promptOf(run, agent, plan, isLast)
-    const question = {
-      prompt,
-      step: step.frame,
-      replies: agent.replies,
-      mayOverspend: isLast,
-      held,
-      mayShow,
-      chosen: plan.model
-    }
-    const asked = yield* Effect.result(askModel(agent, question))
-    if (Result.isFailure(asked) && isOverflow(asked.failure) && overflows < maxOverflows) {
-      overflow = { asked, step, held }
-      continue
-    }
-    if (Result.isSuccess(asked)) {
-      const { inputTokens = 0, outputTokens = 0 } = asked.success.reply.usage ?? {}
-      if (inputTokens > 0) view.reported = { tokens: inputTokens + outputTokens, messages: prompt.messages.length + 1 }
-      agent.replies++
-    }
-    // A reply that was checked stays held back in a replay, even if a deploy has removed the guard.
-    const wasChecked = !held && frame.tree.journal?.hasFinished(Key.decision(step.frame.key, "checkOutput"))
-    return { asked, step, held: wasChecked ? [] : held }
+    const sent = yield* send(run, agent, step, plan, isLast)
+    if (Result.isSuccess(sent.asked) || !isOverflow(sent.asked.failure) || overflows === maxOverflows) return sent
+    overflow = sent
   }
 })
+
+/** Asks the model, with as much of the conversation as fits its window. `index` is that of the step's first call. */
+export const ask = (
+  run: Run,
+  agent: Active,
+  index: number,
+  plan: StepPlan,
+  isLast: boolean
+): Effect.Effect<Asked, DecisionError> =>
+  agent.spec.compaction || mayBeSteered(agent.frame, run.log)
+    ? sendFitting(run, agent, index, plan, isLast)
+    : send(run, agent, stepAt(agent, index), plan, isLast)

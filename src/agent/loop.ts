@@ -38,7 +38,9 @@ export const loop = Effect.fnUntraced(function* (
   const { first, log } = run
   const { maxSteps, onLimit } = first
   let agent = yield* activate(run, frame, holderOf(first, log), Key.toolList(frame))
-  let key = Key.modelStep(frame, 0)
+  /** The number and the key of the next model call. */
+  let index = 0
+  let key = Key.modelStep(frame, index)
   /** Set once a limit is reached and the model has one last call. */
   let limit: "maxSteps" | "tokenBudget" | "costBudget" | undefined
   /** The plan of the step that a spent budget has turned into that last call. */
@@ -57,8 +59,9 @@ export const loop = Effect.fnUntraced(function* (
       lastPlan ?? (agent.spec.beforeStep || frame.tree.journal ? yield* planStep(agent, log, key, count) : unchanged)
 
     // Ask.
-    const { asked, held, step } = yield* ask(run, agent, key, plan, limit !== undefined)
-    key = Key.modelStep(frame, step.index + 1)
+    const { asked, held, step } = yield* ask(run, agent, index, plan, limit !== undefined)
+    index = step.index + 1
+    key = Key.modelStep(frame, index)
     if (Result.isFailure(asked)) {
       if (asked.failure._tag !== "BudgetSpent" || onLimit === "fail") return yield* asked.failure
       limit = asked.failure.budget ?? "tokenBudget"

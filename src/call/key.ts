@@ -51,8 +51,6 @@ export const modelStep = ({ key, restart }: Restart, index: number): string => `
 
 export const nextModelStep = (modelStep: string): string => modelStep.replace(/\d+$/, (index) => `${Number(index) + 1}`)
 
-export const indexOf = (modelStep: string): number => Number(modelStep.slice(modelStep.lastIndexOf(".") + 1))
-
 export const modelCall = (modelStep: string, index: number): string => `${modelStep}.${index}`
 
 export const toolList = ({ key, restart }: Restart): string => `${key}/${restart}:tools`

@@ -92,8 +92,9 @@ export class Meter {
   }
 
   costLeft(): number {
-    const own = Math.max(0, toCost(this.costBudget - (this.total.cost ?? 0)))
-    return Math.min(own, this.parent?.costLeft() ?? Infinity)
+    const above = this.parent?.costLeft() ?? Infinity
+    if (this.costBudget === Infinity) return above
+    return Math.min(above, Math.max(0, toCost(this.costBudget - (this.total.cost ?? 0))))
   }
 }
 

@@ -7,7 +7,7 @@ import * as Layer from "effect/Layer"
 import { type Returned, runCallback, toAmount, toCount, toMillis } from "../call/options.ts"
 import { captureServices } from "../call/services.ts"
 import type { ModelError } from "../errors/ModelError.ts"
-import { BareCall } from "./generate.ts"
+import { BareCall } from "./attempt.ts"
 import type * as Definition from "./definition.ts"
 
 export type { Delta, Price, Reply, Request, RetryOptions, StopReason } from "./definition.ts"
