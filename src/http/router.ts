@@ -1,0 +1,51 @@
+/**
+ * Runs a `Handler` as a route of an `effect/http` router. What the root exports imports this on first use, so that other
+ * programs do not load `effect/http`.
+ */
+import * as Effect from "effect/Effect"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { Handler } from "./exchange.ts"
+
+const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<string | undefined> =>
+  Effect.suspend(() => {
+    const chunks: Array<Uint8Array> = []
+    let bytes = 0
+    const read = Stream.runForEachWhile(request.stream, (chunk) =>
+      Effect.sync(() => {
+        chunks.push(chunk)
+        bytes += chunk.length
+        return bytes <= maxBytes
+      })
+    )
+    // A body that broke off is passed on as far as it came, and so is refused as invalid JSON.
+    return Effect.map(Effect.ignore(read), () => (bytes > maxBytes ? undefined : Buffer.concat(chunks).toString()))
+  })
+
+/** Answers `request` with `handle`. A streamed reply is closed with the request's scope. */
+export const respond = Effect.fnUntraced(function* (
+  handle: Handler,
+  request: HttpServerRequest
+): Effect.fn.Return<HttpServerResponse.HttpServerResponse, never, Scope.Scope> {
+  const { body, headers, status } = yield* handle({
+    method: request.method,
+    url: request.url,
+    headers: request.headers,
+    remoteAddress: Option.getOrUndefined(request.remoteAddress),
+    text: (maxBytes) => readText(request, maxBytes)
+  })
+  const options = { status, headers, contentType: headers["content-type"] }
+  if (body === "") return HttpServerResponse.empty(options)
+  if (typeof body === "string") return HttpServerResponse.text(body, options)
+
+  yield* Effect.addFinalizer(() => Effect.sync(() => body.source.close()))
+  const events = Stream.fromEffectRepeat(body.source.take).pipe(
+    Stream.takeUntil(({ isLast }) => isLast),
+    Stream.map((batch) => body.render(batch.events)),
+    Stream.encodeText
+  )
+  return HttpServerResponse.stream(events, options)
+})
