@@ -11,6 +11,7 @@ import type { Agent } from "../agent/definition.ts"
 import { toMillis } from "../call/options.ts"
 import { ConnectError } from "../errors/ConnectError.ts"
 import { Principal } from "../http/authenticate.ts"
+import { addDrain } from "../http/drain.ts"
 import type { Tls } from "../http/listener.ts"
 import { toBound, toDialled } from "../http/port.ts"
 import type { AgentCard } from "../message/card.ts"
@@ -180,7 +181,7 @@ export const routes = <R>(
       const { addRoutes } = yield* Effect.promise(() => import("./server/router.ts"))
       const { makeService } = yield* handler
       const { drain, handle } = yield* makeService(agent, settings)
-      yield* Effect.addFinalizer(() => drain(drainTimeout))
+      yield* addDrain(drain(drainTimeout))
       yield* addRoutes(handle, settings.path)
     })
   )

@@ -16,6 +16,8 @@ export interface HttpRequest extends Caller {
   readonly method: string
   /** The path and the query. */
   readonly url: string
+  /** What the caller put before `url`, where a framework has mounted the handler under a prefix such as `/agents`. */
+  readonly prefix?: string | undefined
   readonly isSecure?: boolean | undefined
   /** Reads the body, or gives `undefined` once it passes `maxBytes`. */
   readonly text: (maxBytes: number) => Effect.Effect<string | undefined>

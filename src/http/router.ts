@@ -8,10 +8,11 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Handler } from "./exchange.ts"
+import type { Handler, HttpRequest } from "./exchange.ts"
 
 const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<string | undefined> =>
   Effect.suspend(() => {
+    if (Number(request.headers["content-length"]) > maxBytes) return Effect.undefined
     const chunks: Array<Uint8Array> = []
     let bytes = 0
     const read = Stream.runForEachWhile(request.stream, (chunk) =>
@@ -25,6 +26,20 @@ const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<s
     return Effect.map(Effect.ignore(read), () => (bytes > maxBytes ? undefined : Buffer.concat(chunks).toString()))
   })
 
+/**
+ * Where the caller sent a request. A web `Request` may have its host in the URL alone, and a framework or router that
+ * mounts routes under a prefix takes that off `url` but not off `originalUrl`.
+ */
+const addressOf = (request: HttpServerRequest): Pick<HttpRequest, "headers" | "isSecure" | "prefix"> => {
+  const [, scheme, host, whole = ""] = /^(?:(https?):\/\/([^/?#]*))?([^?#]*)/.exec(request.originalUrl) ?? []
+  const [path = ""] = request.url.split("?", 1)
+  return {
+    headers: request.headers.host === undefined && host ? { ...request.headers, host } : request.headers,
+    isSecure: (request.protocol ?? scheme) === "https",
+    prefix: whole.startsWith("/") && whole.endsWith(path) ? whole.slice(0, whole.length - path.length) : ""
+  }
+}
+
 /** Answers `request` with `handle`. A streamed reply is closed with the request's scope. */
 export const respond = Effect.fnUntraced(function* (
   handle: Handler,
@@ -33,7 +48,7 @@ export const respond = Effect.fnUntraced(function* (
   const { body, headers, status } = yield* handle({
     method: request.method,
     url: request.url,
-    headers: request.headers,
+    ...addressOf(request),
     remoteAddress: Option.getOrUndefined(request.remoteAddress),
     text: (maxBytes) => readText(request, maxBytes)
   })

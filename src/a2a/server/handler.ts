@@ -131,7 +131,7 @@ export interface Service {
 const urlFor = (request: HttpRequest, path: string): string | undefined => {
   const host = header(request, "host") ?? ""
   const scheme = request.isSecure || header(request, "x-forwarded-proto") === "https" ? "https" : "http"
-  const url = `${scheme}://${host}${path}`
+  const url = `${scheme}://${host}${request.prefix ?? ""}${path}`
   return /^[\w.:[\]-]+$/.test(host) && URL.canParse(url) ? new URL(url).href : undefined
 }
 
