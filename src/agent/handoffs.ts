@@ -19,6 +19,9 @@ export interface Graph {
   readonly faults: ReadonlyArray<Fault>
 }
 
+/** Starts the name of every handoff tool. */
+export const transferPrefix = "transfer_to_"
+
 const noArguments = compile({ type: "object", properties: {} })
 
 const transferTo = ({ description, id }: Spec, name: string): Tool => ({
@@ -47,7 +50,7 @@ const build = memoize((first: Spec): Graph => {
 
   const members = new Map<string, Spec>()
   // A result's name says who has the conversation, so an agent's tool has one name in the whole graph.
-  const names = legalNames(Array.from(declared.keys(), (id) => ({ name: `transfer_to_${id}`, identity: id })))
+  const names = legalNames(Array.from(declared.keys(), (id) => ({ name: transferPrefix + id, identity: id })))
   const tools = new Map(Array.from(declared.values(), (spec, at) => [spec.id, transferTo(spec, names[at] ?? spec.id)]))
   const graph = { members, faults, targets: new Map(Array.from(tools, ([id, tool]) => [tool.id, id])) }
   for (const spec of declared.values()) {
@@ -83,6 +86,6 @@ export const holderOf = (first: Spec, log: Log): Spec => {
   const graph = graphOf(first)
   if (graph === undefined) return first
   const last = log.findLast((message) => message.role === "tool" && !message.isError && graph.targets.has(message.name))
-  const id = last?.message.role === "tool" ? graph.targets.get(last.message.name) : undefined
-  return graph.members.get(id ?? first.id) ?? first
+  const name = last?.message.role === "tool" ? last.message.name : log.thread?.handoff
+  return graph.members.get(graph.targets.get(name ?? "") ?? first.id) ?? first
 }

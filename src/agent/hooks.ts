@@ -85,7 +85,11 @@ export const decide = <A>(
 }
 
 /** Calls a hook, and checks what it gives with `read`. A defect's text may hold a secret, so it is only logged. */
-const callHook = <A>(hook: string, call: () => unknown, read: (given: unknown) => A): Effect.Effect<A, HookFailed> =>
+export const callHook = <A>(
+  hook: string,
+  call: () => unknown,
+  read: (given: unknown) => A
+): Effect.Effect<A, HookFailed> =>
   runCallback(call).pipe(
     Effect.flatMap((given) => Effect.try({ try: () => read(given), catch: (thrown) => thrown })),
     Effect.catchCause((cause) => {

@@ -70,6 +70,11 @@ export class Log {
   earlier: Usage | undefined
   /** Hears each message that is put at a position, and with `undefined` that the log now ends before that position. */
   onChange: ((position: number, message: Message | undefined) => void) | undefined
+  /**
+   * Set if the history is a stored thread's, which cannot change under a run. The log may then hold only its end, so
+   * `handoff` names the last handoff tool that succeeded in the whole of it.
+   */
+  thread: { readonly key: string; readonly handoff: string | undefined } | undefined
   private sent: Inbox | undefined
   private spent = noUsage
   private meter: Meter | undefined

@@ -104,7 +104,7 @@ export const skillFor = (skill: Tool, given: unknown, hasBegun: boolean): Effect
   })
 }
 
-const isTyped = ({ inputSchema }: Tool): boolean => inputSchema !== messageSchema
+export const isTyped = ({ inputSchema }: Tool): boolean => inputSchema !== messageSchema
 
 /**
  * Calls the agent's `ask` skill through the pipeline, so that gates, middleware and the journal apply to the run. The
@@ -139,7 +139,7 @@ const callSkill = (
     : loop
   // In a replay it is the same run only if it starts from the same history, and `input` has only the text of files.
   const extras = journal && [
-    fingerprint(log.between(0, log.position)),
+    log.thread?.key ?? fingerprint(log.between(0, log.position)),
     ...(parts?.filter(({ type }) => type === "file") ?? [])
   ]
   const called = Effect.flatMap(

@@ -3,56 +3,60 @@
  * A finished step never runs again. One that a crash cut off does only if it is a model call or `idempotent`.
  */
 import { randomUUID } from "node:crypto"
-import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import { SqlClient } from "effect/sql/SqlClient"
-import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
 import type { Conversation } from "../agent/Conversation.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
 import type { ModelAgent, Runnable } from "../agent/make.ts"
-import { readOutput } from "../agent/output.ts"
 import type { FollowUp, InConversation, RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { toCount, toMillis } from "../call/options.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
-import { NoOutput, RunError } from "../errors/RunError.ts"
+import type { RunError } from "../errors/RunError.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import type { Part } from "../message/Message.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
-import { toRunRequest, toSentParts } from "./admission.ts"
+import { checkId, toRunRequest, toSentParts } from "./admission.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
+import { runEvents, streamEnds } from "./events.ts"
 import { storeMessage } from "./inbox.ts"
+import { awaitResult, currentOutcome } from "./outcome.ts"
+import type { Provide } from "./provide.ts"
 import { hasEnded, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
+import { CurrentRunner, type Durable, withRunner } from "./service.ts"
 import { Store } from "./store.ts"
 
-/** The service that this module's functions require: a store of runs, and the runner on it. A layer here gives it. */
-export interface Durable {
-  readonly "~effect-troupe/Durable": true
-}
-
-const Durable = Context.Service<Durable, Runner>("effect-troupe/Durable")
+export type { RunInfo } from "./provide.ts"
+export type { Durable } from "./service.ts"
 
 type AnyAgent = ModelAgent<never, unknown, unknown>
 
-/** What every runner is given. */
-export interface LayerOptions<A extends AnyAgent = AnyAgent> {
+/** What every runner is given. `P` is the services that `provide` gives, and `R` is what it requires. */
+export interface LayerOptions<A extends AnyAgent = AnyAgent, P = never, R = never> {
   /** The agents that runs start from. They run with the services, catalog and executor layers of this layer. */
   readonly agents: ReadonlyArray<A>
+  /**
+   * Gives each run services of its own, such as its tenant's. The whole layer is built afresh each time that a run starts
+   * or wakes, and released when it ends or waits. So leave what runs share, such as a pool, as its requirement.
+   */
+  readonly provide?: Provide<P, R> | undefined
   /** How long steps at work may take to finish when the runner stops. Default: 10 seconds. */
   readonly drainTimeout?: Duration.Input | undefined
 }
 
-const layerOn = <A extends AnyAgent, R>(
-  engine: (drainTimeout: number) => Layer.Layer<Engine | SqlClient, DurableError, R>,
-  pollInterval: Duration.Input,
-  options: LayerOptions<A>
-): Layer.Layer<Durable, DurableError, R | Requirements<A>> => {
+/** `pollInterval` is how often it looks for what other processes have stored, if any can. */
+const layerOn = <A extends AnyAgent, P, R, REngine>(
+  engine: (drainTimeout: number) => Layer.Layer<Engine | SqlClient, DurableError, REngine>,
+  pollInterval: Duration.Input | undefined,
+  options: LayerOptions<A, P, R>
+): Layer.Layer<Durable, DurableError, REngine | Exclude<Requirements<A>, P> | R> => {
+  // What `provide` requires is in the layer's type.
+  const provide = options.provide as Provide | undefined
   const drainTimeout = toMillis("drainTimeout", options.drainTimeout ?? "10 seconds")
   // What the agents require is in the layer's type, and their input is validated.
   const agents = new Map(
@@ -63,11 +67,13 @@ const layerOn = <A extends AnyAgent, R>(
   }
   return Layer.unwrap(
     Effect.map(Effect.context<never>(), (services) => {
-      const start = SqlClient.use((sql) =>
-        Runner.start({ store: new Store(sql.withoutTransforms(), pollInterval), agents, services }, drainTimeout)
-      )
+      const start = Effect.gen(function* () {
+        const store = new Store((yield* SqlClient).withoutTransforms())
+        if (pollInterval !== undefined) yield* Effect.forkScoped(store.changes.poll(store.sql, pollInterval))
+        return yield* Runner.start({ store, agents, services, provide }, drainTimeout)
+      })
       return Layer.provide(
-        Layer.effect(Durable, Effect.catchTag(start, "SqlError", fromSqlError)),
+        Layer.effect(CurrentRunner, Effect.catchTag(start, "SqlError", fromSqlError)),
         engine(drainTimeout)
       )
     })
@@ -75,35 +81,30 @@ const layerOn = <A extends AnyAgent, R>(
 }
 
 /** Keeps runs in a SQLite file, which one process at a time may use. It needs the package `@effect/sql-libsql`. */
-export const layerSqlite = <A extends AnyAgent>(
-  options: LayerOptions<A> & {
+export const layerSqlite = <A extends AnyAgent, P = never, R = never>(
+  options: LayerOptions<A, P, R> & {
     /** The path of the file, which is made, with its folder, if need be. */
     readonly filename: string
   }
-): Layer.Layer<Durable, DurableError, Requirements<A>> =>
-  layerOn((drainTimeout) => embedded(options.filename, drainTimeout), Infinity, options)
+): Layer.Layer<Durable, DurableError, Exclude<Requirements<A>, NoInfer<P>> | NoInfer<R>> =>
+  layerOn((drainTimeout) => embedded(options.filename, drainTimeout), undefined, options)
 
 /**
  * Makes this process one of many runners that share the runs in a PostgreSQL database. The others reach it at `host` and
  * `port`, with no authentication, so keep that address on a private network. Every runner needs the same agents, and an
  * address of its own.
  */
-export const layerCluster = <A extends AnyAgent>(
-  options: LayerOptions<A> & {
+export const layerCluster = <A extends AnyAgent, P = never, R = never>(
+  options: LayerOptions<A, P, R> & {
     /** The name or address at which this runner listens, and the others reach it. */
     readonly host: string
     /** From 1 to 65535. */
     readonly port: number
   }
-): Layer.Layer<Durable, DurableError, SqlClient | Requirements<A>> => {
+): Layer.Layer<Durable, DurableError, SqlClient | Exclude<Requirements<A>, NoInfer<P>> | NoInfer<R>> => {
   const address = runnerAddress(options.host, options.port)
-  return layerOn((drainTimeout) => clustered(address, drainTimeout), "250 millis", options)
+  return layerOn((drainTimeout) => clustered(address, drainTimeout), "100 millis", options)
 }
-
-const withRunner = <A, E>(
-  use: (runner: Runner) => Effect.Effect<A, E | SqlError>
-): Effect.Effect<A, E | DurableError, Durable> =>
-  Durable.use((runner) => Effect.mapError(use(runner), (error) => (isSqlError(error) ? fromSqlError(error) : error)))
 
 /** What a durable run is started with. All of it is stored, so `context` must be JSON and hold no secrets. */
 export interface Options extends Omit<RunOptions, "onInput" | "onEvent"> {
@@ -123,7 +124,8 @@ export const start = <I, A = unknown, C extends Conversation | undefined = undef
   withRunner(
     Effect.fnUntraced(function* (runner) {
       const { runId = randomUUID() } = options
-      yield* runner.submit(runId, agent, yield* toRunRequest(runId, input, options))
+      yield* checkId("its runId", runId)
+      yield* runner.submit(runId, agent, yield* toRunRequest(input, options))
       return runId
     })
   )
@@ -135,19 +137,7 @@ export const run = Effect.fnUntraced(function* <I, O, A = unknown, C extends Con
   options?: Options & InConversation<C>
 ): Effect.fn.Return<RunResult<O>, RunError | CatalogError | DurableError, Durable> {
   const runId = yield* start(agent, input, options)
-  const { store } = yield* Durable
-  const settled = Effect.map(store.currentStatus(runId), ({ outcome }) => outcome)
-  const outcome = yield* store.until("state", runId, settled)
-  if ("error" in outcome) return yield* outcome.error
-
-  const { result } = outcome
-  const schema = specOf(agent.card)?.outputSchema
-  const { value } = yield* Effect.mapError(
-    schema ? readOutput(schema, result.text) : Effect.succeed({ json: result.text, value: result.text }),
-    (detail) => new RunError({ ...result, agentId: agent.id, reason: new NoOutput({ detail }) })
-  )
-  // `O` is what the output schema decodes to, or text if there is none.
-  return { agentId: agent.id, ...result, output: value as O }
+  return yield* withRunner(({ store }) => awaitResult<O>(store, agent, runId))
 })
 
 /** Where a run stands. */
@@ -156,8 +146,11 @@ export interface Status {
   readonly runId: string
   /** The agent that it started from. */
   readonly agentId: string
-  /** `"waiting"` has pending requests, and `"blocked"` no longer fits its agent. It is open to additions. */
-  readonly status: "running" | "waiting" | "blocked" | "completed" | "failed" | "cancelled"
+  /**
+   * `"waiting"` has pending requests, and `"blocked"` no longer fits its agent. Only a thread's turn can be `"queued"`.
+   * It is open to additions.
+   */
+  readonly status: "queued" | "running" | "waiting" | "blocked" | "completed" | "failed" | "cancelled"
   /** The requests that wait for `answer`, oldest first. */
   readonly pending: ReadonlyArray<InputRequest>
   /** Milliseconds since the epoch. */
@@ -168,9 +161,10 @@ export interface Status {
   readonly error?: RunError | CatalogError | undefined
 }
 
-const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, createdAt, runId, state }: Row) {
+const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, cancelling, createdAt, runId, state }: Row) {
   const pending = hasEnded(state) ? [] : yield* store.pending(runId)
-  const status: Status["status"] = state === "running" && pending.length > 0 ? "waiting" : state
+  const status: Status["status"] =
+    state === "running" && pending.length > 0 ? "waiting" : state === "queued" && cancelling ? "cancelled" : state
   return { runId, agentId, status, pending, createdAt }
 })
 
@@ -178,7 +172,7 @@ const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, createdAt
 export const status = (runId: string): Effect.Effect<Status, DurableError, Durable> =>
   withRunner(
     Effect.fnUntraced(function* ({ store }) {
-      const { outcome, row } = yield* store.currentStatus(runId)
+      const { outcome, row } = yield* currentOutcome(store, runId)
       const ending = outcome && "result" in outcome ? { result: { agentId: row.agentId, ...outcome.result } } : outcome
       return { ...(yield* statusOf(store, row)), ...ending }
     })
@@ -211,22 +205,11 @@ export const events = (
     /** With `false` the stream ends at the last event so far. Default: `true`. */
     readonly follow?: boolean | undefined
   } = {}
-): Stream.Stream<AgentEvent & { readonly offset: number }, DurableError, Durable> =>
-  Stream.paginate(
-    toCount("offset", options.offset ?? 0, 0),
-    Effect.fnUntraced(function* (from) {
-      const { store } = yield* Durable
-      const look = Effect.gen(function* () {
-        // The state is read first, so that no event can come between the last read and the end.
-        const { state } = yield* store.row(runId)
-        const page = yield* store.events(runId, from)
-        return page.length > 0 || state !== "running" || options.follow === false ? page : undefined
-      })
-      const page = yield* store.until("events", runId, look)
-      const known = page.flatMap((event, at) => (event ? [{ ...event, offset: from + at }] : []))
-      return [known, page.length > 0 ? Option.some(from + page.length) : Option.none()] as const
-    })
-  )
+): Stream.Stream<AgentEvent & { readonly offset: number }, DurableError, Durable> => {
+  const offset = toCount("offset", options.offset ?? 0, 0)
+  const isOver = options.follow === false ? streamEnds.now : streamEnds.atOutcome
+  return Stream.unwrap(CurrentRunner.useSync(({ store }) => runEvents(store, runId, offset, isOver)))
+}
 
 /** Answers a pending request, from any process on the store. Only the first answer counts. */
 export const answer = (runId: string, requestId: string, given: Answer): Effect.Effect<void, DurableError, Durable> =>
@@ -243,7 +226,10 @@ export const send = (runId: string, input: string | ReadonlyArray<Part>): Effect
 export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable> =>
   withRunner((runner) => runner.cancel(runId))
 
-/** Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again. */
+/**
+ * Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again.
+ * The turns of a thread stay until the thread is deleted.
+ */
 export const prune = (options: {
   /** With 0, every run that has ended goes. */
   readonly olderThan: Duration.Input

@@ -87,7 +87,9 @@ export class UnknownRequest extends Schema.TaggedError<UnknownRequest>()("Unknow
 }) {
   readonly isRetryable = false
   override get message(): string {
-    return `There is no open request ${quoted(this.requestId)} of the run ${quoted(this.runId)} (pending: ${this.pending.join(", ") || "none"})`
+    // A thread that was never used has no run.
+    const place = this.runId === "" ? "" : ` of the run ${quoted(this.runId)}`
+    return `There is no open request ${quoted(this.requestId)}${place} (pending: ${this.pending.join(", ") || "none"})`
   }
 }
 
@@ -95,6 +97,32 @@ export class AlreadyAnswered extends Schema.TaggedError<AlreadyAnswered>()("Alre
   readonly isRetryable = false
   override get message(): string {
     return `The request ${quoted(this.requestId)} of the run ${quoted(this.runId)} has been answered already`
+  }
+}
+
+const threadId = Schema.String
+
+export class ThreadBusy extends Schema.TaggedError<ThreadBusy>()("ThreadBusy", { threadId, runId: Schema.String }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `The thread ${quoted(this.threadId)} is busy with another message; wait for its answer, or stop it`
+  }
+}
+
+export class QueueFull extends Schema.TaggedError<QueueFull>()("QueueFull", { threadId, limit: Schema.Finite }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `The thread ${quoted(this.threadId)} has ${this.limit} messages in its queue, which is the limit; wait for their answers, or stop it`
+  }
+}
+
+export class UnknownMessage extends Schema.TaggedError<UnknownMessage>()("UnknownMessage", {
+  threadId,
+  messageId: Schema.String
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The thread ${quoted(this.threadId)} has no message ${quoted(this.messageId)} to replace`
   }
 }
 
@@ -122,6 +150,9 @@ export class DurableError extends Schema.TaggedError<DurableError>()("DurableErr
     RunEnded,
     UnknownRequest,
     AlreadyAnswered,
+    ThreadBusy,
+    QueueFull,
+    UnknownMessage,
     InvalidInput
   ])
 }) {

@@ -1,5 +1,5 @@
 /**
- * Turns the arguments of `Durable.start` into what is stored, and refuses a run that could never work.
+ * Turns the arguments of `Durable.start` or of a thread's `send` into what is stored, and refuses a run that could never work.
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -8,13 +8,14 @@ import * as Schema from "effect/Schema"
 import * as Conversation from "../agent/Conversation.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
 import { toSteeredParts } from "../agent/inbox.ts"
-import { type RunOptions, skillFor, toSkillInput } from "../agent/run.ts"
+import { inputParts } from "../agent/make.ts"
+import { isTyped, type RunOptions, skillFor, toSkillInput } from "../agent/run.ts"
 import { enter } from "../call/frame.ts"
 import { digest } from "../call/key.ts"
 import { toMillis } from "../call/options.ts"
 import { describeThrown } from "../errors/ToolError.ts"
 import { limitsOf } from "../journal/state.ts"
-import type { Part } from "../message/Message.ts"
+import { Part } from "../message/Message.ts"
 import { describeMismatches } from "../schema/compile.ts"
 import { maxDepth, maxStoredDepth, toJson } from "../schema/json.ts"
 import { isTooDeep } from "../schema/validate.ts"
@@ -26,16 +27,16 @@ const invalid = (detail: string): DurableError => durableError(new InvalidInput(
 
 const isJson = Schema.is(Schema.Json)
 
+export const checkId = (name: string, id: unknown): Effect.Effect<void, DurableError> =>
+  isStorable(id) && id.length >= 1 && id.length <= 255
+    ? Effect.void
+    : invalid(`${name} must be well-formed text of 1 to 255 characters, with no NUL`)
+
+type Options = Omit<RunOptions, "onInput" | "onEvent">
+
 export const toRunRequest = Effect.fnUntraced(
-  function* (
-    runId: string,
-    input: unknown,
-    options: Omit<RunOptions, "onInput" | "onEvent">
-  ): Effect.fn.Return<RunRequest, DurableError> {
+  function* (input: unknown, options: Options): Effect.fn.Return<RunRequest, DurableError> {
     const { context, conversation, timeout = Infinity } = options
-    if (!isStorable(runId) || runId.length < 1 || runId.length > 255) {
-      return yield* invalid("its runId must be well-formed text of 1 to 255 characters, with no NUL")
-    }
     const json = toJson(input, "its input")
     if (isTooDeep(json)) return yield* invalid(`its input nests deeper than ${maxDepth} levels`)
     if (isTooDeep(context, maxStoredDepth))
@@ -57,17 +58,36 @@ export const toRunRequest = Effect.fnUntraced(
   Effect.catchDefect((thrown) => invalid(describeThrown(thrown)))
 )
 
-/** Refuses input that the agent's schema does not take. */
-export const checkInput = (agent: Agent, { history, input }: RunRequest): Effect.Effect<void, DurableError> =>
-  Effect.forEach(
-    agent.tools.slice(0, 1),
-    Effect.fnUntraced(function* (own) {
-      const skill = yield* skillFor(own, input, history.length > 0)
-      const given = yield* Effect.mapError(Effect.fromResult(toSkillInput(skill, input)), ({ issues }) => issues)
-      yield* skill.inputSchema.decode(given.input)
-    }),
-    { discard: true }
-  ).pipe(Effect.mapError((issues) => invalid(`its input does not match its schema: ${describeMismatches(issues)}`)))
+/** Refuses input that the agent's schema does not take. The result is the message that the run will start with. */
+export const checkInput = Effect.fnUntraced(
+  function* ({ tools: [own] }: Agent, input: unknown, hasBegun: boolean) {
+    if (own === undefined) return []
+    const skill = yield* skillFor(own, input, hasBegun)
+    const given = yield* Effect.mapError(Effect.fromResult(toSkillInput(skill, input)), ({ issues }) => issues)
+    yield* skill.inputSchema.decode(given.input)
+    return given.parts ?? inputParts(isTyped(skill), given.input, [])
+  },
+  Effect.mapError((issues) => invalid(`its input does not match its schema: ${describeMismatches(issues)}`))
+)
+
+/** What is stored of a message for a thread. */
+export const toTurn = Effect.fnUntraced(function* (
+  agent: Agent,
+  owner: string,
+  input: unknown,
+  hasBegun: boolean,
+  options: Omit<Options, "conversation">
+) {
+  if (input === "") return yield* invalid("a message must not be empty")
+  const { deadline, ...request } = yield* toRunRequest(input, { ...options, conversation: undefined })
+  const parts: ReadonlyArray<Part> = yield* checkInput(agent, request.input, hasBegun)
+  if (parts.length === 0 && !hasBegun) return yield* invalid("a thread's first message must not be empty")
+  const turn = { owner, ...(deadline !== undefined && { timeout: toMillis("timeout", options.timeout ?? 0) }) }
+  // Decoding drops any field of the caller's own, as reading the history back does.
+  return { parts: readParts(parts), request: { ...request, turn } }
+})
+
+const readParts = Schema.decodeUnknownSync(Schema.Array(Part))
 
 export const toSentParts = (input: unknown): Effect.Effect<ReadonlyArray<Part>, DurableError> =>
   Effect.try({ try: () => toSteeredParts(input), catch: (thrown) => invalid(describeThrown(thrown)) })

@@ -5,15 +5,15 @@ import * as Clock from "effect/Clock"
 import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Result from "effect/Result"
 import type { Scope } from "effect/Scope"
-import * as Conversation from "../agent/Conversation.ts"
 import { specOf } from "../agent/definition.ts"
-import { Log } from "../agent/log.ts"
+import type { Log } from "../agent/log.ts"
 import type { ModelAgent } from "../agent/make.ts"
 import { runToEnd } from "../agent/run.ts"
 import { toolsBelow } from "../agent/tools.ts"
-import { CurrentFrame, enter, inFrame } from "../call/frame.ts"
+import { CurrentFrame, enter, inFrame, withDeadline } from "../call/frame.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { CannotResume, RunError, type RunReason } from "../errors/RunError.ts"
 import { Cancelled, TimedOut, ToolError, toToolError, withoutDefectText } from "../errors/ToolError.ts"
@@ -25,9 +25,13 @@ import type { Tool } from "../tool/definition.ts"
 import { readRegistry } from "../tool/registry.ts"
 import { cancelRemoteTasks } from "./cancel.ts"
 import type { DurableError } from "./DurableError.ts"
-import { hasEnded, type Outcome, outcomeText, type Row, type RunRequest, type State } from "./records.ts"
+import { openLog } from "./log.ts"
+import { settle, toStoredOutcome } from "./outcome.ts"
+import { type Provide, runServices } from "./provide.ts"
+import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
 import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
 import type { Store } from "./store.ts"
+import { keepUnread } from "./thread/unread.ts"
 
 /** What a runner has to run with. */
 export interface Host {
@@ -35,11 +39,13 @@ export interface Host {
   /** What they require is in `services`. */
   readonly agents: ReadonlyMap<string, ModelAgent<unknown, unknown>>
   readonly services: Context.Context<never>
+  readonly provide: Provide | undefined
 }
 
 /** What is to become of a run after an attempt. */
 export type Next =
-  | { readonly _tag: "Ended" }
+  /** `nextTurn` has begun in its thread, and must be woken. */
+  | { readonly _tag: "Ended"; readonly nextTurn?: Row | undefined }
   /** It waits for a person or is blocked. It is to wake at its deadline, if it has one. */
   | { readonly _tag: "Sleep"; readonly epoch: number; readonly deadline: number | undefined }
   /** It has work to do, which is for its next owner. */
@@ -65,10 +71,12 @@ const endedId = "ended"
 
 const blocked = (row: Row, detail: string): AttemptResult => failed(row, new CannotResume({ detail }))
 
-const toolsOf = ({ agents, services }: Host): ReadonlyArray<Tool> =>
-  toolsBelow(
-    [...agents.values()].flatMap(({ card }) => specOf(card) ?? []),
-    readRegistry(services)
+const toolsOf = ({ agents }: Host): Effect.Effect<ReadonlyArray<Tool>> =>
+  Effect.map(Effect.context<never>(), (services) =>
+    toolsBelow(
+      [...agents.values()].flatMap(({ card }) => specOf(card) ?? []),
+      readRegistry(services)
+    )
   )
 
 /** Passes the answers that come during an attempt to its branches, until the run is cancelled or taken over. */
@@ -130,14 +138,26 @@ const advance = Effect.fnUntraced(function* (
   ending: RunReason | undefined,
   shouldStop: () => boolean
 ): Effect.fn.Return<AttemptResult | "Waiting" | "Stopped", DurableError | TakenOver, Scope> {
-  const { agents, store } = host
+  const { agents, provide, store } = host
+  const agent = agents.get(row.agentId)
+  const spec = specOf(agent?.card)
   const journal = yield* sqlJournal(store, row)
   const { records } = journal
-  const history = Conversation.make(request.history).messages
-  const log = new Log([...history, ...journal.messages])
-  log.onChange = (position, message) => journal.saveMessage(position - history.length, message)
-  log.inbox.store = journal.inbox
-  const cancelTasks = cancelRemoteTasks(row.runId, records, () => toolsOf(host))
+  const { log, start } = yield* openLog(store, row, request, spec, journal)
+  const { build, withServices } = yield* runServices(provide, row, request)
+  const cancelTasks = cancelRemoteTasks(row.runId, records, withServices(toolsOf(host)))
+  /** For a thread's turn that ends with no answer. All must be stored before the next turn begins. */
+  const keepMessages = (reason: RunReason | CatalogError["reason"]): Effect.Effect<void, DurableError | TakenOver> =>
+    row.thread === null || spec === undefined
+      ? Effect.void
+      : keepUnread(store, row, {
+          spec,
+          request,
+          log,
+          start,
+          withServices,
+          wasRefused: reason._tag === "InputRefused"
+        }).pipe(Effect.andThen(Effect.raceFirst(records.store.flush, journal.lost)))
   /** Stores the run's last event, for an end that its loop cannot know of. */
   const announce = Effect.fnUntraced(function* (reason: RunReason | CatalogError["reason"], usage: Usage) {
     const { agentId } = row
@@ -150,11 +170,11 @@ const advance = Effect.fnUntraced(function* (
   const end = Effect.fnUntraced(function* (reason: RunReason) {
     const usage = addUsage(records.usage, yield* cancelTasks)
     yield* announce(reason, usage)
+    yield* keepMessages(reason)
     return failed(row, reason, log.messages, usage)
   })
 
-  const agent = agents.get(row.agentId)
-  const given = { journal, log, start: history.length }
+  const given = { journal, log, start }
   if (ending !== undefined) {
     // Format 1 stored no messages and no addresses of tasks. One last replay, which starts no step, finds them.
     if (agent !== undefined && records.notes.has(unreplayedNote)) {
@@ -175,14 +195,19 @@ const advance = Effect.fnUntraced(function* (
     watch(store, row, journal),
     Effect.andThen(Deferred.succeed(cancelled, undefined), Effect.never)
   )
-  const timeout = Math.max(0, (request.deadline ?? Infinity) - (yield* Clock.currentTimeMillis))
-  const outcome = yield* runOverJournal(row, request, {
-    ...given,
-    agent,
-    timeout,
-    shouldStop,
-    cancelled: Deferred.await(cancelled)
-  }).pipe(
+  const timeLeft = Effect.map(Clock.currentTimeMillis, (now) => Math.max(0, (request.deadline ?? Infinity) - now))
+  const run = Effect.flatMap(timeLeft, (timeout) =>
+    runOverJournal(row, request, { ...given, agent, timeout, shouldStop, cancelled: Deferred.await(cancelled) })
+  )
+  const runWithServices = Effect.flatMap(timeLeft, (timeout) => withDeadline(build, timeout, identity)).pipe(
+    Effect.raceFirst(Effect.andThen(Deferred.await(cancelled), Effect.fail(new Cancelled({})))),
+    Effect.matchEffect({
+      onSuccess: (services) => Effect.provideContext(run, services),
+      onFailure: (reason) => Effect.succeed({ _tag: "NoServices", reason } as const)
+    })
+  )
+  const working: typeof runWithServices = provide === undefined ? run : runWithServices
+  const outcome = yield* working.pipe(
     Effect.catchDefect((defect) => {
       const value = failed(row, toToolError(row.agentId, defect), log.messages, records.usage)
       return Effect.succeed({ _tag: "Ended", value } as const)
@@ -192,12 +217,19 @@ const advance = Effect.fnUntraced(function* (
   )
 
   if (outcome._tag === "Mismatch") return blocked(row, `the agent no longer fits its journal: ${outcome.detail}`)
+  if (outcome._tag === "NoServices") {
+    // A run that has done some work keeps it, for when its services can be built again.
+    const { reason } = outcome
+    return reason._tag === "HookFailed" && records.steps.size > 0 ? blocked(row, reason.message) : yield* end(reason)
+  }
   if (outcome._tag !== "Ended") return outcome._tag
   if (outcome.value === undefined) return yield* end(new Cancelled({}))
   const ended = outcome.value.outcome
   if ("error" in ended && ended.error._tag === "CatalogError") yield* announce(ended.error.reason, records.usage)
+  if (!hasEnded(outcome.value.state)) return outcome.value
   // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
-  if (hasEnded(outcome.value.state)) yield* cancelTasks
+  yield* cancelTasks
+  if ("error" in ended) yield* keepMessages(ended.error.reason)
   return outcome.value
 })
 
@@ -225,7 +257,9 @@ export const attemptRun = Effect.fnUntraced(function* (
   const result = yield* Effect.fromResult(request).pipe(
     Effect.flatMap((request) => Effect.scoped(advance(host, row, request, ending, shouldStop))),
     // An outcome that cannot be stored must end the run here. Later it would pass for a fault of the database.
-    Effect.tap((result) => (typeof result === "string" ? Effect.void : Effect.sync(() => outcomeText(result.outcome)))),
+    Effect.tap((result) =>
+      typeof result === "string" ? Effect.void : Effect.sync(() => toStoredOutcome(row, result.outcome))
+    ),
     Effect.provideService(CurrentFrame, undefined),
     Effect.provideContext(services),
     // A run must be able to end even if its records cannot be read or written.
@@ -236,9 +270,11 @@ export const attemptRun = Effect.fnUntraced(function* (
     Effect.catchTag("TakenOver", () => Effect.succeed("Stopped" as const))
   )
   if (result === "Stopped") return { _tag: "HandOver" }
-  if (result !== "Waiting") {
-    if (!(yield* store.retryWhileDown(store.settle(row, result.state, result.outcome)))) return { _tag: "HandOver" }
-    if (hasEnded(result.state)) return { _tag: "Ended" }
+  if (result === "Waiting") yield* store.retryWhileDown(store.markAsleep(row))
+  else {
+    const { isStored, next } = yield* store.retryWhileDown(settle(store, row, result.state, result.outcome))
+    if (!isStored) return { _tag: "HandOver" }
+    if (hasEnded(result.state)) return { _tag: "Ended", nextTurn: next }
   }
   return { _tag: "Sleep", epoch: row.epoch, deadline }
 })

@@ -21,7 +21,7 @@ const cancelMillis = 3000
 export const cancelRemoteTasks = Effect.fnUntraced(function* (
   runId: string,
   records: Records,
-  tools: () => ReadonlyArray<Tool>
+  tools: Effect.Effect<ReadonlyArray<Tool>>
 ): Effect.fn.Return<Usage> {
   const leftToExpire = (task: string, why: string): Effect.Effect<void> =>
     Effect.logWarning(`The run ${JSON.stringify(runId)} has ended, but its task ${task} is left to expire: ${why}`)
@@ -45,7 +45,7 @@ export const cancelRemoteTasks = Effect.fnUntraced(function* (
     remote && !remote.hasEnded && state !== "done" ? [remote] : []
   )
   if (open.length === 0) return noUsage
-  const known = tools()
+  const known = yield* tools
   const spent = yield* Effect.forEach(open, (task) => cancel(task, known), { concurrency: "unbounded" })
   return spent.reduce(addUsage, noUsage)
 })

@@ -16,18 +16,36 @@ const closedNote = "inbox closed"
 
 const Parts = Schema.Array(Part)
 
+/** Whether a run will still read a message. The answer holds for as long as its row is locked. */
+export const takesMessages = ({ sql }: Store, { cancelling, runId, state }: Row): Query<boolean> =>
+  hasEnded(state) || cancelling
+    ? Effect.succeed(false)
+    : Effect.map(
+        sql`select 1 from troupe_notes where run_id = ${runId} and name = ${closedNote}`,
+        ([closed]) => !closed
+      )
+
+export const addToInbox = ({ sql }: Store, runId: string, parts: ReadonlyArray<Part>): Query<unknown> => sql`
+  insert into troupe_inbox (run_id, position, parts)
+  values (${runId}, (select coalesce(max(position) + 1, 0) from troupe_inbox where run_id = ${runId}), ${JSON.stringify(parts)})`
+
 export const storeMessage = (store: Store, runId: string, parts: ReadonlyArray<Part>): Query<void> => {
-  const { sql } = store
   const send = Effect.gen(function* () {
-    const { cancelling, state } = yield* store.lockedRow(runId)
-    const closed = yield* sql`select 1 from troupe_notes where run_id = ${runId} and name = ${closedNote}`
-    if (hasEnded(state) || cancelling || closed.length > 0) return yield* durableError(new RunEnded({ runId }))
-    yield* sql`
-      insert into troupe_inbox (run_id, position, parts)
-      values (${runId}, (select coalesce(max(position) + 1, 0) from troupe_inbox where run_id = ${runId}), ${JSON.stringify(parts)})`
+    if (!(yield* takesMessages(store, yield* store.lockedRow(runId))))
+      return yield* durableError(new RunEnded({ runId }))
+    yield* addToInbox(store, runId, parts)
   })
-  return sql.withTransaction(send)
+  return store.sql.withTransaction(send)
 }
+
+const close = ({ sql }: Store, runId: string): Query<unknown> =>
+  sql`insert into troupe_notes (run_id, name, value) values (${runId}, ${closedNote}, 'true') on conflict do nothing`
+
+/** Refuses any more messages, whether or not some are unread. */
+export const closeInbox = (store: Store, { epoch, runId }: Row): Query<unknown> =>
+  store.sql.withTransaction(
+    Effect.flatMap(store.lockedRow(runId), (row) => (row.epoch === epoch ? close(store, runId) : Effect.void))
+  )
 
 /** One attempt's way to the messages. `orEndAttempt` is for a read that cannot be made. */
 export const inboxStore = (
@@ -50,7 +68,7 @@ export const inboxStore = (
     const row = yield* store.lockedRow(runId)
     const found = yield* select
     if (found.length > 0 || row.epoch !== epoch) return found
-    yield* sql`insert into troupe_notes (run_id, name, value) values (${runId}, ${closedNote}, 'true') on conflict do nothing`
+    yield* close(store, runId)
     return found
   })
   const reading = (query: Query<ReadonlyArray<Steered>>): Effect.Effect<ReadonlyArray<Steered>> =>

@@ -1,6 +1,7 @@
 import type { DurableError } from "./DurableError.ts"
 
 export * as Durable from "./Durable.ts"
+export * as Thread from "./Thread.ts"
 export { DurableError } from "./DurableError.ts"
 
 /** Why a `DurableError` happened. Give a tag for one reason alone: `DurableReason<"UnknownRun">`. */

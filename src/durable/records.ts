@@ -15,6 +15,9 @@ import { Damaged, type DurableError, durableError } from "./DurableError.ts"
 /** Text that every database stores as it is: PostgreSQL takes no NUL, and UTF-8 no half of a surrogate pair. */
 export const isStorable = (id: unknown): id is string => typeof id === "string" && !/[\0\p{Cs}]/u.test(id)
 
+/** The most that an integer column holds, on every database. */
+export const fitted = (count: number): number => Math.min(count, 2 ** 31 - 1)
+
 /** What a run was started with. */
 export const RunRequest = Schema.Struct({
   input: Schema.Json,
@@ -22,7 +25,17 @@ export const RunRequest = Schema.Struct({
   limits: Limits,
   context: Schema.optionalKey(Schema.Json),
   /** Milliseconds since the epoch. */
-  deadline: Schema.optionalKey(Schema.Finite)
+  deadline: Schema.optionalKey(Schema.Finite),
+  /** Set for a thread's turn, whose history is the thread's. */
+  turn: Schema.optionalKey(
+    Schema.Struct({
+      owner: Schema.String,
+      /** In milliseconds. It becomes the deadline when the turn leaves the queue. */
+      timeout: Schema.optionalKey(Schema.Finite),
+      /** The position of the sent message from which the history is cut when the turn begins. */
+      replaces: Schema.optionalKey(Schema.Natural)
+    })
+  )
 })
 export type RunRequest = typeof RunRequest.Type
 
@@ -43,10 +56,13 @@ export type Outcome = typeof Outcome.Type
 
 export const outcomeText = (outcome: Outcome): string => JSON.stringify(Schema.encodeSync(Outcome)(outcome))
 
-/** A blocked run cannot go on with the agents as they are now. It is tried again when a runner starts. */
-export type State = "running" | "blocked" | "completed" | "failed" | "cancelled"
+/**
+ * A queued run waits for the turn before it in its thread. A blocked one cannot go on with the agents as they are now,
+ * and is tried again when a runner starts.
+ */
+export type State = "queued" | "running" | "blocked" | "completed" | "failed" | "cancelled"
 
-export const hasEnded = (state: State): boolean => state !== "running" && state !== "blocked"
+export const hasEnded = (state: State): boolean => state !== "queued" && state !== "running" && state !== "blocked"
 
 export interface Row {
   readonly runId: string
@@ -59,7 +75,18 @@ export interface Row {
   /** Whether something has been stored for the run that no attempt has seen. */
   readonly due: number
   readonly cancelling: number
+  /** Whether its last attempt stopped with every branch waiting for a person. */
+  readonly asleep: number
   readonly createdAt: number
+  /** The key of the thread whose turn it is, if any. The rest is `null` without one. */
+  readonly thread: string | null
+  /** Counts the thread's turns from 1. */
+  readonly turn: number | null
+  /** Where its messages and its events start among the thread's, once it has left the queue. */
+  readonly firstMessage: number | null
+  readonly firstEvent: number | null
+  /** Where its messages end, once it has ended. */
+  readonly endMessage: number | null
 }
 
 export const readJson = <A>(

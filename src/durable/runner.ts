@@ -7,15 +7,23 @@ import { MessageStorage } from "effect/cluster/MessageStorage"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { Scope } from "effect/Scope"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
 import type { Agent } from "../agent/definition.ts"
 import { digest } from "../call/key.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { checkInput, checkSameAgent } from "./admission.ts"
 import type { Host } from "./attemptRun.ts"
-import { durableError, InvalidInput, RunIdReused, unavailable, UnknownAgent } from "./DurableError.ts"
+import {
+  type DurableError,
+  durableError,
+  InvalidInput,
+  RunIdReused,
+  unavailable,
+  UnknownAgent
+} from "./DurableError.ts"
 import type { Engine } from "./engines.ts"
-import { hasEnded, type Row, type RunRequest } from "./records.ts"
+import { type Row, type RunRequest } from "./records.ts"
 import type { Query, Store } from "./store.ts"
 import { forget, registerWorkflow, wake } from "./workflow.ts"
 
@@ -23,18 +31,20 @@ export class Runner {
   readonly store: Store
   private readonly agents: Host["agents"]
   private readonly engine: Context.Context<Engine>
+  private readonly scope: Scope
 
-  constructor({ agents, store }: Host, engine: Context.Context<Engine>) {
+  constructor({ agents, store }: Host, engine: Context.Context<Engine>, scope: Scope) {
     this.store = store
     this.agents = agents
     this.engine = engine
+    this.scope = scope
   }
 
   /** Takes up the runs that were left with something new to look at. The engine resumes those that were at work. */
   static start = Effect.fnUntraced(function* (host: Host, drainTimeout: number) {
     const { store } = host
     const engine = yield* Effect.context<Engine>()
-    const runner = new Runner(host, Context.pick(WorkflowEngine, Sharding, MessageStorage)(engine))
+    const runner = new Runner(host, Context.pick(WorkflowEngine, Sharding, MessageStorage)(engine), yield* Effect.scope)
     yield* store.unblockAll()
     yield* registerWorkflow(host, drainTimeout)
     yield* runner.wakeDue()
@@ -57,29 +67,40 @@ export class Runner {
   }
 
   /** Tells a run that something has been stored for it. */
-  private notify(runId: string): Query<void> {
+  notify(runId: string): Query<void> {
     return Effect.andThen(
-      this.store.changed("state", runId),
-      Effect.flatMap(this.store.row(runId), (row) => this.wake(row))
+      this.store.changes.notify("state", runId),
+      Effect.flatMap(this.store.row(runId), (row) => (row.due ? this.wake(row) : Effect.void))
     )
+  }
+
+  /** The same, for a caller who need not wait for the run's owner. If this fails, `wakeDue` makes up for it. */
+  notifyInBackground(runId: string): Effect.Effect<void> {
+    return Effect.asVoid(Effect.forkIn(Effect.ignore(this.notify(runId)), this.scope))
+  }
+
+  /** The layer's agent that a caller means by `given`. */
+  agentFor(given: Agent<unknown>): Effect.Effect<Agent, DurableError> {
+    const agent = this.agents.get(given.id)
+    return agent === undefined
+      ? durableError(new UnknownAgent({ agentId: given.id, known: [...this.agents.keys()] }))
+      : Effect.as(checkSameAgent(given, agent), agent)
   }
 
   /** Starts a run, or joins the one that has this id and the same input. */
   submit(runId: string, given: Agent<unknown>, request: RunRequest): Query<void> {
-    const { agents, store } = this
+    const { store } = this
     const agentId = given.id
     return Effect.gen({ self: this }, function* () {
-      const agent = agents.get(agentId)
-      if (agent === undefined) return yield* durableError(new UnknownAgent({ agentId, known: [...agents.keys()] }))
-      yield* checkSameAgent(given, agent)
+      const agent = yield* this.agentFor(given)
       // A run that exists may be joined, though its agent's schema has changed since.
-      yield* Effect.catch(checkInput(agent, request), (refusal) =>
+      yield* Effect.catch(checkInput(agent, request.input, request.history.length > 0), (refusal) =>
         Effect.catchTag(store.row(runId), "DurableError", () => refusal)
       )
       yield* store.create({ runId, agentId, execution: randomUUID() }, request)
       const [row, stored] = [yield* store.row(runId), yield* store.request(runId)]
       const gist = ({ context, history, input }: RunRequest): string => digest([input, history, context])
-      if (row.agentId !== agentId || gist(stored) !== gist(request)) {
+      if (row.agentId !== agentId || row.thread !== null || gist(stored) !== gist(request)) {
         return yield* durableError(new RunIdReused({ runId }))
       }
       if (row.due) yield* this.wake(row)
@@ -92,24 +113,29 @@ export class Runner {
       : durableError(new InvalidInput({ detail: "an answer must be text, a boolean or null" }))
   }
 
+  /** A turn in a queue has no work to stop, so this does not wait for its turn to come. */
   cancel(runId: string): Query<void> {
     const { store } = this
-    const ended = Effect.map(store.row(runId), ({ state }) => (hasEnded(state) ? state : undefined))
-    return store.row(runId).pipe(
-      Effect.flatMap((row) => store.markCancelling(row)),
-      Effect.andThen(this.notify(runId)),
-      Effect.andThen(store.until("state", runId, ended)),
-      Effect.asVoid
-    )
+    return Effect.gen({ self: this }, function* () {
+      yield* store.row(runId)
+      yield* store.markCancelling(store.sql`run_id = ${runId}`)
+      yield* this.notify(runId)
+      if ((yield* store.row(runId)).state !== "queued") yield* store.ended(runId)
+    })
   }
 
-  /** The engine's rows go first, so a prune that is cut short leaves a run to be pruned again, and no rows without one. */
+  /** Deletes the engine's rows. They go before ours, so a delete that is cut short leaves runs to be deleted again. */
+  forget(rows: ReadonlyArray<Row>): Effect.Effect<void, DurableError> {
+    return Effect.provideContext(Effect.forEach(rows, forget, { discard: true }), this.engine)
+  }
+
   prune(age: number): Query<number> {
     const { store } = this
-    return Effect.gen(function* () {
+    return Effect.gen({ self: this }, function* () {
       const rows = yield* store.endedBy((yield* Clock.currentTimeMillis) - age)
-      for (const row of rows) yield* Effect.andThen(forget(row), store.remove(row))
+      for (const row of rows) yield* Effect.andThen(this.forget([row]), store.remove(row))
+      if (rows.length > 0) yield* Effect.ignore(store.eraseDeleted({ rebuild: false }))
       return rows.length
-    }).pipe(Effect.provideContext(this.engine))
+    })
   }
 }

@@ -21,6 +21,7 @@ import { InputRequest } from "../message/inputRequest.ts"
 import { Message } from "../message/Message.ts"
 import type { DurableError } from "./DurableError.ts"
 import { inboxStore } from "./inbox.ts"
+import { type MessageRow, ownMessages } from "./messages.ts"
 import { inChunks, readJson, type Row } from "./records.ts"
 import type { Store } from "./store.ts"
 
@@ -62,7 +63,7 @@ class Batch {
   readonly steps = new Map<string, StepRecord>()
   readonly notes = new Map<string, string | undefined>()
   readonly requests = new Map<string, { readonly position: number; readonly request: string } | undefined>()
-  readonly messages = new Map<number, string>()
+  readonly messages = new Map<number, MessageRow>()
   /** Stored messages from this position on are deleted first. */
   messagesEnd: number | undefined
   readonly events: Array<QueuedEvent> = []
@@ -88,6 +89,12 @@ const eventText = (event: AgentEvent): string =>
         ...(event._tag === "Progress" && { data: Formatter.format(event.data) })
       })
   )
+
+/** A turn's last event would hold the thread's history once more. */
+const withoutHistory = (event: AgentEvent): AgentEvent =>
+  event._tag === "AgentFinished" && event.parentKey === undefined
+    ? { ...event, result: { ...event.result, messages: [] } }
+    : event
 
 const partition = <K, V>(changes: Map<K, V | undefined>): { set: Array<readonly [K, V]>; deleted: Array<K> } => ({
   set: [...changes].flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const])),
@@ -154,15 +161,9 @@ const write = (
         insert into troupe_requests ${sql.insert(rows)} on conflict (run_id, id) do update set request = excluded.request`
     )
 
-    if (batch.messagesEnd !== undefined) {
-      yield* sql`delete from troupe_messages where run_id = ${run_id} and position >= ${batch.messagesEnd}`
-    }
-    yield* inChunks(
-      Array.from(batch.messages, ([position, message]) => ({ run_id, position, message })),
-      (rows) => sql`
-        insert into troupe_messages ${sql.insert(rows)}
-        on conflict (run_id, position) do update set message = excluded.message`
-    )
+    const messages = ownMessages(sql, row)
+    if (batch.messagesEnd !== undefined) yield* messages.deleteFrom(batch.messagesEnd)
+    yield* messages.write(batch.messages)
 
     yield* inChunks(
       batch.events.map(({ event, ...rest }) => ({
@@ -178,8 +179,9 @@ const write = (
 }
 
 /** What earlier attempts have stored, with each message's text and the next free positions. */
-const read = Effect.fnUntraced(function* (store: Store, { epoch, runId }: Row) {
+const read = Effect.fnUntraced(function* (store: Store, row: Row) {
   const { sql } = store
+  const { epoch, runId } = row
   // A first attempt has nothing to read.
   const select = <A extends object>(
     columns: string,
@@ -209,8 +211,7 @@ const read = Effect.fnUntraced(function* (store: Store, { epoch, runId }: Row) {
   // This comes after the requests, so that an answer between the two reads is not missed.
   const answers = requests.length === 0 ? [] : yield* store.answers(runId)
   const events = yield* select<{ position: number; id: string }>("position, id", "troupe_events", "order by position")
-  const messageRows = yield* select<{ message: string }>("message", "troupe_messages", "order by position")
-  const messageTexts = messageRows.map(({ message }) => message)
+  const messageTexts = epoch === 1 ? [] : [...(yield* ownMessages(sql, row).texts)]
   return {
     stored: { steps, notes, pending, answers, eventIds: events.map(({ id }) => id) },
     messages: yield* Effect.forEach(messageTexts, (text) => readJson(Message, runId, text)),
@@ -259,7 +260,7 @@ export const sqlJournal = Effect.fnUntraced(function* (
     event: (event, id) => {
       if (event._tag === "TextDelta" || event._tag === "ReasoningDelta") addDelta(event, id)
       else {
-        const json = eventText(event)
+        const json = eventText(row.thread === null ? event : withoutHistory(event))
         change().events.push({ position: next.nextEvent++, id: id ?? "", event: json })
         queued.deltas.clear()
       }
@@ -278,7 +279,9 @@ export const sqlJournal = Effect.fnUntraced(function* (
       return
     }
     const text = JSON.stringify(message)
-    if (messageTexts[position] !== text) change().messages.set(position, (messageTexts[position] = text))
+    if (messageTexts[position] === text) return
+    messageTexts[position] = text
+    change().messages.set(position, { message, text })
   }
 
   const writeNext = Effect.gen(function* () {
@@ -290,7 +293,7 @@ export const sqlJournal = Effect.fnUntraced(function* (
     queued = new Batch()
     if (!(yield* store.retryWhileDown(write(store, row, found, batch)))) return yield* new TakenOver()
     writing = undefined
-    if (batch.events.length > 0) yield* store.changed("events", row.runId)
+    if (batch.events.length > 0) yield* store.changes.notify("events", row.runId)
     yield* batch.isWritten.open
   })
   yield* Effect.forkScoped(Deferred.into(Effect.forever(writeNext), lost))

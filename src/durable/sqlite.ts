@@ -119,9 +119,20 @@ const makeClient = (db: Database): Effect.Effect<SqlClient.SqlClient, never, Rea
     return statement.all(params.map(toParameter))
   }
 
+  // A checkpoint that another process's reader holds up does not fail, but says so in its row.
+  const checkpoint = (sql: string): Array<Row> => {
+    const rows = query(sql, [], false)
+    if (rows[0]?.busy)
+      throw Object.assign(new Error("another process is reading the database"), { code: "SQLITE_BUSY" })
+    return rows
+  }
+
   // A statement outside a transaction gets one of its own. `sql.batch` is atomic only inside `sql.withTransaction`.
   const outsideTransaction = toConnection((sql, params, cache) =>
     attempt(db, () => {
+      // These two cannot run in a transaction.
+      if (sql === "vacuum") return (db.exec(sql), [])
+      if (sql.startsWith("pragma wal_checkpoint")) return checkpoint(sql)
       try {
         db.exec(/^\s*select\b/i.test(sql) ? beginRead : beginWrite)
         const rows = query(sql, params, cache)
@@ -199,8 +210,11 @@ export const openAlone = Effect.fnUntraced(function* (
 
   const db = yield* open(path)
   const sql = yield* makeClient(db)
-  // With `full`, a commit is on the disk before it returns, and so survives a power cut.
-  const configure = attempt(db, () => db.exec("pragma synchronous = full; pragma journal_mode = wal"))
+  // With `full`, a commit is on the disk before it returns, and so survives a power cut. With `secure_delete`,
+  // what is deleted is overwritten.
+  const configure = attempt(db, () =>
+    db.exec("pragma synchronous = full; pragma secure_delete = on; pragma journal_mode = wal")
+  )
   yield* Effect.provideService(prepareTables, SqlClient.SqlClient, sql).pipe(
     Effect.andThen(retryWhileLocked(configure)),
     Effect.catchTag("SqlError", (error) =>

@@ -1,15 +1,15 @@
 /**
- * The queries on runs. Each change to a run wakes those in this process who wait on it; others find it by polling.
+ * The queries on runs.
  */
 import * as Clock from "effect/Clock"
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
+import * as Semaphore from "effect/Semaphore"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import { Answer, InputRequest } from "../message/inputRequest.ts"
+import { Changes, type Topic } from "./changes.ts"
 import {
   AlreadyAnswered,
   type DurableError,
@@ -19,11 +19,11 @@ import {
   UnknownRun
 } from "./DurableError.ts"
 import {
+  fitted,
   hasEnded,
   isStorable,
   RunRequest,
   Outcome,
-  outcomeText,
   readEvent,
   readJson,
   type Row,
@@ -40,21 +40,22 @@ const isPermanent = ({ reason }: SqlError): boolean =>
 /** How often a query may fail for no known reason while the database answers others. That takes about 10 seconds. */
 const maxUnexplainedFailures = 10
 
-/** The most that an integer column holds, on every database. */
-const fitted = (count: number): number => Math.min(count, 2 ** 31 - 1)
-
-const columns = `run_id as "runId", execution, agent_id as "agentId", state, epoch, due, cancelling, created_at as "createdAt"`
+const columns = `run_id as "runId", execution, agent_id as "agentId", state, epoch, due, cancelling, asleep,
+  created_at as "createdAt", thread, turn, first_message as "firstMessage", first_event as "firstEvent",
+  end_message as "endMessage"`
 
 const isOpen = "state in ('running', 'blocked')"
 
 export class Store {
   readonly sql: SqlClient
-  private readonly pollInterval: Duration.Input
-  private readonly watchers = new Map<string, Set<Latch.Latch>>()
+  readonly changes = new Changes()
+  /** How many deletes have asked for the file to be rebuilt, and how many of them the last rebuild followed. */
+  private deletes = 0
+  private erased = 0
+  private readonly erasing = Semaphore.makeUnsafe(1)
 
-  constructor(sql: SqlClient, pollInterval: Duration.Input) {
+  constructor(sql: SqlClient) {
     this.sql = sql
-    this.pollInterval = pollInterval
   }
 
   /**
@@ -78,35 +79,18 @@ export class Store {
     return from(0, 0)
   }
 
-  /** A topic is a run's state, or its events. */
-  changed(topic: "state" | "events", runId: string): Effect.Effect<void> {
-    return Effect.sync(() => this.watchers.get(`${topic} ${runId}`)?.forEach((latch) => latch.openUnsafe()))
-  }
-
   /** Looks again after each change until `look` finds something. */
-  until<A>(topic: "state" | "events", runId: string, look: Query<A | undefined>): Effect.Effect<A, DurableError> {
-    const { pollInterval, watchers } = this
-    const key = `${topic} ${runId}`
-    return Effect.acquireUseRelease(
-      Effect.sync(() => {
-        const latch = Latch.makeUnsafe(false)
-        watchers.set(key, (watchers.get(key) ?? new Set()).add(latch))
-        return latch
-      }),
-      Effect.fnUntraced({ self: this }, function* (latch: Latch.Latch) {
-        while (true) {
-          latch.closeUnsafe()
-          const found = yield* this.retryWhileDown(look)
-          if (found !== undefined) return found
-          yield* Effect.timeoutOption(latch.await, pollInterval)
-        }
-      }),
-      (latch) =>
-        Effect.sync(() => watchers.get(key)?.delete(latch) && watchers.get(key)?.size === 0 && watchers.delete(key))
-    )
+  until<A>(topic: Topic, id: string, look: Query<A | undefined>): Effect.Effect<A, DurableError> {
+    return this.changes.until(topic, id, this.retryWhileDown(look))
   }
 
-  private rows(where: Fragment): Query<ReadonlyArray<Row>> {
+  /** Waits until a run has ended. */
+  ended(runId: string): Effect.Effect<void, DurableError> {
+    const ended = Effect.map(this.row(runId), ({ state }) => (hasEnded(state) ? state : undefined))
+    return Effect.asVoid(this.until("state", runId, ended))
+  }
+
+  rows(where: Fragment): Query<ReadonlyArray<Row>> {
     const { sql } = this
     return sql<Row>`select ${sql.literal(columns)} from troupe_runs where ${where}`
   }
@@ -131,10 +115,10 @@ export class Store {
     return Effect.flatMap(this.find(runId, "request"), ({ json }) => readJson(RunRequest, runId, json))
   }
 
-  /** A run has an outcome unless it is running. A blocked one loses it when it is tried again. */
-  currentStatus(runId: string): Query<{ readonly row: Row; readonly outcome?: Outcome }> {
+  /** The outcome as it is stored. A blocked run loses its own when it is tried again. */
+  rowAndOutcome(runId: string): Query<{ readonly row: Row; readonly outcome?: Outcome }> {
     return Effect.flatMap(this.find(runId, "outcome"), (row) =>
-      row.state === "running"
+      row.state === "running" || row.state === "queued"
         ? Effect.succeed({ row })
         : Effect.map(readJson(Outcome, runId, row.json), (outcome) => ({ row, outcome }))
     )
@@ -147,7 +131,8 @@ export class Store {
     const where =
       status === undefined
         ? sql`1 = 1`
-        : sql`(case when state = 'running' and ${asks} then 'waiting' else state end) = ${status}`
+        : sql`(case when state = 'running' and ${asks} then 'waiting'
+            when state = 'queued' and cancelling = 1 then 'cancelled' else state end) = ${status}`
     return this.rows(sql`${where} order by created_at desc, run_id limit ${fitted(limit)} offset ${fitted(offset)}`)
   }
 
@@ -156,16 +141,27 @@ export class Store {
     return this.rows(this.sql`due = 1 and ${this.sql.literal(isOpen)}`)
   }
 
+  /** The runs that belong to no thread, and had ended by `time`. */
   endedBy(time: number): Query<ReadonlyArray<Row>> {
-    return this.rows(this.sql`not ${this.sql.literal(isOpen)} and updated_at <= ${Math.max(time, -1)}`)
+    return this.rows(
+      this.sql`thread is null and not ${this.sql.literal(isOpen)} and updated_at <= ${Math.max(time, -1)}`
+    )
   }
 
   /** The next events from `offset`, with a gap for each that this release does not know. */
   events(runId: string, offset: number): Query<Array<AgentEvent | undefined>> {
+    if (!isStorable(runId)) return Effect.succeed([])
     return Effect.flatMap(
       this.sql<{ event: string }>`
         select event from troupe_events where run_id = ${runId} and position >= ${fitted(offset)} order by position limit 256`,
       Effect.forEach(({ event }) => readEvent(runId, event))
+    )
+  }
+
+  eventCount(runId: string): Query<number> {
+    return Effect.map(
+      this.sql<{ last: number | null }>`select max(position) as last from troupe_events where run_id = ${runId}`,
+      ([row]) => (row?.last ?? -1) + 1
     )
   }
 
@@ -186,17 +182,21 @@ export class Store {
     )
   }
 
-  /** Does nothing if the id is taken. */
+  /** Does nothing if the id is taken. A thread's turn is put in its queue. */
   create(
-    { agentId, execution, runId }: Pick<Row, "agentId" | "execution" | "runId">,
+    run: Pick<Row, "agentId" | "execution" | "runId"> & Partial<Pick<Row, "thread" | "turn">>,
     request: RunRequest
   ): Query<unknown> {
+    const { agentId, execution, runId, thread = null, turn = null } = run
+    const [state, due] = thread === null ? ["running", 1] : ["queued", 0]
     return Effect.flatMap(
       Clock.currentTimeMillis,
       (now) => this.sql`
-      insert into troupe_runs (run_id, execution, agent_id, request, state, epoch, due, cancelling, created_at, updated_at)
-      values (${runId}, ${execution}, ${agentId}, ${JSON.stringify(request)}, 'running', 0, 1, 0, ${now}, ${now})
-      on conflict do nothing`
+        insert into troupe_runs
+          (run_id, execution, agent_id, request, state, epoch, due, cancelling, created_at, updated_at, thread, turn)
+        values (${runId}, ${execution}, ${agentId}, ${JSON.stringify(request)}, ${state}, 0, ${due}, 0, ${now}, ${now},
+          ${thread}, ${turn})
+        on conflict do nothing`
     )
   }
 
@@ -204,13 +204,13 @@ export class Store {
   begin({ execution, runId }: Pick<Row, "execution" | "runId">): Query<Row | undefined> {
     const { sql } = this
     const begun = sql<Row>`
-      update troupe_runs set epoch = epoch + 1, due = 0, state = 'running', outcome = null
+      update troupe_runs set epoch = epoch + 1, due = 0, asleep = 0, state = 'running', outcome = null
       where run_id = ${runId} and execution = ${execution} and ${sql.literal(isOpen)} returning ${sql.literal(columns)}`
     return Effect.map(begun, ([row]) => row)
   }
 
   /** PostgreSQL holds a row's lock to the end of the transaction. SQLite's transactions hold the whole file. */
-  private lock(mode: "share" | "update"): Fragment {
+  lock(mode: "share" | "update"): Fragment {
     return this.sql.literal(this.sql.onDialectOrElse({ pg: () => `for ${mode}`, orElse: () => "" }))
   }
 
@@ -229,52 +229,55 @@ export class Store {
     return Effect.map(held, (rows) => rows.length > 0)
   }
 
+  /** Answers a request of a run whose row is locked, and says whether that request was open. */
+  keepAnswer({ runId }: Row, requestId: string, answer: Answer): Query<boolean> {
+    const { sql } = this
+    const kept = sql`
+      update troupe_requests set answer = ${JSON.stringify(answer)}
+      where run_id = ${runId} and id = ${requestId} and answer is null returning id`
+    return Effect.flatMap(kept, ({ length }) =>
+      length === 0
+        ? Effect.succeed(false)
+        : Effect.as(sql`update troupe_runs set due = 1 where run_id = ${runId}`, true)
+    )
+  }
+
   /** Keeps the first answer to an open request. */
   answer(runId: string, requestId: string, answer: Answer): Query<void> {
     const { sql } = this
-    const request = isStorable(requestId) ? sql`run_id = ${runId} and id = ${requestId}` : sql`1 = 0`
     const keep = Effect.gen({ self: this }, function* () {
       // An attempt locks the run before its requests. In the other order, the two could deadlock.
-      if (isStorable(runId)) yield* sql`select 1 from troupe_runs where run_id = ${runId} ${this.lock("update")}`
-      const { cancelling, state } = yield* this.row(runId)
-      const isWaiting = !hasEnded(state) && !cancelling
-      const kept = isWaiting
-        ? yield* sql`update troupe_requests set answer = ${JSON.stringify(answer)} where ${request} and answer is null returning id`
-        : []
-      if (kept.length > 0) return yield* Effect.asVoid(sql`update troupe_runs set due = 1 where run_id = ${runId}`)
-      const [answered] = yield* sql`select id from troupe_requests where ${request} and answer is not null`
-      if (answered) return yield* durableError(new AlreadyAnswered({ runId, requestId }))
+      const row = yield* this.lockedRow(runId)
+      const isWaiting = !hasEnded(row.state) && !row.cancelling
+      if (isStorable(requestId)) {
+        if (isWaiting && (yield* this.keepAnswer(row, requestId, answer))) return
+        const [answered] =
+          yield* sql`select id from troupe_requests where run_id = ${runId} and id = ${requestId} and answer is not null`
+        if (answered) return yield* durableError(new AlreadyAnswered({ runId, requestId }))
+      }
       const pending = isWaiting ? (yield* this.pending(runId)).map(({ id }) => id) : []
       return yield* durableError(new UnknownRequest({ runId, requestId: String(requestId), pending }))
     })
     return sql.withTransaction(keep)
   }
 
-  /** Does nothing to a run that has ended. */
-  markCancelling({ runId }: Row): Query<unknown> {
-    const { sql } = this
-    return sql`update troupe_runs set cancelling = 1, due = 1 where run_id = ${runId} and ${sql.literal(isOpen)}`
+  /** Does nothing to the runs that have ended. One in a queue is looked at when its turn comes. */
+  markCancelling(where: Fragment): Query<unknown> {
+    return this.sql`
+      update troupe_runs set cancelling = 1, due = case when state = 'queued' then 0 else 1 end
+      where ${where} and state in ('queued', 'running', 'blocked')`
+  }
+
+  /** Records that an attempt has stopped to wait for a person. */
+  markAsleep({ epoch, execution, runId }: Row): Query<void> {
+    return Effect.andThen(
+      this.sql`update troupe_runs set asleep = 1 where run_id = ${runId} and execution = ${execution} and epoch = ${epoch}`,
+      this.changes.notify("events", runId)
+    )
   }
 
   unblockAll(): Query<unknown> {
     return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked'`
-  }
-
-  /** Stores an attempt's outcome, and drops the open requests of a run that has ended. False if it was taken over. */
-  settle({ epoch, execution, runId }: Row, state: State, outcome: Outcome): Query<boolean> {
-    const { sql } = this
-    const json = outcomeText(outcome)
-    const settle = Effect.gen(function* () {
-      const settled = yield* sql`
-        update troupe_runs set state = ${state}, outcome = ${json}, updated_at = ${yield* Clock.currentTimeMillis}
-        where run_id = ${runId} and execution = ${execution} and epoch = ${epoch} returning run_id`
-      if (settled.length === 0) return false
-      if (hasEnded(state)) yield* sql`delete from troupe_requests where run_id = ${runId} and answer is null`
-      return true
-    })
-    return sql
-      .withTransaction(settle)
-      .pipe(Effect.tap(this.changed("state", runId)), Effect.tap(this.changed("events", runId)))
   }
 
   /** Does nothing if another prune was first, since the id may be a new run's by now. */
@@ -289,5 +292,24 @@ export class Store {
       }
     })
     return sql.withTransaction(remove)
+  }
+
+  /**
+   * Takes the text of deleted rows out of a SQLite file and its log. SQLite overwrites a row that is deleted, but not
+   * the copies that it left when it moved that row between pages. Only `rebuild` removes those, in time that grows with
+   * the file, so callers who delete together share one. PostgreSQL's own vacuum does all this in its time.
+   */
+  eraseDeleted({ rebuild }: { readonly rebuild: boolean }): Query<unknown> {
+    const { sql } = this
+    const checkpoint = sql`pragma wal_checkpoint(truncate)`
+    const erase = Effect.suspend(() => {
+      const wanted = rebuild ? ++this.deletes : 0
+      const rebuildOnce = Effect.suspend(() => {
+        const covered = this.deletes
+        return this.erased >= wanted ? Effect.void : Effect.map(sql`vacuum`, () => void (this.erased = covered))
+      })
+      return Effect.andThen(this.erasing.withPermit(rebuildOnce), checkpoint)
+    })
+    return sql.onDialectOrElse({ sqlite: () => erase, orElse: () => Effect.void })
   }
 }

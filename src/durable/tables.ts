@@ -23,6 +23,16 @@ const runs = `troupe_runs (
   created_at double precision not null, updated_at double precision not null
 )`
 
+/** The columns of that table which format 1 lacks. */
+const laterColumns = [
+  "asleep integer not null default 0",
+  "thread text",
+  "turn integer",
+  "first_message integer",
+  "end_message integer",
+  "first_event integer"
+]
+
 /** The columns of the tables that hold a run's journal. */
 const journal = {
   troupe_steps: `run_id text not null, key text not null, state text not null, signature text not null, result text,
@@ -39,6 +49,29 @@ const journal = {
 
 export const journalTables: ReadonlyArray<string> = Object.keys(journal)
 
+/** The columns of the tables that hold threads. */
+const threads = {
+  troupe_threads: `thread text primary key, owner text not null, id text not null, rank integer not null,
+    agent_id text not null, turn integer not null, events integer not null, usage text not null,
+    created_at double precision not null, updated_at double precision not null`,
+  troupe_history:
+    "thread text not null, position integer not null, message text not null, mark text, primary key (thread, position)",
+  troupe_sent: `thread text not null, position integer not null, message_id text not null, run_id text not null,
+    turn integer not null, kind text not null, parts text not null, after_events integer not null,
+    after_messages integer not null, replaced integer not null, primary key (thread, position)`
+}
+
+export const threadTables: ReadonlyArray<string> = Object.keys(threads)
+
+const indexes = [
+  "troupe_runs_due on troupe_runs (state) where due = 1",
+  "troupe_runs_turn on troupe_runs (thread, turn) where thread is not null",
+  "troupe_threads_rank on troupe_threads (owner, rank)",
+  "troupe_history_mark on troupe_history (thread, mark, position) where mark is not null",
+  "troupe_sent_id on troupe_sent (thread, message_id, position)",
+  "troupe_sent_turn on troupe_sent (thread, turn, position)"
+]
+
 /** Creates the tables in a new database, upgrades an older one, and refuses a newer one. A failure changes nothing. */
 export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClient> = Effect.gen(function* () {
   const sql = yield* SqlClient
@@ -53,11 +86,11 @@ export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClie
       return yield* durableError(new NewerFormat({ format: found.version, supported: format }))
     }
 
-    for (const table of [runs, ...Object.entries(journal).map(([name, columns]) => `${name} (${columns})`)]) {
-      yield* sql.unsafe(`create table if not exists ${table}`)
-    }
-    if (found === undefined) yield* sql`create index troupe_runs_due on troupe_runs (state) where due = 1`
-    else yield* importFormat1(sql, isPostgres ? tablePrefix : "cluster")
+    const others = Object.entries({ ...journal, ...threads }).map(([name, columns]) => `${name} (${columns})`)
+    for (const table of [runs, ...others]) yield* sql.unsafe(`create table if not exists ${table}`)
+    for (const column of laterColumns) yield* sql.unsafe(`alter table troupe_runs add column ${column}`)
+    for (const index of indexes) yield* sql.unsafe(`create index if not exists ${index}`)
+    if (found !== undefined) yield* importFormat1(sql, isPostgres ? tablePrefix : "cluster")
     yield* sql`delete from troupe_format`
     yield* sql`insert into troupe_format (version) values (${format})`
   })

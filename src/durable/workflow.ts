@@ -38,7 +38,7 @@ const alarm = (epoch: number, duration = 0): DurableClock.DurableClock =>
 
 /** Makes sure that a run is under way, and sees what has been stored for it so far. Doing so twice is harmless. */
 export const wake = Effect.fnUntraced(function* ({ epoch, execution, runId, state }: Row) {
-  if (hasEnded(state)) return
+  if (state === "queued" || hasEnded(state)) return
   const executionId = yield* Run.execute({ runId, execution }, { discard: true, detached: true })
   if (epoch === 0) return
   const { deferred } = alarm(epoch)
@@ -87,6 +87,7 @@ export const registerWorkflow = Effect.fnUntraced(function* (
     const { executionId } = yield* WorkflowInstance
     const round = Effect.gen(function* () {
       const next = yield* nextAttempt(run, executionId)
+      if (next._tag === "Ended" && next.nextTurn) yield* wake(next.nextTurn)
       if (next._tag === "Sleep") yield* sleep(next)
       // An interrupt makes the engine ask again, here or on the run's next owner.
       if (next._tag === "HandOver")
@@ -129,4 +130,4 @@ export const forget = ({ execution, runId }: Row): Effect.Effect<void, DurableEr
     for (const type of [`Workflow/${Run._tag}`, "Workflow/-/DurableClock"]) {
       yield* messages.clearAddress(EntityAddress.make({ entityType: EntityType.make(type), entityId, shardId }))
     }
-  }).pipe(Effect.mapError(({ cause }) => unavailable(`the run "${runId}" could not be pruned`, cause)))
+  }).pipe(Effect.mapError(({ cause }) => unavailable(`the run "${runId}" could not be deleted`, cause)))

@@ -1,0 +1,22 @@
+/**
+ * The service that a durable layer gives, and the way in which `Durable` and `Thread` use it.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import { type DurableError, fromSqlError } from "./DurableError.ts"
+import type { Runner } from "./runner.ts"
+
+/** What the functions of `Durable` and `Thread` require: a store of runs, and the runner on it. A durable layer gives it. */
+export interface Durable {
+  readonly "~effect-troupe/Durable": true
+}
+
+export const CurrentRunner = Context.Service<Durable, Runner>("effect-troupe/Durable")
+
+export const withRunner = <A, E>(
+  use: (runner: Runner) => Effect.Effect<A, E | SqlError>
+): Effect.Effect<A, E | DurableError, Durable> =>
+  CurrentRunner.use((runner) =>
+    Effect.mapError(use(runner), (error) => (isSqlError(error) ? fromSqlError(error) : error))
+  )

@@ -1,0 +1,109 @@
+/**
+ * Reads where threads stand, and stops and deletes them.
+ */
+import * as Effect from "effect/Effect"
+import { noUsage, addUsage, Usage } from "../../message/usage.ts"
+import { historyBetween } from "../messages.ts"
+import { fitted, hasEnded, readJson, type Row } from "../records.ts"
+import type { Runner } from "../runner.ts"
+import type { Query, Store } from "../store.ts"
+import { journalTables, threadTables } from "../tables.ts"
+import type { State, Summary } from "../Thread.ts"
+import { threadRow, turnsOf } from "./records.ts"
+import { cancelTurns, spentBy } from "./turns.ts"
+
+export const stateOf = Effect.fnUntraced(function* (store: Store, thread: string) {
+  const { sql } = store
+  // The lock keeps a turn from ending between these reads, which would count its usage twice or not at all.
+  const read = Effect.gen(function* () {
+    const row = yield* threadRow(store, thread, "share")
+    const { current, latest } = row ? yield* turnsOf(store, row) : {}
+    if (row === undefined || latest === undefined) return undefined
+    const ended = yield* readJson(Usage, latest.runId, row.usage)
+    if (current === undefined) return { latest, status: "idle", pending: [], usage: ended } as const
+    const pending = current.cancelling ? [] : yield* store.pending(current.runId)
+    const status = current.state === "blocked" ? "blocked" : pending.length > 0 ? "waiting" : "running"
+    return { latest, status, pending, usage: addUsage(ended, yield* spentBy(store, current.runId)) } as const
+  })
+  const found = yield* sql.withTransaction(read)
+  if (found === undefined)
+    return { status: "idle", messages: [], pending: [], usage: noUsage, runId: undefined } satisfies State
+  const { latest, ...rest } = found
+  return { ...rest, messages: yield* historyBetween(sql, latest, 0), runId: latest.runId } satisfies State
+})
+
+/** Newest first. */
+export const threadsOf = (
+  { sql }: Store,
+  owner: string,
+  limit: number,
+  offset: number
+): Query<ReadonlyArray<Summary>> =>
+  sql<Summary>`
+    select t.id, t.agent_id as "agentId", t.created_at as "createdAt", t.updated_at as "updatedAt",
+      case
+        when r.state = 'blocked' then 'blocked'
+        when r.state <> 'running' then 'idle'
+        when r.cancelling = 0 and exists (select 1 from troupe_requests q where q.run_id = r.run_id and q.answer is null)
+          then 'waiting'
+        else 'running'
+      end as status
+    from troupe_threads t join troupe_runs r on r.thread = t.thread and r.turn = t.turn
+    where t.owner = ${owner} order by t.rank desc, t.id limit ${fitted(limit)} offset ${fitted(offset)}`
+
+/** The turn that has or had this request, or else the latest. */
+export const askerOf = Effect.fnUntraced(function* (store: Store, thread: string, requestId: string | undefined) {
+  const { sql } = store
+  const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.id = ${requestId ?? ""})`
+  for (const condition of [asks, sql`state <> 'queued'`]) {
+    const [row] = yield* store.rows(sql`thread = ${thread} and ${condition} order by turn desc limit 1`)
+    if (row !== undefined) return row
+  }
+  return undefined
+})
+
+/** Cancels the turns that have not ended, and waits until they have. One that is sent meanwhile is not cancelled. */
+export const stopThread = Effect.fnUntraced(function* (runner: Runner, thread: string) {
+  const { store } = runner
+  const cancel = Effect.gen(function* () {
+    const row = yield* threadRow(store, thread, "update")
+    if (row === undefined) return undefined
+    yield* cancelTurns(store, row)
+    return yield* turnsOf(store, row)
+  })
+  const { current, queued = [] } = (yield* store.sql.withTransaction(cancel)) ?? {}
+  if (current === undefined) return
+  // A turn that is gone has ended, and its thread has been deleted since.
+  yield* Effect.andThen(runner.notify(current.runId), store.ended((queued.at(-1) ?? current).runId)).pipe(
+    Effect.catchReason("DurableError", "UnknownRun", () => Effect.void)
+  )
+})
+
+/** Deletes a thread whose last turn is `last`, and says whether it did. A message may have come since it was stopped. */
+const removeRows = Effect.fnUntraced(function* (store: Store, thread: string, last: Row) {
+  const { sql } = store
+  yield* threadRow(store, thread, "update")
+  const [latest] = yield* store.rows(sql`thread = ${thread} order by turn desc limit 1`)
+  if (latest?.runId !== last.runId || !hasEnded(latest.state)) return false
+  for (const table of journalTables) {
+    yield* sql`delete from ${sql(table)} where run_id in (select run_id from troupe_runs where thread = ${thread})`
+  }
+  for (const table of ["troupe_runs", ...threadTables]) yield* sql`delete from ${sql(table)} where thread = ${thread}`
+  return true
+})
+
+export const deleteThread = Effect.fnUntraced(function* (runner: Runner, thread: string) {
+  const { store } = runner
+  let isDeleted = false
+  while (!isDeleted) {
+    yield* stopThread(runner, thread)
+    const turns = yield* store.rows(store.sql`thread = ${thread} order by turn`)
+    const last = turns.at(-1)
+    if (last === undefined) break
+    if (!hasEnded(last.state)) continue
+    yield* runner.forget(turns)
+    isDeleted = yield* store.sql.withTransaction(removeRows(store, thread, last))
+  }
+  yield* store.changes.notify("thread", thread)
+  yield* store.eraseDeleted({ rebuild: isDeleted })
+})

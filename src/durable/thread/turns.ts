@@ -1,0 +1,94 @@
+/**
+ * How a thread goes from one turn to the next. All of this runs in a transaction that has locked the thread's row.
+ */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { addUsage, noUsage, Usage } from "../../message/usage.ts"
+import { historyBetween, historyLength, locate } from "../messages.ts"
+import { type Outcome, readJson, type Row, type RunRequest } from "../records.ts"
+import type { Query, Store } from "../store.ts"
+import { type Sent, sentTo, sentToRead, type ThreadRow } from "./records.ts"
+
+/** Where a message stands in the history. An answer is not in it, so the history is cut where the answer came. */
+const positionOf = Effect.fnUntraced(function* (store: Store, thread: string, message: Sent) {
+  const row = yield* store.row(message.runId)
+  const first = row.firstMessage ?? 0
+  if (message.kind === "input") return first
+  const sent = yield* sentToRead(store, thread, message.turn)
+  const own = yield* historyBetween(store.sql, row, first, row.endMessage ?? undefined)
+  const positions = locate(
+    sent.map(({ parts }) => parts),
+    own
+  )
+  const found = positions[sent.findIndex(({ position }) => position === message.position)] ?? -1
+  return found === -1 ? Math.max(message.afterMessages, first) : first + found
+})
+
+/** Deletes the history from the message that was sent as number `position`. */
+const cutHistory = Effect.fnUntraced(function* (store: Store, thread: string, position: number) {
+  const { sql } = store
+  for (const message of yield* sentTo(store, thread, sql`and position = ${position}`)) {
+    const end = yield* positionOf(store, thread, message)
+    yield* sql`delete from troupe_history where thread = ${thread} and position >= ${end}`
+    yield* sql`
+      update troupe_runs set end_message = ${end}
+      where thread = ${thread} and turn >= ${message.turn} and end_message > ${end}`
+  }
+})
+
+/** Begins the oldest turn in the queue, and gives it, to be woken. No other may be under way. */
+export const beginNextTurn = Effect.fnUntraced(function* (store: Store, { events, thread, turn }: ThreadRow) {
+  const { sql } = store
+  const [next] = yield* store.rows(sql`thread = ${thread} and turn = ${turn + 1}`)
+  if (next === undefined) return undefined
+  // A request that cannot be read blocks its own turn, and must not keep the turn before from ending.
+  const request = yield* Effect.catchTag(store.request(next.runId), "DurableError", () => Effect.undefined)
+  const { replaces, timeout } = request?.turn ?? {}
+  if (replaces !== undefined) yield* cutHistory(store, thread, replaces)
+  if (request !== undefined && timeout !== undefined) {
+    const timed: RunRequest = { ...request, deadline: (yield* Clock.currentTimeMillis) + timeout }
+    yield* sql`update troupe_runs set request = ${JSON.stringify(timed)} where run_id = ${next.runId}`
+  }
+  const firstMessage = yield* historyLength(sql, thread)
+  yield* sql`
+    update troupe_runs set state = 'running', due = 1, first_message = ${firstMessage}, first_event = ${events}
+    where run_id = ${next.runId}`
+  yield* sql`update troupe_threads set turn = ${turn + 1} where thread = ${thread}`
+  return { ...next, state: "running", due: 1, firstMessage, firstEvent: events } satisfies Row
+})
+
+/** What a run that has not ended has spent so far. */
+export const spentBy = ({ sql }: Store, runId: string): Query<Usage> =>
+  sql<{ usage: string }>`select usage from troupe_steps where run_id = ${runId} and usage is not null`.pipe(
+    Effect.flatMap(Effect.forEach(({ usage }) => readJson(Usage, runId, usage))),
+    Effect.map((steps) => steps.reduce(addUsage, noUsage))
+  )
+
+/** A damaged count must not keep a turn from ending. */
+const orNone = (usage: Query<Usage>): Query<Usage> =>
+  Effect.catchTag(usage, "DurableError", () => Effect.succeed(noUsage))
+
+/** Adds a turn that has ended to the thread's totals, deletes what only a replay of it would need, and begins the next. */
+export const endTurn = Effect.fnUntraced(function* (store: Store, before: ThreadRow, { runId }: Row, outcome: Outcome) {
+  const { sql } = store
+  const { thread } = before
+  const ending = "result" in outcome ? outcome.result : outcome.error
+  const spent = "usage" in ending ? ending.usage : yield* orNone(spentBy(store, runId))
+  const usage = JSON.stringify(addUsage(yield* orNone(readJson(Usage, runId, before.usage)), spent))
+  const events = before.events + (yield* store.eventCount(runId))
+  const now = yield* Clock.currentTimeMillis
+  yield* sql`update troupe_threads set usage = ${usage}, events = ${events}, updated_at = ${now} where thread = ${thread}`
+
+  const emptied: RunRequest = { input: null, history: [], limits: {} }
+  yield* sql`
+    update troupe_runs set end_message = ${yield* historyLength(sql, thread)}, request = ${JSON.stringify(emptied)}
+    where run_id = ${runId}`
+  for (const table of ["troupe_steps", "troupe_notes", "troupe_inbox"]) {
+    yield* sql`delete from ${sql(table)} where run_id = ${runId}`
+  }
+  return yield* beginNextTurn(store, { ...before, events })
+})
+
+/** Has every turn that has not ended cancelled. Those in the queue still take their turn, to store their messages. */
+export const cancelTurns = (store: Store, { thread, turn }: ThreadRow): Query<unknown> =>
+  store.markCancelling(store.sql`thread = ${thread} and turn >= ${turn}`)
