@@ -7,7 +7,7 @@ import type * as Layer from "effect/Layer"
 
 /** Routes that are being served. Each function may be passed on alone. */
 export interface Handler {
-  /** Answers a web `Request`, for Hono, Next.js and Bun. Further arguments are ignored. */
+  /** Answers a web `Request`, for Hono, Next.js and Bun. Whatever else they pass is harmless. */
   readonly fetch: (request: Request) => Promise<Response>
   /**
    * Answers a request of `node:http`, Express or Fastify. With `next`, a path that no route has goes there with its body
@@ -37,7 +37,7 @@ export const toHandler = <A, E>(
   // Loaded on first use, so that importing the root does not load `effect/http`.
   const handler = import("./mount.ts").then(({ mount }) => mount(routes))
   return {
-    fetch: (request) => handler.then(({ fetch }) => fetch(request)),
+    fetch: (request, bindings?: unknown) => handler.then(({ fetch }) => fetch(request, bindings)),
     node: (request, response, next) => void handler.then(({ node }) => node(request, response, next)),
     shutdown: () => handler.then(({ shutdown }) => shutdown())
   }

@@ -137,7 +137,10 @@ export const start = (routes: Routes): App => {
   let closing: Promise<void> | undefined
 
   // The signature of `toHandler` has checked that the routes need nothing else.
-  const layer = Layer.provideMerge(Layer.provide(routes, gate), router) as Layer.Layer<HttpRouter.HttpRouter, unknown>
+  const layer = Layer.suspend(() => Layer.provideMerge(Layer.provide(routes, gate), router)) as Layer.Layer<
+    HttpRouter.HttpRouter,
+    unknown
+  >
   const building = Layer.buildWithScope(layer, layerScope).pipe(
     Effect.provideService(DrainScope, drainScope),
     Effect.map((context) => ({ context, route: Context.get(context, HttpRouter.HttpRouter).asHttpEffect() })),

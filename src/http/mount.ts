@@ -9,6 +9,10 @@ import { type App, type Refusal, refuse, type Routes, start } from "./app.ts"
 import type { Handler } from "./Http.ts"
 import { fromNode } from "./nodeRequest.ts"
 
+interface Mounted extends Handler {
+  readonly fetch: (request: Request, bindings?: unknown) => Promise<Response>
+}
+
 const bodyUsed: Refusal = {
   status: 500,
   message: "The request's body was read before it reached Http.toHandler; pass a clone that was made before that"
@@ -16,19 +20,30 @@ const bodyUsed: Refusal = {
 
 const unsupported: Refusal = { status: 400, message: "The request's method or target is not supported" }
 
+/** What Hono passes after the request when it runs on Node.js. Other frameworks pass other things. */
+type Bindings = { readonly incoming?: { readonly url?: unknown } | null } | null | undefined
+
+/** Hono's `mount` takes its prefix off the request's URL. This puts it back in `originalUrl`, as Express has it. */
+const fromWeb = (request: Request, bindings: Bindings): HttpServerRequest.HttpServerRequest => {
+  const given = HttpServerRequest.fromWeb(request)
+  const sent = bindings?.incoming?.url
+  const isMounted = typeof sent === "string" && sent.startsWith("/") && sent !== given.url && sent.endsWith(given.url)
+  if (!isMounted || request.bodyUsed) return given
+  const whole = new Request(new URL(request.url).origin + sent, request)
+  return HttpServerRequest.fromWeb(whole).modify({ url: given.url })
+}
+
 const toFetch =
-  (app: App): Handler["fetch"] =>
-  async (request) => {
+  (app: App): Mounted["fetch"] =>
+  async (request, bindings) => {
     const connection = new AbortController()
     if (request.signal.aborted) connection.abort()
     request.signal.addEventListener("abort", () => connection.abort(), { once: true, signal: connection.signal })
     const refusal = request.bodyUsed ? bodyUsed : undefined
+    // `fromWeb` checks what it reads of the bindings.
+    const incoming = { request: fromWeb(request, bindings as Bindings), connection, refusal }
     // There is always a response, since `hasNext` is not set.
-    const response = (await app.answer({
-      request: HttpServerRequest.fromWeb(request),
-      connection,
-      refusal
-    })) as Response
+    const response = (await app.answer(incoming)) as Response
     // A body that was refused for its stated length is read and dropped, or it would block the connection's next request.
     if (response.status === 413 && request.headers.has("content-length") && !request.bodyUsed) {
       request.body?.pipeTo(new WritableStream()).catch(constVoid)
@@ -81,7 +96,7 @@ const toNode =
     void answer.then((reply) => (reply === undefined ? next?.() : write(response, reply).catch(breakOff)))
   }
 
-export const mount = (routes: Routes): Handler => {
+export const mount = (routes: Routes): Mounted => {
   const app = start(routes)
   return { fetch: toFetch(app), node: toNode(app), shutdown: app.shutdown }
 }

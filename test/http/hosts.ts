@@ -40,6 +40,13 @@ const inExpress =
   async ({ node }: Http.Handler) =>
     (await listen(express().use(prefix || "/", ...before, node))) + prefix
 
+const inHono =
+  (prefix: string) =>
+  async ({ fetch }: Http.Handler) => {
+    const listener = getRequestListener(new Hono().mount(prefix || "/", fetch).fetch)
+    return (await listen((request, response) => void listener(request, response))) + prefix
+  }
+
 const anyBody = { type: "*/*", limit: "10mb" }
 
 /** Each mounts a handler, and gives the URL of its root. */
@@ -53,10 +60,8 @@ export const hosts = {
   "Express behind compression()": inExpress("", compression()),
   Fastify: ({ node }) =>
     inFastify((app) => app.addHook("onRequest", (request, reply, done) => node(request.raw, reply.raw, done))),
-  Hono: ({ fetch }) => {
-    const app = new Hono().mount("/", fetch)
-    return listen((request, response) => void getRequestListener(app.fetch)(request, response))
-  }
+  Hono: inHono(""),
+  "Hono under a prefix": inHono("/agents")
 } satisfies Record<string, (handler: Http.Handler) => Promise<string>>
 
 /** A logger's layer, and what it has been given. */

@@ -1,6 +1,12 @@
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
 import { Context, Effect, Latch, Layer, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { Agent, AgentServer, Http, Tool } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
+import { TestModel } from "effect-troupe/testing"
+import { build } from "esbuild"
 import { expect, expectTypeOf, it, onTestFinished, vi } from "vitest"
 import { message } from "../a2a/serverPeer.ts"
 import { capturedLog, handlerOf, listen, outcomeOf, post } from "./hosts.ts"
@@ -16,6 +22,38 @@ it("builds the layer with no request, and holds requests until it is built", asy
   const early = fetch(root())
   ready.openUnsafe()
   expect(await outcomeOf(early)).toEqual([200, "hello"])
+})
+
+it("resumes a durable run after a restart, with no request", { timeout: 30_000 }, async () => {
+  const folder = mkdtempSync(join(tmpdir(), "handler-"))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  const deploy = (work: Effect.Effect<void>) => {
+    const tool = Tool.make("work", { description: "Works", idempotent: true, execute: () => work })
+    const clerk = Agent.make("clerk", { tools: [tool] })
+    const route = HttpRouter.add("POST", "/", Effect.as(Durable.start(clerk, "Go"), HttpServerResponse.empty()))
+    const runner = Durable.layerSqlite({ filename: join(folder, "runs.db"), agents: [clerk] })
+    const model = TestModel.layer({ clerk: [TestModel.call("work"), "Done"] })
+    return handlerOf(Layer.provideMerge(route, Layer.provide(runner, model)))
+  }
+  const [started, resumed] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+  const first = deploy(Effect.andThen(started.open, Effect.never))
+  expect((await first.fetch(new Request("http://app/", post("")))).status).toBe(204)
+  await Effect.runPromise(started.await)
+  await first.shutdown()
+
+  deploy(Effect.asVoid(resumed.open))
+  await Effect.runPromise(resumed.await)
+})
+
+it("loads nothing of effect/http with the root", async () => {
+  const options = { bundle: true, write: false, metafile: true, packages: "external", format: "esm" } as const
+  const { inputs } = (await build({ ...options, entryPoints: ["src/index.ts"] })).metafile
+  const loaded = new Set(["src/index.ts"])
+  for (const file of loaded) {
+    for (const { kind, path } of inputs[file]?.imports ?? []) if (kind === "import-statement") loaded.add(path)
+  }
+  expect(loaded).toContain("src/http/Http.ts")
+  expect([...loaded].filter((path) => path.startsWith("effect/http"))).toEqual([])
 })
 
 it("logs once why the layer failed, releases what it had, and answers 500 without the cause", async () => {
