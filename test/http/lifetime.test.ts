@@ -31,7 +31,7 @@ it("resumes a durable run after a restart, with no request", { timeout: 30_000 }
     const tool = Tool.make("work", { description: "Works", idempotent: true, execute: () => work })
     const clerk = Agent.make("clerk", { tools: [tool] })
     const route = HttpRouter.add("POST", "/", Effect.as(Durable.start(clerk, "Go"), HttpServerResponse.empty()))
-    const runner = Durable.layerSqlite({ filename: join(folder, "runs.db"), agents: [clerk] })
+    const runner = Durable.layerSqlite({ filename: join(folder, "runs.db"), agents: [clerk], drainTimeout: 0 })
     const model = TestModel.layer({ clerk: [TestModel.call("work"), "Done"] })
     return handlerOf(Layer.provideMerge(route, Layer.provide(runner, model)))
   }
