@@ -259,6 +259,12 @@ export const threadSuite = (backend: Backend) => {
       expect((yield* thread.run([])).text).toBe("re: c")
     })
 
+    test("keeps a message that answered a question, though its call is cancelled", function* ({ thread }) {
+      yield* Effect.andThen(thread.send("call colour refund"), waiting(thread, 2))
+      yield* Effect.andThen(thread.send("red"), thread.stop)
+      expect((yield* history(thread)).at(-1)).toBe("red")
+    })
+
     test("closes the requests of a turn that waits", function* ({ thread }) {
       yield* thread.send("call refund")
       const { pending } = yield* waiting(thread)

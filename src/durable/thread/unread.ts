@@ -9,13 +9,14 @@ import { checkInput, inputGuardsOf } from "../../agent/hooks.ts"
 import type { Log } from "../../agent/log.ts"
 import { enter } from "../../call/frame.ts"
 import { pause } from "../../http/client.ts"
+import type { Message } from "../../message/Message.ts"
 import type { DurableError } from "../DurableError.ts"
 import { closeInbox } from "../inbox.ts"
 import { locate } from "../messages.ts"
 import type { WithServices } from "../provide.ts"
 import type { Row, RunRequest } from "../records.ts"
 import type { Store } from "../store.ts"
-import { sentToRead } from "./records.ts"
+import { sentTo } from "./records.ts"
 
 /** How long the guards may take over one message, since a cancel waits for them. */
 const guardMillis = 3000
@@ -31,6 +32,12 @@ interface Ending {
   readonly withServices: WithServices
 }
 
+/** Where the last reply stands among a turn's messages, if one of its calls failed or was cancelled. */
+const unfinishedReply = (own: ReadonlyArray<Message>): number | undefined => {
+  const at = own.findLastIndex(({ role }) => role === "assistant")
+  return own.slice(at + 1).some((message) => message.role === "tool" && message.isError) ? at : undefined
+}
+
 export const keepUnread = Effect.fnUntraced(function* (
   store: Store,
   row: Row,
@@ -38,12 +45,19 @@ export const keepUnread = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, DurableError> {
   const { runId, thread, turn } = row
   if (thread === null) return
-  const all = yield* store.retryWhileDown(Effect.andThen(closeInbox(store, row), sentToRead(store, thread, turn)))
-  const sent = all.filter(({ parts }) => parts.length > 0)
+  const ofTurn = sentTo(store, thread, store.sql`and turn = ${turn} order by position`)
+  const all = yield* store.retryWhileDown(Effect.andThen(closeInbox(store, row), ofTurn))
   log.position = log.messages.length
+  const own = log.between(start, log.position)
+  // A message that answered a question reaches the model only through the result of the call that asked. So it counts
+  // as unread if it came during the last reply's calls, and those did not all finish.
+  const replyAt = (row.firstMessage ?? 0) + (wasRefused ? Infinity : (unfinishedReply(own) ?? Infinity))
+  const sent = all.filter(
+    ({ afterMessages, kind, parts }) => parts.length > 0 && (kind !== "answer" || afterMessages > replyAt)
+  )
   const positions = locate(
     sent.map(({ parts }) => parts),
-    log.between(start, log.position)
+    own
   )
   const guards = inputGuardsOf(spec, holderOf(spec, log))
 
