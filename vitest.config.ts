@@ -4,7 +4,8 @@ import { defaultExclude, defineConfig } from "vitest/config"
 const processes: Array<string> = [
   "test/a2a/processes.test.ts",
   "test/durable/crash.test.ts",
-  "test/durable/chaos*.test.ts"
+  "test/durable/chaos*.test.ts",
+  "test/thread/crash.test.ts"
 ]
 
 /** Runs of 1,000 steps over real sockets. */
