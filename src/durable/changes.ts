@@ -22,7 +22,8 @@ interface Watch {
 const runVersion = `execution || state || epoch || ' ' || due || cancelling || asleep ||
   (select count(answer) from troupe_requests q where q.run_id = troupe_runs.run_id)`
 
-const lastEvent = "coalesce((select max(position) from troupe_events e where e.run_id = troupe_runs.run_id), -1)"
+const lastEvent = `coalesce(
+  (select position from troupe_events e where e.run_id = troupe_runs.run_id order by position desc limit 1), -1)`
 
 /** For each topic, an SQL expression whose value changes whenever its watchers should look again. */
 const versions: Record<Topic, { readonly table: string; readonly id: string; readonly version: string }> = {

@@ -8,7 +8,7 @@ import type { Fragment } from "effect/sql/Statement"
 import { transferPrefix } from "../agent/handoffs.ts"
 import { digest } from "../call/key.ts"
 import { Message, type Part } from "../message/Message.ts"
-import { inChunks, readJson, type Row } from "./records.ts"
+import { highest, inChunks, readJson, type Row } from "./records.ts"
 import type { Query } from "./store.ts"
 
 const summaryMark = "summary"
@@ -73,19 +73,19 @@ export const historyBetween = (sql: SqlClient, turn: Turn, start: number, end = 
     ? Effect.succeed([])
     : readHistory(sql, turn, sql`and position >= ${start} and position < ${end} order by position`)
 
-export const historyLength = (sql: SqlClient, thread: string): Query<number> =>
+/** The position of the last message that meets `where`, or -1. */
+const lastPosition = (sql: SqlClient, where: Fragment): Query<number> =>
   Effect.map(
-    sql<{ last: number | null }>`select max(position) as last from troupe_history where thread = ${thread}`,
-    ([row]) => (row?.last ?? -1) + 1
+    sql<{ last: number }>`select ${highest(sql, "position", sql`troupe_history where ${where}`)} as last`,
+    ([row]) => row?.last ?? -1
   )
+
+export const historyLength = (sql: SqlClient, thread: string): Query<number> =>
+  Effect.map(lastPosition(sql, sql`thread = ${thread}`), (last) => last + 1)
 
 /** The position of the last message before `end` that has `mark`, or -1. */
 const lastMarked = (sql: SqlClient, { thread }: Turn, mark: string, end: number): Query<number> =>
-  Effect.map(
-    sql<{ last: number | null }>`
-      select max(position) as last from troupe_history where thread = ${thread} and mark = ${mark} and position < ${end}`,
-    ([row]) => row?.last ?? -1
-  )
+  lastPosition(sql, sql`thread = ${thread} and mark = ${mark} and position < ${end}`)
 
 /**
  * All that a model would be shown of a thread's messages before `end`: the latest summary, the messages that it kept,

@@ -4,6 +4,8 @@
 import { chunksOf, type NonEmptyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Fragment } from "effect/sql/Statement"
 import { AgentEvent } from "../call/AgentEvent.ts"
 import { isLaterEvent } from "../call/laterEvent.ts"
 import { CatalogError } from "../errors/CatalogError.ts"
@@ -109,3 +111,10 @@ export const inChunks = <A, B, E>(
   rows: ReadonlyArray<A>,
   statement: (rows: NonEmptyArray<A>) => Effect.Effect<ReadonlyArray<B>, E>
 ): Effect.Effect<ReadonlyArray<B>, E> => Effect.map(Effect.forEach(chunksOf(rows, 500), statement), (all) => all.flat())
+
+/**
+ * The highest value of an indexed column among some rows, or -1. For `max`, PostgreSQL reads all the rows if it expects
+ * few, which it does of a long thread among many short ones.
+ */
+export const highest = (sql: SqlClient, column: string, from: Fragment): Fragment =>
+  sql`coalesce((select ${sql(column)} from ${from} order by ${sql(column)} desc limit 1), -1)`

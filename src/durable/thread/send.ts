@@ -11,7 +11,7 @@ import { noUsage } from "../../message/usage.ts"
 import { durableError, QueueFull, ThreadBusy, UnknownMessage } from "../DurableError.ts"
 import { addToInbox, takesMessages } from "../inbox.ts"
 import { historyLength } from "../messages.ts"
-import type { Row, RunRequest } from "../records.ts"
+import { highest, type Row, type RunRequest } from "../records.ts"
 import type { Query, Store } from "../store.ts"
 import { type Sent, sentTo, type ThreadName, type ThreadRow, type Turns, turnsOf } from "./records.ts"
 import { beginNextTurn, cancelTurns } from "./turns.ts"
@@ -46,7 +46,7 @@ const lockOrCreate = Effect.fnUntraced(function* ({ sql }: Store, { agentId, id,
   const now = yield* Clock.currentTimeMillis
   const [row] = yield* sql<ThreadRow>`
     insert into troupe_threads (thread, owner, id, rank, agent_id, turn, events, usage, created_at, updated_at)
-    values (${thread}, ${owner}, ${id}, (select coalesce(max(rank), 0) + 1 from troupe_threads where owner = ${owner}),
+    values (${thread}, ${owner}, ${id}, ${highest(sql, "rank", sql`troupe_threads where owner = ${owner}`)} + 1,
       ${agentId}, 0, 0, ${JSON.stringify(noUsage)}, ${now}, ${now})
     on conflict (thread) do update set agent_id = excluded.agent_id, updated_at = excluded.updated_at
     returning thread, turn, events, usage`
@@ -65,7 +65,7 @@ const record = Effect.fnUntraced(function* (
   const [events, messages] = isInput ? [0, 0] : [yield* store.eventCount(runId), yield* historyLength(sql, thread)]
   yield* sql`
     insert into troupe_sent (thread, position, message_id, run_id, turn, kind, parts, after_events, after_messages, replaced)
-    values (${thread}, (select coalesce(max(position) + 1, 0) from troupe_sent where thread = ${thread}),
+    values (${thread}, ${highest(sql, "position", sql`troupe_sent where thread = ${thread}`)} + 1,
       ${messageId ?? (isInput ? runId : randomUUID())}, ${runId}, ${turn}, ${kind}, ${JSON.stringify(parts)},
       ${events}, ${messages}, 0)`
 })
