@@ -15,7 +15,7 @@ const floors = [
   ["agent"],
   ["http"],
   ["a2a", "providers", "durable"],
-  ["promise", "testing"],
+  ["promise", "testing", "ui"],
   ["cli"]
 ]
 

@@ -53,7 +53,8 @@ export const journalTables: ReadonlyArray<string> = Object.keys(journal)
 const threads = {
   troupe_threads: `thread text primary key, owner text not null, id text not null, rank integer not null,
     agent_id text not null, turn integer not null, events integer not null, usage text not null,
-    created_at double precision not null, updated_at double precision not null`,
+    created_at double precision not null, updated_at double precision not null, owed_pages integer not null default 0,
+    owed_turn integer not null default 0, owed_until double precision not null default 0`,
   troupe_history:
     "thread text not null, position integer not null, message text not null, mark text, primary key (thread, position)",
   troupe_sent: `thread text not null, position integer not null, message_id text not null, run_id text not null,

@@ -1,0 +1,155 @@
+/**
+ * What the routes do with one thread, whatever the protocol.
+ */
+import { isDeepStrictEqual } from "node:util"
+import * as Effect from "effect/Effect"
+import type { DurableError } from "../durable/DurableError.ts"
+import { isStorable } from "../durable/records.ts"
+import type { Store } from "../durable/store.ts"
+import type { SendOptions, Thread } from "../durable/Thread.ts"
+import {
+  isInProgress,
+  nextUpdate,
+  owe,
+  readTurns,
+  statusOf,
+  takeOwed,
+  type TurnUpdate
+} from "../durable/thread/exchanges.ts"
+import { type Sent, sentTo, threadRow, turnsOf } from "../durable/thread/records.ts"
+import { badRequest, type Chunks, type Posted, type PostedMessage, Refusal, type Writer } from "./protocol.ts"
+import { replyIdOf, Transcript } from "./transcript.ts"
+import { judge, type Show } from "./visibility.ts"
+
+export interface Chat {
+  readonly store: Store
+  readonly thread: Thread<unknown, unknown>
+  /** The key under which the thread is stored. */
+  readonly key: string
+  readonly show: Show | undefined
+}
+
+const update = ({ show }: Chat, transcript: Transcript, news: TurnUpdate): Effect.Effect<Transcript> =>
+  Effect.map(
+    Effect.forEach(news.events, (event) => (event ? judge(show, event) : Effect.succeed(false))),
+    (verdicts) => (transcript.update(news, verdicts), transcript)
+  )
+
+export const transcriptsOf = Effect.fnUntraced(function* (chat: Chat, from?: number, to?: number) {
+  const turns = yield* readTurns(chat.store, chat.key, from, to)
+  return yield* Effect.forEach(turns, (turn) => update(chat, new Transcript(turn.runId, turn.turn), turn))
+})
+
+/** The turn that is at work, or about to be. One that is queued behind a turn that waits is not. */
+const activeIn = (turns: ReadonlyArray<Transcript>): Transcript | undefined => {
+  const first = turns.find(({ status }) => isInProgress(status) || status === "waiting" || status === "blocked")
+  return first && isInProgress(first.status) ? first : undefined
+}
+
+/** The whole thread, for a page that will ask for `turnsToResume` next. */
+export const loadHistory = (chat: Chat) =>
+  Effect.tap(transcriptsOf(chat), (turns) => owe(chat.store, chat.key, activeIn(turns)?.turn))
+
+const latestTurn = Effect.fnUntraced(function* ({ key, store }: Chat) {
+  const row = yield* threadRow(store, key)
+  return row && (yield* turnsOf(store, row)).latest
+})
+
+/** The turns that a page may lack after loading the history: from the one in progress then, or now, to the last. */
+export const turnsToResume = Effect.fnUntraced(function* (chat: Chat) {
+  const latest = yield* latestTurn(chat)
+  const owed = yield* takeOwed(chat.store, chat.key)
+  const from = owed ?? (latest && isInProgress(statusOf(latest)) ? latest.turn : null)
+  return from === null ? [] : yield* transcriptsOf(chat, from)
+})
+
+/** The latest message that was sent with this id. */
+const findSent = ({ key, store }: Chat, id: string) =>
+  Effect.map(
+    isStorable(id)
+      ? sentTo(store, key, store.sql`and message_id = ${id} order by position desc limit 1`)
+      : Effect.succeed([]),
+    ([sent]): Sent | undefined => sent
+  )
+
+const isLastSent = ({ key, store }: Chat, { position }: Sent) =>
+  Effect.map(
+    store.sql`select 1 from troupe_sent where thread = ${key} and position > ${position} limit 1`,
+    ([later]) => !later
+  )
+
+/** Whether an edit or a regeneration of `old` has been carried out already, so that this request is a repeat. */
+const isRepeat = Effect.fnUntraced(function* (chat: Chat, { edits, id, parts, regenerates }: PostedMessage, old: Sent) {
+  const isDone = regenerates
+    ? regenerates.replyId !== undefined && regenerates.replyId !== replyIdOf(old)
+    : id === old.messageId && isDeepStrictEqual(parts, old.parts)
+  // A client that asks for an edit has dropped the later messages, so the thread must drop them too.
+  return isDone && (edits?.onlyIfChanged || (yield* isLastSent(chat, old)))
+})
+
+/** It is run only for a message that is to be stored. */
+type TurnOptions = Effect.Effect<SendOptions>
+
+/** Stores a message unless the thread has it, and gives the number of its turn. */
+const deliver = Effect.fnUntraced(function* (chat: Chat, message: PostedMessage, options: TurnOptions) {
+  const { edits, id: messageId, regenerates } = message
+  const target = regenerates ? messageId : edits?.id
+  const found = target === undefined ? undefined : yield* findSent(chat, target)
+  // A message that never reached the server has nothing to replace, and is a new one.
+  const old = found?.replaced ? undefined : found
+  if (old !== undefined && (yield* isRepeat(chat, message, old))) return old.turn
+  // A message that `checkInput` refused is not stored.
+  const parts = regenerates && old?.parts.length ? old.parts : message.parts
+  const [first] = parts
+  if (first === undefined) return yield* badRequest("The message has no text and no file")
+  const input = parts.length === 1 && first.type === "text" ? first.text : parts
+  yield* chat.thread.send(input, { ...(yield* options), messageId, replace: old?.messageId })
+  const sent = yield* findSent(chat, messageId)
+  if (sent !== undefined && !sent.replaced) return sent.turn
+  return yield* new Refusal({ status: 409, message: "An edit has removed this message from the chat; reload it" })
+})
+
+/** Stores what a page has posted, and gives the turns to show it. An answer to no open request is passed over. */
+export const accept = Effect.fnUntraced(function* (chat: Chat, posted: Posted, options: TurnOptions) {
+  const { answers, message } = posted
+  const isNew = message !== undefined && (answers.length === 0 || (yield* findSent(chat, message.id)) === undefined)
+  if (isNew && message.parts.length === 0 && !message.regenerates) {
+    return yield* badRequest("The message has no text and no file")
+  }
+  const latest = answers.length > 0 || !isNew ? yield* latestTurn(chat) : undefined
+  let hasAnswered = false
+  for (const { id, kind } of latest ? yield* chat.store.pending(latest.runId) : []) {
+    const answer = answers.find(({ requestId }) => requestId === id)?.answer
+    // A message settles the requests that are declined with it, and so reaches the turn that made them.
+    if (answer === undefined || (answer === null && isNew)) continue
+    hasAnswered = true
+    yield* chat.thread
+      .answer(id, answer ?? (kind === "approval" ? false : null))
+      .pipe(
+        Effect.catchReasons("DurableError", { AlreadyAnswered: () => Effect.void, UnknownRequest: () => Effect.void })
+      )
+  }
+  const to = isNew ? yield* deliver(chat, message, options) : (posted.turn ?? latest?.turn ?? 0)
+  return yield* transcriptsOf(chat, hasAnswered ? Math.min(to, latest?.turn ?? to) : to, to)
+})
+
+/** Writes each turn as it goes on, until one waits or the last has ended. It gives the chunks that end the response. */
+export const follow = Effect.fnUntraced(function* (
+  chat: Chat,
+  turns: ReadonlyArray<Transcript>,
+  writer: Writer,
+  send: (chunks: Chunks) => Effect.Effect<void>
+): Effect.fn.Return<Chunks, DurableError> {
+  yield* send(yield* writer.start(turns))
+  let last: Transcript | undefined
+  for (const turn of turns) {
+    last = turn
+    yield* send(yield* writer.write(turn))
+    while (isInProgress(turn.status)) {
+      yield* update(chat, turn, yield* nextUpdate(chat.store, chat.key, turn.cursor))
+      yield* send(yield* writer.write(turn))
+    }
+    if (turn.status === "waiting" || turn.status === "blocked") break
+  }
+  return yield* writer.end(last)
+})
