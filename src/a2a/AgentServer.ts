@@ -8,7 +8,7 @@ import type { HttpRouter } from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { Agent } from "../agent/definition.ts"
-import { toMillis } from "../call/options.ts"
+import { type CallbackServices, toMillis } from "../call/options.ts"
 import { ConnectError } from "../errors/ConnectError.ts"
 import { Principal } from "../http/authenticate.ts"
 import { addDrain } from "../http/drain.ts"
@@ -20,9 +20,11 @@ import type * as Caller from "./server/caller.ts"
 import type { Settings } from "./server/handler.ts"
 import { Inbound } from "./server/inbound.ts"
 import { type Limits, resolveLimits } from "./server/limits.ts"
+import type { Push } from "./server/push.ts"
 import type * as Work from "./server/work.ts"
 
 export type { Limits } from "./server/limits.ts"
+export type { Push } from "./server/push.ts"
 export type { RawTask } from "./server/work.ts"
 export type { Tls } from "../http/listener.ts"
 
@@ -32,8 +34,8 @@ export type Authenticate = Caller.Authenticate
 /** Answers an A2A message with a reply, a rejection or a task to run. If it returns nothing, a skill answers. */
 export type OnMessage = Work.OnMessage
 
-/** The options that `make`, `layer` and `routes` share. */
-export interface RouteOptions {
+/** The options that `make`, `layer` and `routes` share. `RPush` is what `push.allow` requires. */
+export interface RouteOptions<RPush = never> {
   /** Where calls are posted. The card is under it, at `/.well-known/agent-card.json`. Default: the root. */
   readonly path?: string | undefined
   /** The whole URL that the card gives to callers, for a server behind a proxy. Default: the one that each caller used. */
@@ -62,12 +64,14 @@ export interface RouteOptions {
    * The messages that it answers are not deduplicated: it is called again for a repeated message id.
    */
   readonly onMessage?: OnMessage | undefined
+  /** Lets callers give webhooks, to which their tasks are posted. Default: there are no push notifications. */
+  readonly push?: Push<RPush> | undefined
   /** What the server may hold, and for how long. Each limit has a default. */
   readonly limits?: Limits | undefined
 }
 
 /** Where and how an agent is served. */
-export interface Options extends RouteOptions {
+export interface Options<RPush = never> extends RouteOptions<RPush> {
   /** The port to listen on. Default: 0, which picks a free one. */
   readonly port?: number | undefined
   /** The address to listen on. `"localhost"` takes both loopback addresses. Default: `"127.0.0.1"`. */
@@ -100,6 +104,12 @@ export const principal: Effect.Effect<string | undefined> = Effect.flatMap(Inbou
   inbound ? Effect.succeed(inbound.principal) : Principal
 )
 
+/** Inside a served skill: the ids of its task and of that task's context. Elsewhere it gives nothing. */
+export const task: Effect.Effect<{ readonly taskId: string; readonly contextId: string } | undefined> = Effect.map(
+  Inbound,
+  (inbound) => inbound && { taskId: inbound.taskId, contextId: inbound.contextId }
+)
+
 const drainTimeout = 10_000
 
 // Loaded on first use: they bring in most of the server, and many programs serve nothing.
@@ -112,7 +122,9 @@ const toPath = (path: string): string => {
   return url.pathname.replace(/\/+$/, "")
 }
 
-const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.fn.Return<Settings, ConnectError> {
+const toSettings = Effect.fnUntraced(function* (
+  options: RouteOptions<unknown>
+): Effect.fn.Return<Settings, ConnectError> {
   const { acceptTeam, allowedHosts, authenticate, legacy = true, limits, onMessage, path = "", publicUrl } = options
   const scheme = options.securityScheme ?? { type: "bearer" }
   if (authenticate === undefined ? options.securityScheme !== undefined : typeof authenticate !== "function") {
@@ -121,7 +133,12 @@ const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.f
   if (scheme.type !== "bearer" && (scheme.type !== "apiKey" || !/^[\w-]+$/.test(scheme.header ?? ""))) {
     throw new TypeError('securityScheme must be { type: "bearer" } or { type: "apiKey", header: "a-header-name" }')
   }
+  if (options.push !== undefined && typeof options.push?.allow !== "function") {
+    throw new TypeError("push needs an allow function, which says which URLs the server may post to")
+  }
   return {
+    // What `allow` requires is in the type of the function that was given it.
+    push: options.push as Push | undefined,
     path: toPath(path),
     publicUrl: publicUrl === undefined ? undefined : yield* Effect.fromResult(parseAddress(publicUrl)),
     limits: resolveLimits(limits),
@@ -134,10 +151,10 @@ const toSettings = Effect.fnUntraced(function* (options: RouteOptions): Effect.f
 })
 
 /** Serves an agent until the scope closes. Its skills run with the services and `Executor` layers in scope here. */
-export const make = <R>(
+export const make = <R, RPush = never>(
   agent: Agent<R>,
-  options: Options = {}
-): Effect.Effect<AgentServer, ConnectError, R | Scope.Scope> =>
+  options: Options<RPush> = {}
+): Effect.Effect<AgentServer, ConnectError, R | CallbackServices<RPush> | Scope.Scope> =>
   Effect.gen(function* () {
     const settings = yield* toSettings(options)
     const host = toBound(options.host)
@@ -165,16 +182,17 @@ export const make = <R>(
   })
 
 /** Serves an agent for the life of the layer. */
-export const layer = <R>(
+export const layer = <R, RPush = never>(
   agent: Agent<R>,
-  options?: Options
-): Layer.Layer<AgentServer, ConnectError, Exclude<R, Scope.Scope>> => Layer.effect(AgentServer, make(agent, options))
+  options?: Options<RPush>
+): Layer.Layer<AgentServer, ConnectError, Exclude<R | CallbackServices<RPush>, Scope.Scope>> =>
+  Layer.effect(AgentServer, make(agent, options))
 
 /** Adds an agent's routes to an `HttpRouter` of `effect/http`. When the layer ends, its tasks drain as in `shutdown`. */
-export const routes = <R>(
+export const routes = <R, RPush = never>(
   agent: Agent<R>,
-  options: RouteOptions = {}
-): Layer.Layer<never, ConnectError, HttpRouter | Exclude<R, Scope.Scope>> =>
+  options: RouteOptions<RPush> = {}
+): Layer.Layer<never, ConnectError, HttpRouter | Exclude<R | CallbackServices<RPush>, Scope.Scope>> =>
   Layer.effectDiscard(
     Effect.gen(function* () {
       const settings = yield* toSettings(options)

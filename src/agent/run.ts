@@ -6,6 +6,7 @@ import { identity } from "effect/Function"
 import * as Result from "effect/Result"
 import {
   childFrame,
+  currentFrame,
   emit,
   emitWithoutWaiting,
   enter,
@@ -27,7 +28,7 @@ import { fingerprint, Log, type Rewind, logOf } from "./log.ts"
 import type { Ending } from "./loop.ts"
 import { inputParts, messageSchema, type ModelAgent } from "./make.ts"
 import { readOutput } from "./output.ts"
-import { failedEvent, failure, toContent, work } from "./work.ts"
+import { failedEvent, failure, toCallError, toContent, work } from "./work.ts"
 
 /** What holds for a run and everything below it. `RInput` and `REvent` are what `onInput` and `onEvent` require. */
 export interface RunOptions<RInput = never, REvent = RInput> extends Omit<Options<RInput, REvent>, "onInput"> {
@@ -105,6 +106,20 @@ export const skillFor = (skill: Tool, given: unknown, hasBegun: boolean): Effect
 }
 
 export const isTyped = ({ inputSchema }: Tool): boolean => inputSchema !== messageSchema
+
+/** A model-driven agent's skill that goes on in `log`, for a caller who invokes it as a tool. Any other tool stays as it is. */
+export const withLog = (skill: Tool, log: Log): Tool => {
+  const spec = specOf(skill.skill?.card)
+  if (spec === undefined) return skill
+  const execute = (): Effect.Effect<unknown, unknown> =>
+    Effect.flatMap(currentFrame, ({ attachments, input, tool = spec.id }) =>
+      Effect.mapBoth(work(spec, inputParts(isTyped(skill), input, attachments), log), {
+        onSuccess: toContent,
+        onFailure: (error) => toCallError(tool, error)
+      })
+    )
+  return { ...skill, execute }
+}
 
 /**
  * Calls the agent's `ask` skill through the pipeline, so that gates, middleware and the journal apply to the run. The

@@ -25,7 +25,7 @@ import { Failed, ToolError, Unanswered } from "../errors/ToolError.ts"
 import type { AgentCard } from "../message/card.ts"
 import type { Usage } from "../message/usage.ts"
 import { toJson, warn } from "../schema/json.ts"
-import type { Bridge } from "../tool/promiseWork.ts"
+import { type Bridge, sizeOfProgress } from "../tool/promiseWork.ts"
 import { Content, toParts } from "../tool/result.ts"
 
 /** What an agent says during a call. */
@@ -73,6 +73,10 @@ export interface Context {
   readonly message: Wire.Message
   /** Who the server's `authenticate` said the caller is. */
   readonly principal: string | undefined
+  /** The id of the A2A task that the call is. */
+  readonly taskId: string
+  /** The conversation that the task belongs to: the one that the caller named, or else a new one. */
+  readonly contextId: string
 }
 
 /** The call that a handler is serving. Tools built from its `ctx` join that call's tree. */
@@ -101,7 +105,7 @@ const toFailure = (tool: string, { data, text }: StreamMessage): ToolError => {
 /** Runs a handler. It settles with the first of a `done` or `error` message, a return and a throw. */
 export const handle = (
   bridge: Bridge,
-  { message, principal }: Inbound,
+  { contextId, message, principal, taskId }: Inbound,
   handler: (ctx: Context) => unknown
 ): Promise<unknown> =>
   new Promise((resolve, reject) => {
@@ -131,7 +135,8 @@ export const handle = (
               frame,
               { _tag: "Progress", text: String(text), ...(data !== undefined && { data: toJson(data) }) },
               from
-            )
+            ),
+            sizeOfProgress(text, data)
           )
         case "done":
           resolve(data === undefined ? text : new Content([...(text ? toParts(text) : []), ...toParts(data)]))
@@ -163,7 +168,9 @@ export const handle = (
       ask: (text: string, options?: Call.AskOptions) =>
         bridge.run(Effect.andThen(bridge.flush(), Call.ask(text, options))),
       message,
-      principal
+      principal,
+      taskId,
+      contextId
     }
     // A "question" message, unlike `ctx.ask`, gets no answer. If the handler sends one and returns nothing, the call
     // fails as `Unanswered`, so that the calling model reads the question.

@@ -25,7 +25,7 @@ import { toJson } from "../schema/json.ts"
 import type { ToolAssociation } from "../support/associations.ts"
 import type { Policy, Tool } from "./definition.ts"
 import { invoke, reject } from "./pipeline.ts"
-import { type Bridge, promiseWork } from "./promiseWork.ts"
+import { type Bridge, promiseWork, sizeOfProgress } from "./promiseWork.ts"
 import { Content } from "./result.ts"
 
 export type { Infer, InferInput, SchemaSource } from "../schema/compile.ts"
@@ -149,7 +149,7 @@ class Handle implements PromiseContext {
 
   get progress(): PromiseContext["progress"] {
     return (text, data) => {
-      this.#bridge.post(Call.progress(text, data))
+      this.#bridge.post(Call.progress(text, data), sizeOfProgress(text, data))
       return Effect.runPromise(this.#bridge.flush())
     }
   }

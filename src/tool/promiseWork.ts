@@ -5,6 +5,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { type Frame, frameOf } from "../call/frame.ts"
 import { Cancelled, ToolError } from "../errors/ToolError.ts"
@@ -14,6 +15,13 @@ const grace = Effect.suspend(() => Clock.Clock.defaultValue().sleep(Duration.mil
 
 /** Code that reports synchronously cannot be slowed, so past this many unread reports its call fails instead. */
 const maxBacklog = 100_000
+/** The same for their size. */
+const maxBacklogBytes = 64 * 2 ** 20
+
+/** About how many bytes a progress report holds. Data that is not JSON counts as none. */
+export const sizeOfProgress = (text: unknown, data: unknown): number =>
+  String(text).length +
+  (data === undefined ? 0 : (Result.getOrUndefined(Result.try(() => JSON.stringify(data)))?.length ?? 0))
 
 /** Lets Promise code use the call that it runs in: its abort signal, its Effect context and its progress queue. */
 export class Bridge {
@@ -22,6 +30,7 @@ export class Bridge {
   private controller: AbortController | undefined
   private scope: Scope.Closeable | undefined
   private backlog: Array<Effect.Effect<void>> = []
+  private backlogBytes = 0
   private sender: Fiber.Fiber<void> | undefined
   private ended = false
 
@@ -52,20 +61,25 @@ export class Bridge {
   }
 
   /** Queues a report. Reports go out in order, and all before the call's result. */
-  post(report: Effect.Effect<void>): void {
+  post(report: Effect.Effect<void>, bytes = 0): void {
     if (this.ended) return
     if (this.backlog.length >= maxBacklog) {
       throw new RangeError(`more than ${maxBacklog} progress messages are waiting for a reader; send fewer`)
     }
+    if (this.backlogBytes > maxBacklogBytes) {
+      throw new RangeError(`more than ${maxBacklogBytes} bytes of progress are waiting for a reader; send less`)
+    }
+    this.backlogBytes += bytes
     if (this.backlog.push(report) === 1) this.sender = this.fork(this.send())
   }
 
   // A report leaves the backlog only when it has gone out, so an empty backlog means that no sender is at work.
   private send(): Effect.Effect<void> {
     return Effect.suspend(() => {
-      const batch = this.backlog.slice()
+      const [batch, bytes] = [this.backlog.slice(), this.backlogBytes]
       return Effect.flatMap(Effect.all(batch, { discard: true }), () => {
         this.backlog = this.backlog.slice(batch.length)
+        this.backlogBytes -= bytes
         return this.backlog.length === 0 ? Effect.void : this.send()
       })
     })

@@ -75,6 +75,9 @@ export const serve = async (
   return { server, ...peer(server.address.replace("a2a", "http")) }
 }
 
+/** Each kind of task record, with the `serve` that uses it. */
+export const records = [{ kept: "in memory", serve }]
+
 export const skill = (work: Effect.Effect<unknown, unknown>) => [
   Tool.make("work", { description: "Works", execute: () => work })
 ]

@@ -10,7 +10,12 @@ import { eventsOf, message, paramsOf, serve, skill, textOf } from "./serverPeer.
 it("gives the whole task from a copy of its record that went through JSON", () => {
   const task = new LiveTask(
     { contextId: "c", principal: "ann", isDurable: false, isRaw: true, callerMayReconnect: false },
-    { card: AgentCard.make({ agentId: "a" }), limits: resolveLimits(), clock: Effect.runSync(Clock.Clock) }
+    {
+      card: AgentCard.make({ agentId: "a" }),
+      limits: resolveLimits(),
+      clock: Effect.runSync(Clock.Clock),
+      load: { waitingTasks: 0, bufferedBytes: 0 }
+    }
   )
   task.addMessage({ messageId: "m", role: "ROLE_USER", parts: [{ text: "hi" }] })
   task.addArtifact({ artifactId: "first", parts: [{ text: "draft" }] }, {})

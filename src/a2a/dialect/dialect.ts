@@ -5,6 +5,7 @@ import { identity } from "effect/Function"
 import * as Record from "effect/Record"
 import type { Protocol } from "../../message/card.ts"
 import { decodeEvent, decodeSend, decodeTask, type Encoders, jsonRpcEncoders, restEncoders } from "./legacy.ts"
+import { type PushDialect, pushDialectOf } from "./pushConfigs.ts"
 
 export type { SendParams } from "./legacy.ts"
 
@@ -40,6 +41,7 @@ export interface Dialect extends Encoders {
   readonly decodeEvent: (raw: unknown) => unknown
   /** Reads the reply to a get or a cancel. */
   readonly decodeTask: (raw: unknown) => unknown
+  readonly push: PushDialect
 }
 
 const current: Dialect = {
@@ -51,20 +53,22 @@ const current: Dialect = {
   encodeEvent: identity,
   decodeEvent: identity,
   encodeTask: identity,
-  decodeTask: identity
+  decodeTask: identity,
+  push: pushDialectOf("1.0", "JSONRPC")
 }
 
-const legacy = (encoders: Encoders): Dialect => ({
+const legacy = (encoders: Encoders, binding: Protocol["binding"]): Dialect => ({
   methods: legacyMethods,
   pathPrefix: "/v1",
   extensionHeader: "x-a2a-extensions",
   ...encoders,
   decodeSend,
   decodeEvent,
-  decodeTask
+  decodeTask,
+  push: pushDialectOf("0.3", binding)
 })
 
-const legacyDialects = { JSONRPC: legacy(jsonRpcEncoders), "HTTP+JSON": legacy(restEncoders) }
+const legacyDialects = { JSONRPC: legacy(jsonRpcEncoders, "JSONRPC"), "HTTP+JSON": legacy(restEncoders, "HTTP+JSON") }
 
 export const dialectOf = (version: Protocol["version"], binding: Protocol["binding"]): Dialect =>
   version === "1.0" ? current : legacyDialects[binding]

@@ -20,6 +20,7 @@ import {
   type TaskStatus,
   toCamelCase
 } from "../protocol.ts"
+import { fromLegacyConfig } from "./pushConfigs.ts"
 
 export interface SendParams {
   readonly message: Message
@@ -245,7 +246,7 @@ const decodeConfiguration = (blocksByDefault: boolean): Decode =>
   object(({ blocking, pushNotification, pushNotificationConfig, ...fields }) => ({
     ...fields,
     returnImmediately: (blocking ?? blocksByDefault) === false || undefined,
-    taskPushNotificationConfig: pushNotificationConfig ?? pushNotification ?? undefined
+    taskPushNotificationConfig: fromLegacyConfig(pushNotificationConfig ?? pushNotification ?? undefined)
   }))
 
 export const decodeSend: Decode = object(({ request, ...fields }) => {

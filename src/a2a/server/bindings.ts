@@ -2,6 +2,7 @@
  * A2A's two bindings, JSON-RPC and HTTP+JSON, in versions 1.0 and 0.3. Each turns an HTTP request into an operation,
  * and its result into JSON or server-sent events. What they share comes first.
  */
+import { unescape } from "node:querystring"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
@@ -13,7 +14,7 @@ import { extensionUri } from "../extension.ts"
 import { errorCodes, type StreamEvent, toCamelCase } from "../protocol.ts"
 import type { ResolvedLimits } from "./limits.ts"
 import type { Operations, OperationRequest } from "./operations.ts"
-import { noPush, type Refusal, refuse, toErrorInfo } from "./refusal.ts"
+import { type Refusal, refuse, toErrorInfo } from "./refusal.ts"
 import { Subscriber } from "./streams.ts"
 
 /** What a binding needs to answer a request. */
@@ -61,12 +62,16 @@ const dispatch = (
   method: Method,
   request: OperationRequest
 ): Effect.Effect<unknown, Refusal> => {
-  const send = (): OperationRequest => ({ ...request, params: dialect.decodeSend(request.params) })
+  const { push } = dialect
+  const decoded = (decode: (raw: unknown) => unknown): OperationRequest => ({
+    ...request,
+    params: decode(request.params)
+  })
   switch (method) {
     case "SendMessage":
-      return Effect.map(operations.sendMessage(send()), dialect.encodeEvent)
+      return Effect.map(operations.sendMessage(decoded(dialect.decodeSend)), dialect.encodeEvent)
     case "SendStreamingMessage":
-      return operations.sendStreamingMessage(send())
+      return operations.sendStreamingMessage(decoded(dialect.decodeSend))
     case "GetTask":
       return Effect.map(operations.getTask(request), dialect.encodeTask)
     case "ListTasks":
@@ -81,10 +86,13 @@ const dispatch = (
     case "GetExtendedAgentCard":
       return refuse("UnsupportedOperation", "This agent has no extended card")
     case "CreateTaskPushNotificationConfig":
+      return Effect.map(operations.createPushConfig(decoded(push.decodeCreate)), push.encodeConfig)
     case "GetTaskPushNotificationConfig":
+      return Effect.map(operations.getPushConfig(decoded(push.decodeQuery)), push.encodeConfig)
     case "ListTaskPushNotificationConfigs":
+      return Effect.map(operations.listPushConfigs(decoded(push.decodeQuery)), push.encodeList)
     case "DeleteTaskPushNotificationConfig":
-      return noPush
+      return Effect.as(operations.deletePushConfig(decoded(push.decodeQuery)), push.deleted)
   }
 }
 
@@ -168,7 +176,7 @@ const answer = (backend: Backend, request: HttpRequest, { bytes, json }: Body): 
     const method = methods.find((known) => dialect.methods[known] === name)
     if (method === undefined) return yield* refuse("MethodNotFound", `A2A ${version} has no method "${name}"`)
 
-    const result = yield* dispatch(backend.operations, dialect, method, { params, caller: request, bytes })
+    const result = yield* dispatch(backend.operations, dialect, method, { params, caller: request, bytes, version })
     if (result instanceof Subscriber) {
       return streamReply(result, request, dialect, [`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`, "}"])
     }
@@ -183,8 +191,8 @@ export const serveJsonRpc = (backend: Backend, request: HttpRequest): Effect.Eff
   Effect.flatMap(readBody(request, backend.limits), (body) => answer(backend, request, body))
 
 /**
- * The routes of the HTTP+JSON binding, which version 0.3 has under `/v1`. Each pattern captures the task's id, if the
- * route has one.
+ * The routes of the HTTP+JSON binding, which version 0.3 has under `/v1`. Each pattern captures the ids of the task
+ * and of the push config, if the route has them.
  */
 const routes: ReadonlyArray<readonly [RegExp, Readonly<Record<string, Method>>]> = [
   [/^\/message:send$/, { POST: "SendMessage" }],
@@ -199,7 +207,7 @@ const routes: ReadonlyArray<readonly [RegExp, Readonly<Record<string, Method>>]>
     { GET: "ListTaskPushNotificationConfigs", POST: "CreateTaskPushNotificationConfig" }
   ],
   [
-    /^\/tasks\/([^/]+)\/pushNotificationConfigs\/[^/]+$/,
+    /^\/tasks\/([^/]+)\/pushNotificationConfigs\/([^/]+)$/,
     { GET: "GetTaskPushNotificationConfig", DELETE: "DeleteTaskPushNotificationConfig" }
   ],
   [/^\/(?:extendedAgentCard|card)$/, { GET: "GetExtendedAgentCard" }]
@@ -208,6 +216,7 @@ const routes: ReadonlyArray<readonly [RegExp, Readonly<Record<string, Method>>]>
 export interface Route {
   readonly isLegacy: boolean
   readonly id: string | undefined
+  readonly configId: string | undefined
   readonly verbs: Readonly<Record<string, Method>>
 }
 
@@ -217,7 +226,7 @@ export const findRoute = (target: string): Route | undefined => {
   const path = target.slice(isLegacy ? "/v1".length : 0).replace(/%3a/gi, ":")
   for (const [pattern, verbs] of routes) {
     const match = pattern.exec(path)
-    if (match !== null) return { isLegacy, id: match[1], verbs }
+    if (match !== null) return { isLegacy, id: match[1], configId: match[2] && unescape(match[2]), verbs }
   }
   return undefined
 }
@@ -268,24 +277,41 @@ const readQuery = ({ url }: HttpRequest): Record<string, unknown> =>
     })
   )
 
+/** An operation's params, from the path and from the body or the query. */
+const readParams = (
+  request: HttpRequest,
+  method: Method,
+  { configId, id }: Route,
+  limits: ResolvedLimits
+): Effect.Effect<Body, Refusal> => {
+  if (method === "SendMessage" || method === "SendStreamingMessage") return readBody(request, limits)
+  if (method === "CreateTaskPushNotificationConfig") {
+    return Effect.map(readBody(request, limits), ({ bytes, json }) => ({
+      bytes,
+      json: { ...readQuery(request), ...(Predicate.isObject(json) && Record.mapKeys(json, toCamelCase)), taskId: id }
+    }))
+  }
+  const ids = method.includes("PushNotification") ? { taskId: id, id: configId } : { id }
+  return Effect.succeed({ bytes: 0, json: { ...readQuery(request), ...ids } })
+}
+
 /** Answers a request of the HTTP+JSON binding. */
 export const serveRest = Effect.fnUntraced(function* (
   { limits, legacy, operations }: Backend,
   request: HttpRequest,
-  { id, isLegacy, verbs }: Route
+  route: Route
 ): Effect.fn.Return<HttpReply, Refusal> {
+  const { isLegacy, verbs } = route
   const method = verbs[request.method]
   if (method === undefined) {
     const allow = Object.keys(verbs).join(", ")
     return yield* refuse("InvalidRequest", `This route takes ${allow}`, { status: 405, headers: { allow } })
   }
-  const dialect = dialectOf(yield* versionOf(request, isLegacy ? "0.3" : "1.0", legacy), "HTTP+JSON")
-  const { bytes, json: params } =
-    method === "SendMessage" || method === "SendStreamingMessage"
-      ? yield* readBody(request, limits)
-      : { bytes: 0, json: { ...readQuery(request), id } }
+  const version = yield* versionOf(request, isLegacy ? "0.3" : "1.0", legacy)
+  const dialect = dialectOf(version, "HTTP+JSON")
+  const { bytes, json: params } = yield* readParams(request, method, route, limits)
 
-  const result = yield* dispatch(operations, dialect, method, { params, caller: request, bytes })
+  const result = yield* dispatch(operations, dialect, method, { params, caller: request, bytes, version })
   if (result instanceof Subscriber) return streamReply(result, request, dialect)
   const headers = { "content-type": mediaTypeFor(request), ...extensionHeaders(request, dialect) }
   return { status: 200, headers, body: JSON.stringify(result) }

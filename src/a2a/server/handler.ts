@@ -25,9 +25,12 @@ import {
   type SecurityScheme
 } from "./caller.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import { makeOperations, type Operations } from "./operations.ts"
+import { memoryTasks } from "./memoryTasks.ts"
+import { makeOperations } from "./operations.ts"
+import type { Push } from "./push.ts"
 import { type Refusal, refuse } from "./refusal.ts"
-import { type ServerContext, type OnMessage, SharedPermits } from "./work.ts"
+import type { Tasks } from "./tasks.ts"
+import type { OnMessage, ServerContext } from "./work.ts"
 
 /** The card of an agent that is served at `url`. */
 const servedAt = (card: AgentCard, url: URL): AgentCard => ({
@@ -42,9 +45,10 @@ const modes = ["text/plain", "application/json"]
 interface CardOptions {
   readonly legacy: boolean
   readonly scheme: SecurityScheme | undefined
+  readonly pushNotifications: boolean
 }
 
-const toWireCard = (card: AgentCard, { legacy, scheme }: CardOptions, url: string): object => {
+const toWireCard = (card: AgentCard, { legacy, pushNotifications, scheme }: CardOptions, url: string): object => {
   const { agentId, defaultSkill, description, name, skills, version } = card
   const urls = { JSONRPC: url, "HTTP+JSON": url.replace(/\/$/, "") }
   const params: CardParams = {
@@ -63,7 +67,7 @@ const toWireCard = (card: AgentCard, { legacy, scheme }: CardOptions, url: strin
       protocolVersion: "1.0"
     })),
     ...(scheme && securityFields(scheme)),
-    capabilities: { streaming: true, pushNotifications: false, extensions: [extension] },
+    capabilities: { streaming: true, pushNotifications, extensions: [extension] },
     defaultInputModes: modes,
     defaultOutputModes: modes,
     skills: skills.map((skill) => ({
@@ -115,13 +119,14 @@ export interface Settings {
   readonly security: Security | undefined
   readonly allowedHosts: ReadonlyArray<string> | undefined
   readonly onMessage: OnMessage | undefined
+  readonly push: Push | undefined
 }
 
 /** An agent behind HTTP, with no socket of its own. */
 export interface Service {
   readonly card: ServerContext["card"]
   readonly handle: Handler
-  readonly drain: Operations["drain"]
+  readonly drain: Tasks["drain"]
 }
 
 /**
@@ -147,14 +152,14 @@ const readiness = (isDraining: boolean): HttpReply => ({
 /** `localUrl` is where the server listens, if that is known. Tasks run with the services that are in scope here. */
 export const makeService = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
-  { acceptTeam, allowedHosts, limits, legacy, onMessage, path, publicUrl, security }: Settings,
+  { acceptTeam, allowedHosts, limits, legacy, onMessage, path, publicUrl, push, security }: Settings,
   localUrl?: URL
 ): Effect.fn.Return<Service, never, R> {
   const context = yield* Effect.context<R>()
   const clock = yield* Clock.Clock
   const url = publicUrl ?? localUrl
   const card = url === undefined ? agent.card : servedAt(agent.card, url)
-  const operations = makeOperations({
+  const server: ServerContext = {
     // `fork` provides what the tools require.
     agent: agent as Agent,
     card,
@@ -162,13 +167,15 @@ export const makeService = Effect.fnUntraced(function* <R>(
     acceptTeam,
     onMessage,
     credentialHeader: security && credentialHeader(security.scheme),
-    permits: new SharedPermits(),
+    push,
     clock,
     executor: middlewares.read(context),
     fork: Effect.runForkWith(Context.omit(Tracer.ParentSpan)(context))
-  })
-  const backend = { operations, limits, legacy }
-  const cardReply = publishCard(agent.card, { legacy, scheme: security?.scheme }, clock.currentTimeMillisUnsafe())
+  }
+  const tasks = memoryTasks(server)
+  const backend = { operations: makeOperations(server, tasks), limits, legacy }
+  const cardOptions = { legacy, scheme: security?.scheme, pushNotifications: push !== undefined }
+  const cardReply = publishCard(agent.card, cardOptions, clock.currentTimeMillisUnsafe())
   const cards = new Set(cardPaths.flatMap((cardPath) => [cardPath, path + cardPath]))
   const guard = guardOrigin(allowedHosts, publicUrl, localUrl)
   const hint = `the card is at ${path}${cardPaths[0]}`
@@ -192,7 +199,7 @@ export const makeService = Effect.fnUntraced(function* <R>(
   const handle: Handler = (request) => {
     const [target = ""] = request.url.split("?", 1)
     if (target === readinessPath || target === path + readinessPath) {
-      return Effect.sync(() => readiness(operations.isDraining()))
+      return Effect.sync(() => readiness(tasks.isDraining()))
     }
     const route = target.startsWith(`${path}/`) ? findRoute(target.slice(path.length)) : undefined
     const forbidden = guard(request)
@@ -201,5 +208,5 @@ export const makeService = Effect.fnUntraced(function* <R>(
       (refusal) => (route === undefined ? jsonRpcRefusal(refusal) : restRefusal(refusal, request, route))
     )
   }
-  return { card, handle, drain: operations.drain }
+  return { card, handle, drain: tasks.drain }
 })

@@ -13,6 +13,8 @@ export interface Inbound {
   /** The members of the caller's team that the server accepted. */
   readonly team: ReadonlyArray<AgentCard>
   readonly principal: string | undefined
+  readonly taskId: string
+  readonly contextId: string
 }
 
 export const Inbound = Context.Reference<Inbound | undefined>(`${callerPrefix}Inbound`, {

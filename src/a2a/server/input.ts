@@ -4,6 +4,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { type Agent, findSkill, specOf } from "../../agent/definition.ts"
+import { messageSchema } from "../../agent/make.ts"
 import { describeThrown, InvalidJson, NotFound, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
@@ -77,12 +78,26 @@ const readUntyped = (parts: ReadonlyArray<Part>, isModelDriven: boolean): Input 
   return { input: { message }, attachments: parts.filter((part) => !isText(part)) }
 }
 
-/** Picks the skill that a message is for, and reads its parts as that skill's input. */
+/** Whether a message holds JSON for a schema to check: a data part, or the text of an object. */
+const isStructured = (parts: ReadonlyArray<Part>): boolean =>
+  parts.some(({ type }) => type === "data") ||
+  Predicate.isObject(Result.getOrUndefined(Result.try((): unknown => JSON.parse(toText(parts.filter(isText))))))
+
+/** A call to a skill, as a message makes it. */
+export interface SkillCall extends Input {
+  readonly tool: Tool
+}
+
+/**
+ * Picks the skill that a message is for, and reads its parts as that skill's input. In a context that `hasBegun`, a
+ * model-driven agent takes text whatever its schema.
+ */
 export const readCall = (
   agent: Agent,
   named: string | undefined,
-  message: Message
-): Result.Result<Input & { readonly tool: Tool }, ToolReason> => {
+  message: Message,
+  hasBegun: boolean
+): Result.Result<SkillCall, ToolReason> => {
   const { defaultSkill, skills } = agent.card
   const name = named ?? defaultSkill ?? (skills.length === 1 ? skills[0]?.name : undefined)
   const tool = name === undefined ? undefined : findSkill(agent, name)
@@ -93,6 +108,9 @@ export const readCall = (
   }
   const schema = skills.find((skill) => skill.name === name)?.inputSchema
   const parts = message.parts.map(fromWirePart)
+  if (hasBegun && schema !== undefined && !isStructured(parts)) {
+    return Result.succeed({ tool: { ...tool, inputSchema: messageSchema }, ...readUntyped(parts, true) })
+  }
   const read =
     schema === undefined
       ? Result.succeed(readUntyped(parts, specOf(agent.card) !== undefined))

@@ -23,8 +23,14 @@ export interface Limits {
   readonly keepAlive?: Duration.Input | undefined
   /** How long the task of a caller without our extension may work between requests for input. Default: 1 hour. */
   readonly taskTimeout?: Duration.Input | undefined
-  /** Tasks at work or awaiting input. One more gets HTTP 503, which is safe to retry. Default: 4,096. */
+  /** Tasks at work. One more gets HTTP 503, which is safe to retry. Default: 4,096. */
   readonly runningTasks?: number | undefined
+  /** Tasks that await input. One more that asks for input fails. Default: 16,384. */
+  readonly waitingTasks?: number | undefined
+  /** The turns that a model-driven agent remembers, of all its contexts. The least recently used go first. Default: 64 MiB. */
+  readonly contextBytes?: number | undefined
+  /** The push configs of one task. Default: 10. */
+  readonly pushConfigs?: number | undefined
   /** Finished tasks that can still be read. The oldest go first, and durable callers' last. Default: 10,000. */
   readonly storedTasks?: number | undefined
   /** The messages and results of all tasks. Finished ones make room; running ones cause HTTP 503. Default: 128 MiB. */
@@ -56,6 +62,9 @@ export const resolveLimits = (limits: Limits = {}): ResolvedLimits => ({
   taskTimeout: toMillis("limits.taskTimeout", limits.taskTimeout ?? "1 hour"),
   durableTaskExpiry: toMillis("limits.durableTaskExpiry", limits.durableTaskExpiry ?? "7 days"),
   runningTasks: toCount("limits.runningTasks", limits.runningTasks ?? 4096),
+  waitingTasks: toCount("limits.waitingTasks", limits.waitingTasks ?? 16_384),
+  contextBytes: toCount("limits.contextBytes", limits.contextBytes ?? 64 * 2 ** 20, 0),
+  pushConfigs: toCount("limits.pushConfigs", limits.pushConfigs ?? 10),
   storedTasks: toCount("limits.storedTasks", limits.storedTasks ?? 10_000),
   storedBytes: toCount("limits.storedBytes", limits.storedBytes ?? 128 * 2 ** 20),
   taskExpiry: toMillis("limits.taskExpiry", limits.taskExpiry ?? "1 hour"),

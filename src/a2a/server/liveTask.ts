@@ -8,72 +8,27 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import * as Schema from "effect/Schema"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import { Meter } from "../../call/meter.ts"
-import { Failed, isRefusal, ToolReason } from "../../errors/ToolError.ts"
+import { Failed, type ToolReason } from "../../errors/ToolError.ts"
 import type { AgentCard } from "../../message/card.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
-import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
-import { clip } from "../../schema/json.ts"
 import { extensionUri, type UpdateParams } from "../extension.ts"
 import * as Wire from "../protocol.ts"
 import type { ResolvedLimits } from "./limits.ts"
-import { agentMessage, statusJson, type Subscriber, Subscribers, toJson, toTimestamp, type Update } from "./streams.ts"
+import { exceeds, reportFailure, resultTooLarge, shrink, stateFor } from "./reports.ts"
+import {
+  agentMessage,
+  type Load,
+  statusJson,
+  type Subscriber,
+  Subscribers,
+  toJson,
+  toTimestamp,
+  type Update
+} from "./streams.ts"
 import { expiryOf, paramsOf, type TaskRecord, toWireTask } from "./taskStore.ts"
-
-const leftOut = "[left out: too large to send]"
-
-/** Cuts text into pieces of at most `length`, and never inside a surrogate pair. */
-const split = (text: string, length: number): Array<string> => {
-  const pieces: Array<string> = []
-  for (let start = 0; start < text.length;) {
-    const splitsPair = (text.codePointAt(start + length - 1) ?? 0) > 0xffff
-    const end = start + length - (splitsPair ? 1 : 0)
-    pieces.push(text.slice(start, end))
-    start = end
-  }
-  return pieces
-}
-
-/** What to send for an event of more than `maxBytes`: a delta in pieces, and any other with its payload cut short. */
-const shrink = (event: AgentEvent, maxBytes: number): ReadonlyArray<AgentEvent> => {
-  // A character takes up to six bytes in JSON, and an update holds some texts twice.
-  const length = Math.floor(maxBytes / 16)
-  const brief = (parts: ReadonlyArray<Part>): Array<Part> => [{ type: "text", text: clip(toText(parts), length) }]
-  switch (event._tag) {
-    case "TextDelta":
-    case "ReasoningDelta":
-      return split(event.text, length).map((text) => ({ ...event, text }))
-    case "AgentStarted":
-      return [{ ...event, input: brief(event.input) }]
-    case "ToolStarted":
-      return [{ ...event, input: leftOut }]
-    case "ToolFinished":
-      return [{ ...event, parts: brief(event.parts) }]
-    case "Progress":
-      return [{ ...event, text: clip(event.text, length), ...(event.data !== undefined && { data: leftOut }) }]
-    case "Retrying":
-      return [{ ...event, error: clip(event.error, length) }]
-    case "AgentFinished":
-      return [{ ...event, result: { ...event.result, text: clip(event.result.text, length), output: leftOut } }]
-    case "AgentFailed":
-      return [{ ...event, message: clip(event.message, length) }]
-    case "Compacted":
-      return [{ ...event, summary: clip(event.summary, length) }]
-    default:
-      return [event]
-  }
-}
-
-const encodeReason = Schema.encodeSync(ToolReason)
-
-/** A UTF-16 unit is at most three bytes, so most texts need no counting. */
-const exceeds = (text: string, bytes: number): boolean => 3 * text.length > bytes && Buffer.byteLength(text) > bytes
-
-const stateFor = (reason: ToolReason): Wire.TaskState =>
-  reason._tag === "Cancelled" ? "TASK_STATE_CANCELED" : isRefusal(reason) ? "TASK_STATE_REJECTED" : "TASK_STATE_FAILED"
 
 /** Who a new task is for. */
 interface Origin extends Pick<TaskRecord, "contextId" | "principal" | "isDurable" | "isRaw"> {
@@ -86,6 +41,9 @@ interface Environment {
   readonly card: AgentCard
   readonly limits: ResolvedLimits
   readonly clock: Clock.Clock
+  readonly load: Load
+  /** Hears each change of state. */
+  readonly onStatus?: ((record: TaskRecord) => void) | undefined
 }
 
 /** Where an artifact is in the record, so that appending a chunk takes constant time. */
@@ -116,15 +74,19 @@ export class LiveTask {
   private usageSent = noUsage
   private readonly clock: Clock.Clock
   private readonly limits: ResolvedLimits
+  private readonly load: Load
+  private readonly onStatus: Environment["onStatus"]
 
   constructor(
     { callerMayReconnect, contextId, isDurable, isRaw, principal }: Origin,
-    { card, clock, limits }: Environment
+    { card, clock, limits, load, onStatus }: Environment
   ) {
+    this.load = load
+    this.onStatus = onStatus
     this.limits = limits
     this.clock = clock
     this.workingSince = clock.currentTimeMillisUnsafe()
-    this.subscribers = new Subscribers(card, limits, callerMayReconnect)
+    this.subscribers = new Subscribers(card, limits, load, callerMayReconnect)
     this.record = {
       taskId: randomUUID(),
       contextId,
@@ -167,6 +129,7 @@ export class LiveTask {
     this.record.status = this.statusOf(state, text)
     this.record.statusParams = params
     this.sendStatus()
+    this.onStatus?.(this.record)
   }
 
   private sendStatus(): void {
@@ -238,7 +201,13 @@ export class LiveTask {
   /** Waits in input-required for an answer. Only one request may be open at a time. */
   ask(request: InputRequest): Effect.Effect<Answer> {
     return Effect.suspend(() => {
+      const { waitingTasks } = this.limits
+      if (this.load.waitingTasks >= waitingTasks) {
+        const detail = `it needs input, but the server is at its limit of ${waitingTasks} tasks that wait for it`
+        this.stop(new Failed({ detail, code: "TooManyWaiting" }))
+      }
       if (this.isOver) return Effect.interrupt
+      this.load.waitingTasks++
       const question = (this.question = { request, answer: Deferred.makeUnsafe<Answer>() })
       this.unblocked.closeUnsafe()
       this.moveTo("TASK_STATE_INPUT_REQUIRED", request.question, { request })
@@ -258,6 +227,7 @@ export class LiveTask {
   resume(answer: Answer): () => void {
     const { question } = this
     if (question === undefined) return () => {}
+    this.load.waitingTasks--
     this.question = undefined
     this.settled.closeUnsafe()
     this.workingSince = this.clock.currentTimeMillisUnsafe()
@@ -270,6 +240,7 @@ export class LiveTask {
   }
 
   private end(state: Wire.TaskState, text?: string, params?: UpdateParams): void {
+    if (this.question !== undefined) this.load.waitingTasks--
     this.question = undefined
     this.moveTo(state, text, params)
     if (state === "TASK_STATE_CANCELED" && !this.isDurable) this.subscribers.clearBuffer()
@@ -290,8 +261,7 @@ export class LiveTask {
     const bytes = Buffer.byteLength(json)
     const total = record.resultBytes + bytes - (append ? 0 : (earlier?.bytes ?? 0))
     if (total > limits.resultBytes) {
-      const detail = `it ran, but its result of ${total} bytes is past the server's limit of ${limits.resultBytes}`
-      this.stop(new Failed({ detail, code: "ResultTooLarge" }))
+      this.stop(resultTooLarge(total, limits.resultBytes))
       return undefined
     }
     for (const part of artifact.parts) slot.parts.push(part)
@@ -309,15 +279,13 @@ export class LiveTask {
     if (!this.isOver) this.end("TASK_STATE_COMPLETED", text)
   }
 
-  /** Ends the task with an error, and leaves its handler alone. A message too long for one event is cut. */
+  /** Ends the task with an error, and leaves its handler alone. */
   fail(reason: ToolReason, state = stateFor(reason)): void {
     if (this.isOver) return
-    const room = Math.floor(this.limits.eventBytes / 4)
-    const reported =
-      reason.message.length > room ? new Failed({ detail: clip(reason.message, room), code: reason._tag }) : reason
+    const { error, text } = reportFailure(reason, this.limits.eventBytes)
     // The record holds the text twice: in the status message, and in the encoded reason.
-    this.record.resultBytes += 2 * reported.message.length
-    this.end(state, reported.message, { error: encodeReason(reported) })
+    this.record.resultBytes += 2 * text.length
+    this.end(state, text, { error })
   }
 
   /** Ends the task now and interrupts its handler. */

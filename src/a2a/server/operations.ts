@@ -1,26 +1,25 @@
 /**
- * The operations of A2A 1.0, such as `SendMessage` and `GetTask`, whichever binding carries them. Each takes its params
- * as parsed JSON, decodes them, and acts on the store and the live tasks.
+ * The operations of A2A 1.0, such as `SendMessage` and `GetTask`, whichever binding carries them and wherever their tasks
+ * are kept. Each takes its params as parsed JSON, decodes and checks them, and asks `Tasks` for the rest.
  */
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import { flow } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { runCallback } from "../../call/options.ts"
-import { Cancelled } from "../../errors/ToolError.ts"
 import type { Caller } from "../../http/exchange.ts"
+import type { PushConfig } from "../dialect/pushConfigs.ts"
 import { AnswerParams, CallParams, extensionUri } from "../extension.ts"
 import * as Wire from "../protocol.ts"
-import { asksForExtension } from "./caller.ts"
-import { namedSkill, readAnswer } from "./input.ts"
-import { LiveTask } from "./liveTask.ts"
+import { namedSkill } from "./input.ts"
+import { type Push, readWebhook, type Webhook } from "./push.ts"
 import { decoder, noPush, type Refusal, refuse } from "./refusal.ts"
-import { type Subscriber, Subscribers, toJson } from "./streams.ts"
-import { type TaskRecord, TaskStore, toWireTask } from "./taskStore.ts"
-import { type RawReply, type ServerContext, start, type TaskRequest } from "./work.ts"
+import { streamOf, type Subscriber } from "./streams.ts"
+import type { Incoming, ListQuery, Tasks } from "./tasks.ts"
+import type { RawReply, ServerContext } from "./work.ts"
 
 type Decode<A> = (input: unknown) => Effect.Effect<A, Refusal>
 
@@ -54,7 +53,7 @@ const checkSend = (send: Send): Effect.Effect<Send, Refusal> => {
   if (parts.length === 0 || parts.some(isEmpty)) {
     return refuse("InvalidParams", "The message needs at least one part, and each part one of text, raw, url and data")
   }
-  return send.configuration?.taskPushNotificationConfig ? noPush : Effect.succeed(send)
+  return Effect.succeed(send)
 }
 
 const decodeUnchecked = decoder("params", Send)
@@ -86,44 +85,29 @@ const decodeQuery = decoder(
   })
 )
 
-/** A task's sort key, which is also the cursor in a page token. */
-const positionOf = ({ status, taskId }: TaskRecord): string => `${status.timestamp} ${taskId}`
+const decodeWebhookQuery = decoder("params", Schema.Struct({ taskId: Schema.String, id: Wire.optional(Schema.String) }))
 
-/** One page of the tasks that match, the most recently updated first. */
-const listTasks = Effect.fnUntraced(function* (
-  all: ReadonlyArray<TaskRecord>,
-  params: unknown,
-  snapshotOf: (record: TaskRecord, historyLength: number) => Wire.Task
-): Effect.fn.Return<Page, Refusal> {
+/** A page token holds the time and the id of the last task of the page before. */
+const toPageToken = ({ id, status }: Wire.Task): string =>
+  Buffer.from(`${status.timestamp} ${id}`).toString("base64url")
+
+const readListQuery = Effect.fnUntraced(function* (params: unknown): Effect.fn.Return<ListQuery, Refusal> {
   const query = yield* decodeQuery(withCamelCase(params))
   const cursor = Buffer.from(query.pageToken ?? "", "base64url").toString()
-  if (query.pageToken && !/^\S+Z [\da-f-]{36}$/.test(cursor)) {
+  const [, timestamp = "", taskId] = /^(\S+Z) ([\da-f-]{36})$/.exec(cursor) ?? []
+  if (query.pageToken && Number.isNaN(Date.parse(timestamp))) {
     return yield* refuse("InvalidParams", "The pageToken is not one that this server gave out")
   }
-  const since = query.statusTimestampAfter ? Date.parse(query.statusTimestampAfter) : -Infinity
+  const since = query.statusTimestampAfter ? Date.parse(query.statusTimestampAfter) : undefined
   if (Number.isNaN(since)) return yield* refuse("InvalidParams", "statusTimestampAfter must be an ISO 8601 time")
-
-  const state = query.status === "TASK_STATE_UNSPECIFIED" ? undefined : query.status
-  const matches = all.filter(
-    ({ contextId, status }) =>
-      (!query.contextId || contextId === query.contextId) &&
-      (!state || status.state === state) &&
-      Date.parse(status.timestamp ?? "") >= since
-  )
-  const rest = matches
-    .map((record) => ({ record, position: positionOf(record) }))
-    .filter(({ position }) => cursor === "" || position < cursor)
-    .sort((a, b) => (a.position < b.position ? 1 : -1))
-  const pageSize = query.pageSize ?? 50
-  const last = rest.length > pageSize ? rest[pageSize - 1] : undefined
   return {
-    tasks: rest.slice(0, pageSize).map(({ record }) => {
-      const snapshot = snapshotOf(record, query.historyLength ?? 0)
-      return { ...snapshot, artifacts: query.includeArtifacts ? (snapshot.artifacts ?? []) : undefined }
-    }),
-    nextPageToken: Buffer.from(last?.position ?? "").toString("base64url"),
-    pageSize,
-    totalSize: matches.length
+    contextId: query.contextId || undefined,
+    state: query.status === "TASK_STATE_UNSPECIFIED" ? undefined : (query.status ?? undefined),
+    since,
+    after: taskId === undefined ? undefined : { timestamp, taskId },
+    pageSize: query.pageSize ?? 50,
+    historyLength: query.historyLength ?? 0,
+    includeArtifacts: query.includeArtifacts ?? false
   }
 })
 
@@ -132,6 +116,8 @@ export interface OperationRequest {
   readonly caller: Caller
   /** The size of the request's body. */
   readonly bytes: number
+  /** The version of A2A that the caller speaks. */
+  readonly version: Webhook["version"]
 }
 
 type Operation<A> = (request: OperationRequest) => Effect.Effect<A, Refusal>
@@ -143,230 +129,118 @@ export interface Operations {
   readonly listTasks: Operation<Page>
   readonly cancelTask: Operation<Wire.Task>
   readonly subscribeToTask: Operation<Subscriber>
-  readonly isDraining: () => boolean
-  /** Refuses new tasks, gives the running ones `timeout` milliseconds and cancels the rest. */
-  readonly drain: (timeout: number) => Effect.Effect<void>
+  readonly createPushConfig: Operation<PushConfig>
+  readonly getPushConfig: Operation<PushConfig>
+  readonly listPushConfigs: Operation<ReadonlyArray<PushConfig>>
+  readonly deletePushConfig: Operation<void>
 }
 
-/** How long a cancelled handler's finalizers are waited for. */
-const finalizerTimeout = 5000
+const toPushConfig = (taskId: string, webhook: Webhook): PushConfig => ({
+  taskId,
+  ...Struct.omit(webhook, ["version"])
+})
 
-/** A message that a task has taken. Nothing runs until `proceed`, so a stream that opens first misses no event. */
-interface Accepted {
-  readonly record: TaskRecord
-  readonly proceed?: () => void
-}
-
-export const makeOperations = (server: ServerContext): Operations => {
-  /** A finished task stays here only if it has buffered events for a caller who may reconnect. Else its record is enough. */
-  const liveTasks = new Map<string, LiveTask>()
-  const store = new TaskStore(server.limits, server.clock, (taskId) => liveTasks.delete(taskId))
-  let isDraining = false
-
-  const find = ({ caller }: OperationRequest, id: string): Effect.Effect<TaskRecord, Refusal> => {
-    const record = store.get(caller.principal, id)
-    return record ? Effect.succeed(record) : refuse("TaskNotFound", `There is no task "${id}"; it may have expired`)
-  }
-
-  const snapshotOf = (record: TaskRecord, historyLength?: number): Wire.Task =>
-    liveTasks.get(record.taskId)?.snapshot(historyLength) ?? toWireTask(record, historyLength)
-
-  const finish = (task: LiveTask): void => {
-    const { record, subscribers } = task
-    task.saveUsage()
-    if (task.isOver && !subscribers.hasBuffered) liveTasks.delete(record.taskId)
-    store.markFinished(record, subscribers.bufferedBytes)
-  }
-
-  const tooManyStreams = refuse("Busy", `the task is at its limit of ${server.limits.subscribers} streams`)
-
-  /** The refusal for a message that may not start a task, or `undefined` if it may. */
-  const checkAdmission = (
-    { bytes, caller }: OperationRequest,
-    { contextId }: Wire.Message
-  ): Effect.Effect<never, Refusal> | undefined => {
-    const whyFull = isDraining ? "it is shutting down" : store.whyFull(bytes)
-    if (whyFull !== undefined) return refuse("Busy", whyFull)
-    if (!contextId || store.mayJoin(caller.principal, contextId)) return undefined
-    return refuse("InvalidParams", `The context "${contextId}" is not one of yours; leave it out to start a new one`)
-  }
-
-  /** Creates and stores the task for a message. Its work starts at `proceed`. */
-  const begin = (
-    send: Send,
-    params: CallParams | undefined,
-    raw: TaskRequest["raw"],
-    request: OperationRequest
-  ): Accepted => {
-    const { message } = send
-    const { caller } = request
-    const origin = {
-      contextId: message.contextId || randomUUID(),
-      principal: caller.principal,
-      isDurable: params?.durable === true,
-      isRaw: raw !== undefined,
-      callerMayReconnect: params !== undefined
-    }
-    const task = new LiveTask(origin, server)
-    const { record } = task
-    task.addMessage(message)
-    liveTasks.set(record.taskId, task)
-    store.add(record, !message.contextId)
-    store.addMessage(record, message.messageId, request.bytes)
-    const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
-    return { record, proceed: () => start(server, task, { message, caller, skill, params, raw }, () => finish(task)) }
-  }
+export const makeOperations = (server: ServerContext, tasks: Tasks): Operations => {
+  const { limits, onMessage } = server
+  const pushOrRefuse: Effect.Effect<Push, Refusal> = server.push ? Effect.succeed(server.push) : noPush
 
   /** Offers `onMessage` a message that would start a task. */
-  const tryOnMessage = (
-    request: OperationRequest,
+  const tryOnMessage = Effect.fnUntraced(function* (
+    { bytes, caller }: OperationRequest,
     message: Wire.Message
-  ): Effect.Effect<RawReply | undefined, Refusal> => {
-    const { limits, onMessage } = server
-    const { principal } = request.caller
-    if (!onMessage || message.taskId || store.withMessage(principal, message.messageId)) return Effect.undefined
-    const reply = runCallback(() => onMessage(message, { principal }))
-    return checkAdmission(request, message) ?? Effect.orDie(Effect.timeout(reply, limits.requestTimeout))
-  }
+  ): Effect.fn.Return<RawReply | undefined, Refusal> {
+    if (!onMessage || message.taskId || (yield* tasks.hasTaken(caller, message.messageId))) return undefined
+    yield* tasks.admit(caller, message, bytes)
+    const reply = runCallback(() => onMessage(message, { principal: caller.principal }))
+    return yield* Effect.orDie(Effect.timeout(reply, limits.requestTimeout))
+  })
 
-  /** Gives a message to the task that it names, as the answer to that task's request for input. */
-  const answer = (
-    record: TaskRecord,
-    message: Wire.Message,
-    params: AnswerParams | undefined,
-    bytes: number
-  ): Effect.Effect<Accepted, Refusal> => {
-    const { contextId, status, taskId } = record
-    if (message.contextId && message.contextId !== contextId) {
-      return refuse("InvalidParams", `The task "${taskId}" does not belong to the context "${message.contextId}"`)
-    }
-    const task = liveTasks.get(taskId)
-    if (task === undefined || task.isOver) {
-      return refuse("UnsupportedOperation", `The task has ended (${status.state}); start a new one`)
-    }
-    const { request } = task
-    // An answer to a request that was withdrawn must not settle the next one.
-    if (params !== undefined && params.requestId !== request?.id) return Effect.succeed({ record })
-    if (request === undefined) return refuse("UnsupportedOperation", "The task is working and has asked for no input")
-    // A full server takes the answer but leaves it out of the history. If it refused, its tasks could never end.
-    const isKept = store.hasRoom(bytes)
-    if (isKept) task.addMessage(message)
-    store.addMessage(record, message.messageId, isKept ? bytes : message.messageId.length)
-    if (record.isRaw) task.lastAnswer = message
-    return Effect.succeed({ record, proceed: task.resume(params ? params.answer : readAnswer(request, message)) })
-  }
-
-  /** Gives a message to a task: the one that already has it, the one that it answers, or a new one. */
-  const accept = (request: OperationRequest, send: Send, raw: TaskRequest["raw"]): Effect.Effect<Accepted, Refusal> => {
-    const { message } = send
-    const extension = message.metadata?.[extensionUri]
-    const repeatOr = (take: () => Effect.Effect<Accepted, Refusal>): Effect.Effect<Accepted, Refusal> => {
-      const record = store.withMessage(request.caller.principal, message.messageId)
-      if (record === undefined) return take()
-      return liveTasks.get(record.taskId)?.subscribers.isFull ? tooManyStreams : Effect.succeed({ record })
-    }
-    return message.taskId
-      ? Effect.flatMap(Effect.all([find(request, message.taskId), decodeAnswer(extension)]), ([record, params]) =>
-          repeatOr(() => answer(record, message, params, request.bytes))
-        )
-      : Effect.flatMap(decodeCall(extension), (params) =>
-          repeatOr(() => checkAdmission(request, message) ?? Effect.succeed(begin(send, params, raw, request)))
-        )
-  }
-
-  /**
-   * Handles a sent message. `replied` gives the result when there is nothing to wait for: `onMessage` replied with a bare
-   * message, or the message repeats one whose task has finished. Otherwise `follow` does, after the task has taken the
-   * message and before it acts on it. This is uninterruptible, so a task that has taken a message always acts on it.
-   */
+  /** Handles a sent message. `replied` gives the result if `onMessage` replies with a bare message, and else `give` does. */
   const receive = Effect.fnUntraced(function* <A>(
     request: OperationRequest,
-    replied: (event: Wire.StreamEvent) => A,
-    follow: (task: LiveTask, historyLength: number | undefined, send: Send) => A
+    replied: (message: Wire.Message) => A,
+    give: (incoming: Incoming, send: Send) => Effect.Effect<A, Refusal>
   ) {
+    const { bytes, caller, version } = request
     const send = yield* decodeSend(request.params)
     const { configuration, message } = send
-    const raw = yield* Effect.interruptible(tryOnMessage(request, message))
+    const config = configuration?.taskPushNotificationConfig
+    const webhook = config ? yield* readWebhook(yield* pushOrRefuse, config, version) : undefined
+    const raw = onMessage && (yield* tryOnMessage(request, message))
     if (raw !== undefined && "reply" in raw) {
       const contextId = message.contextId || randomUUID()
-      return replied({ message: { messageId: randomUUID(), role: "ROLE_AGENT", contextId, parts: raw.reply } })
+      return replied({ messageId: randomUUID(), role: "ROLE_AGENT", contextId, parts: raw.reply })
     }
-    const { proceed, record } = yield* accept(request, send, raw)
-    const historyLength = configuration?.historyLength ?? (message.metadata?.[extensionUri] ? 0 : undefined)
-    const task = liveTasks.get(record.taskId)
-    if (task === undefined) return replied({ task: toWireTask(record, historyLength) })
-    try {
-      return follow(task, historyLength, send)
-    } finally {
-      proceed?.()
-    }
-  }, Effect.uninterruptible)
+    const extension = message.metadata?.[extensionUri]
+    const answer = message.taskId ? yield* decodeAnswer(extension) : undefined
+    const params = message.taskId ? undefined : yield* decodeCall(extension)
+    const skill = params?.skill ?? namedSkill(message.metadata) ?? namedSkill(send.metadata)
+    const historyLength = configuration?.historyLength ?? (extension ? 0 : undefined)
+    return yield* give({ message, caller, skill, params, raw, answer, bytes, historyLength, webhook }, send)
+  })
 
-  /** A stream of just one event. */
-  const streamOf = (event: Wire.StreamEvent): Subscriber =>
-    new Subscribers(server.card, server.limits, false).subscribe(toJson(event), true)
-
-  const awaitFinalizers = (wait: Effect.Effect<unknown>): Effect.Effect<void> =>
-    Effect.timeoutOrElse(Effect.asVoid(wait), {
-      duration: finalizerTimeout,
-      orElse: () => Effect.logWarning(`A cancelled handler of ${server.agent.id} has not stopped; it is left running`)
-    })
+  const readWebhookQuery = (params: unknown): ReturnType<typeof decodeWebhookQuery> =>
+    Effect.andThen(pushOrRefuse, decodeWebhookQuery(params))
 
   return {
     sendMessage: (request) =>
-      Effect.flatten(
-        receive<Effect.Effect<Wire.StreamEvent>>(request, Effect.succeed, (task, length, { configuration }) => {
-          const wait = configuration?.returnImmediately
-            ? Effect.sync(() => task.subscribers.markPolled())
-            : task.subscribers.whileBlocking(task.settled.await)
-          return Effect.map(wait, () => ({ task: task.snapshot(length) }))
-        })
+      receive<Wire.StreamEvent>(
+        request,
+        (message) => ({ message }),
+        (incoming, { configuration }) =>
+          Effect.map(tasks.send(incoming, !configuration?.returnImmediately), (task) => ({ task }))
       ),
 
-    sendStreamingMessage: (request) =>
-      receive(request, streamOf, (task, length) => task.subscribe({ historyLength: length, endIfBlocked: true })),
+    sendStreamingMessage: (request) => receive(request, (message) => streamOf({ message }, server), tasks.stream),
 
-    getTask: Effect.fnUntraced(function* (request) {
-      const query = yield* decodeTaskQuery(request.params)
-      const record = yield* find(request, query.id)
-      liveTasks.get(record.taskId)?.subscribers.markPolled()
-      return snapshotOf(record, query.historyLength ?? undefined)
-    }),
+    getTask: ({ caller, params }) =>
+      Effect.flatMap(decodeTaskQuery(params), (query) => tasks.get(caller, query.id, query.historyLength ?? undefined)),
 
-    listTasks: ({ caller, params }) =>
-      Effect.suspend(() => listTasks(store.all(caller.principal), params ?? {}, snapshotOf)),
-
-    cancelTask: Effect.fnUntraced(function* (request) {
-      const record = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      const { state } = record.status
-      if (Wire.isTerminal(state) && state !== "TASK_STATE_CANCELED") {
-        return yield* refuse("TaskNotCancelable", `The task has already ended (${state})`)
+    listTasks: Effect.fnUntraced(function* ({ caller, params }) {
+      const query = yield* readListQuery(params ?? {})
+      const page = yield* tasks.list(caller, query)
+      const last = page.hasMore ? page.tasks.at(-1) : undefined
+      return {
+        tasks: page.tasks.map((task) => ({
+          ...task,
+          artifacts: query.includeArtifacts ? (task.artifacts ?? []) : undefined
+        })),
+        nextPageToken: last ? toPageToken(last) : "",
+        pageSize: query.pageSize,
+        totalSize: page.totalSize
       }
-      const task = liveTasks.get(record.taskId)
-      task?.stop(new Cancelled({ detail: "a caller cancelled the task" }))
-      if (task?.fiber !== undefined) yield* awaitFinalizers(Fiber.await(task.fiber))
-      return snapshotOf(record)
     }),
 
-    subscribeToTask: Effect.fnUntraced(function* (request) {
-      const { status, taskId } = yield* find(request, (yield* decodeTaskQuery(request.params)).id)
-      const task = liveTasks.get(taskId)
-      if (task === undefined || (task.isOver && !(task.subscribers.hasBuffered && asksForExtension(request.caller)))) {
-        return yield* refuse("UnsupportedOperation", `The task has ended (${status.state}); read it with GetTask`)
-      }
-      return task.subscribers.isFull ? yield* tooManyStreams : task.subscribe({ endIfBlocked: false })
+    cancelTask: ({ caller, params }) => Effect.flatMap(decodeTaskQuery(params), ({ id }) => tasks.cancel(caller, id)),
+
+    subscribeToTask: ({ caller, params }) =>
+      Effect.flatMap(decodeTaskQuery(params), ({ id }) => tasks.subscribe(caller, id)),
+
+    createPushConfig: Effect.fnUntraced(function* ({ caller, params, version }) {
+      const { taskId } = yield* readWebhookQuery(params)
+      // The task is looked for first, so that `allow` hears only of webhooks that could be set.
+      yield* tasks.webhooks(caller, taskId)
+      const webhook = yield* readWebhook(yield* pushOrRefuse, params, version)
+      yield* tasks.setWebhook(caller, taskId, webhook)
+      return toPushConfig(taskId, webhook)
     }),
 
-    isDraining: () => isDraining,
+    getPushConfig: Effect.fnUntraced(function* ({ caller, params }) {
+      const { id, taskId } = yield* readWebhookQuery(params)
+      // Version 0.3 lets a caller leave the id out.
+      const webhook = (yield* tasks.webhooks(caller, taskId)).find((webhook) => !id || webhook.id === id)
+      if (webhook !== undefined) return toPushConfig(taskId, webhook)
+      return yield* refuse("TaskNotFound", `The task "${taskId}" has no push config${id ? ` "${id}"` : ""}`)
+    }),
 
-    drain: Effect.fnUntraced(function* (timeout) {
-      isDraining = true
-      if (store.running.size === 0) return
-      yield* Effect.timeoutOption(store.idle.await, timeout)
-      const running = Array.from(store.running).flatMap((taskId) => liveTasks.get(taskId) ?? [])
-      for (const task of running) task.stop(new Cancelled({ detail: "the server shut down" }))
-      yield* awaitFinalizers(store.idle.await)
-      for (const task of running) finish(task)
+    listPushConfigs: Effect.fnUntraced(function* ({ caller, params }) {
+      const { taskId } = yield* readWebhookQuery(params)
+      return (yield* tasks.webhooks(caller, taskId)).map((webhook) => toPushConfig(taskId, webhook))
+    }),
+
+    deletePushConfig: Effect.fnUntraced(function* ({ caller, params }) {
+      const { id, taskId } = yield* readWebhookQuery(params)
+      yield* id ? tasks.deleteWebhook(caller, taskId, id) : refuse("InvalidParams", "Give the id of the push config")
     })
   }
 }

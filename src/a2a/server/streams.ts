@@ -146,6 +146,24 @@ export class Subscriber {
   )
 }
 
+/** A stream of just one event. */
+export const streamOf = (
+  event: StreamEvent,
+  { card, limits }: { readonly card: AgentCard; readonly limits: ResolvedLimits }
+): Subscriber => {
+  const subscriber = new Subscriber(card, limits, () => {})
+  subscriber.push({ json: toJson(event) })
+  subscriber.end()
+  return subscriber
+}
+
+/** What all the tasks in a server's memory hold between them. */
+export interface Load {
+  waitingTasks: number
+  /** The events that are kept for callers who are away. */
+  bufferedBytes: number
+}
+
 /** The open streams and blocking calls that follow one task, and the events buffered for a caller who may reconnect. */
 export class Subscribers {
   /**
@@ -162,8 +180,10 @@ export class Subscribers {
   private buffered: Array<Update> = []
   private readonly card: AgentCard
   private readonly limits: ResolvedLimits
+  private readonly load: Load
 
-  constructor(card: AgentCard, limits: ResolvedLimits, callerMayReconnect: boolean) {
+  constructor(card: AgentCard, limits: ResolvedLimits, load: Load, callerMayReconnect: boolean) {
+    this.load = load
     this.card = card
     this.limits = limits
     this.callerMayReconnect = callerMayReconnect
@@ -174,7 +194,7 @@ export class Subscribers {
   }
 
   get canBuffer(): boolean {
-    return this.bufferedBytes < this.limits.backlogBytes
+    return this.bufferedBytes < this.limits.backlogBytes && this.load.bufferedBytes < this.limits.storedBytes
   }
 
   get hasBuffered(): boolean {
@@ -231,6 +251,7 @@ export class Subscribers {
   buffer(update: Update): void {
     this.buffered.push(update)
     this.bufferedBytes += update.json.length
+    this.load.bufferedBytes += update.json.length
   }
 
   /** Sends the buffered events to the open streams, if there are any. */
@@ -242,6 +263,7 @@ export class Subscribers {
 
   clearBuffer(): void {
     this.buffered = []
+    this.load.bufferedBytes -= this.bufferedBytes
     this.bufferedBytes = 0
   }
 

@@ -90,7 +90,7 @@ const messageKey = (principal: string | undefined, messageId: string): string =>
 
 /** A server's task records, in memory. Old ones are evicted whenever the store is used, so it needs no timer. */
 export class TaskStore {
-  /** The ids of the tasks whose handlers have not ended. These are never evicted. */
+  /** The ids of the tasks whose handlers have not ended, be they at work or waiting. These are never evicted. */
   readonly running = new Set<string>()
   /** Open while no task is running. */
   readonly idle = Latch.makeUnsafe(true)
@@ -176,14 +176,6 @@ export class TaskStore {
     return this.runningBytes + bytes <= this.limits.storedBytes
   }
 
-  /** Why there is no room for a new task of this size, if there is none. */
-  whyFull(bytes: number): string | undefined {
-    const { runningTasks, storedBytes } = this.limits
-    if (this.running.size >= runningTasks) return `it is at its limit of ${runningTasks} running tasks`
-    const isTooBig = this.running.size > 0 && !this.hasRoom(bytes)
-    return isTooBig ? `its running tasks fill its limit of ${storedBytes} bytes` : undefined
-  }
-
   /** Adds a running task. `isNewContext` says that the server generated its context id. */
   add(record: TaskRecord, isNewContext: boolean): void {
     const { contextId, principal, taskId } = record
@@ -199,12 +191,20 @@ export class TaskStore {
   addMessage(record: TaskRecord, messageId: string, bytes: number): void {
     const entry = this.entries.get(record.taskId)
     if (entry === undefined) return
-    entry.bytes += bytes
-    this.runningBytes += bytes
+    this.resize(record, bytes)
     if (record.isRaw) return
     const key = messageKey(record.principal, messageId)
     entry.messageKeys.push(key)
     this.byMessageId.set(key, record)
+  }
+
+  /** Counts `bytes` more, or fewer, as a task's. */
+  resize(record: TaskRecord, bytes: number): void {
+    const entry = this.entries.get(record.taskId)
+    if (entry === undefined) return
+    entry.bytes += bytes
+    if (this.running.has(record.taskId)) this.runningBytes += bytes
+    else (record.isDurable ? this.durable : this.ordinary).bytes += bytes
   }
 
   /** Starts a task's expiry. `bufferedBytes` is the size of the events that are kept for a caller who may reconnect. */

@@ -12,6 +12,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import type { Agent } from "../../agent/definition.ts"
+import { withLog } from "../../agent/run.ts"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import { defaultMaxDepth, type Frame, rootFrame, type Sink, type Tree, withTree } from "../../call/frame.ts"
 import { Meter } from "../../call/meter.ts"
@@ -35,10 +36,13 @@ import type { CallParams } from "../extension.ts"
 import type * as Wire from "../protocol.ts"
 import { type Message, toWirePart } from "../protocol.ts"
 import { type AcceptTeam, admitTeam, asksForExtension, readMetadata, readParentSpan } from "./caller.ts"
+import type { Contexts } from "./contexts.ts"
 import { Inbound } from "./inbound.ts"
 import { readCall } from "./input.ts"
 import type { ResolvedLimits } from "./limits.ts"
 import type { LiveTask } from "./liveTask.ts"
+import type { Push } from "./push.ts"
+import { isReported, withoutMessages } from "./reports.ts"
 
 /** What `run` has of its task. */
 export interface RawTask {
@@ -126,10 +130,17 @@ export interface ServerContext {
   readonly onMessage: OnMessage | undefined
   /** In lower case. It never becomes metadata. */
   readonly credentialHeader: string | undefined
-  readonly permits: SharedPermits
+  readonly push: Push | undefined
   readonly executor: Tree["executor"]
   readonly clock: Clock.Clock
   readonly fork: (effect: Effect.Effect<void>) => Fiber.Fiber<void>
+}
+
+/** A server whose tasks run in its own memory. */
+interface Worker extends ServerContext {
+  readonly permits: SharedPermits
+  /** Set for a model-driven agent. */
+  readonly contexts: Contexts | undefined
 }
 
 /** What a task is to do. */
@@ -148,22 +159,12 @@ const withoutPayload = (event: AgentEvent): AgentEvent => {
   return event._tag === "Progress" ? { ...event, data: undefined } : event
 }
 
-/** An agent's conversation is its own, and may be far larger than its answer. */
-const withoutMessages = (event: AgentEvent): AgentEvent =>
-  event._tag === "AgentFinished" ? { ...event, result: { ...event.result, messages: [] } } : event
-
 const speaksExtension = ({ caller, params }: TaskRequest): boolean => params !== undefined || asksForExtension(caller)
 
-/**
- * The caller emits the start and end of its own call, and of each wait for input.
- * One that does not speak the extension would see any event but progress as an empty update.
- */
 const sinkFor =
   ({ agent, card }: ServerContext, task: LiveTask, key: string, wantsAll: boolean): Sink =>
   (event, sender) => {
-    if (!wantsAll && event._tag !== "Progress") return Effect.void
-    const isOwn = event.key === key && (event._tag === "ToolStarted" || event._tag === "ToolFinished")
-    if (isOwn || event._tag === "InputRequested" || event._tag === "InputAnswered") return Effect.void
+    if (!isReported(event, key, wantsAll)) return Effect.void
     const from = sender === undefined || sender === agent.card ? card : sender
     return Effect.catchDefect(
       Effect.suspend(() => task.report(withoutMessages(event), from)),
@@ -199,25 +200,33 @@ const frameFor = (server: ServerContext, task: LiveTask, request: TaskRequest, k
   return Object.assign(root, { key: key.slice(0, Math.max(0, key.lastIndexOf("/"))), path: params.path ?? [] })
 }
 
-const call = Effect.fnUntraced(function* (server: ServerContext, task: LiveTask, request: TaskRequest) {
+/** A caller that speaks the extension enforces the call's timeout. This is for one that freezes with its socket open. */
+export const backstopTimeout = ({ timeoutMs = Infinity }: CallParams, { orphanTimeout }: ResolvedLimits): number =>
+  Math.max(0, timeoutMs) + orphanTimeout
+
+const call = Effect.fnUntraced(function* (server: Worker, task: LiveTask, request: TaskRequest) {
   const { caller, message, params, skill } = request
-  const read = readCall(server.agent, skill, message)
+  const { contextId, principal, taskId } = task.record
+  const turn = server.contexts?.open(principal, contextId)
+  const read = readCall(server.agent, skill, message, turn?.hasBegun ?? false)
   if (Result.isFailure(read)) return task.fail(read.failure, "TASK_STATE_REJECTED")
-  const { attachments, input, tool } = read.success
+  const { attachments, input } = read.success
+  const tool = turn ? withLog(read.success.tool, turn.log) : read.success.tool
 
   const key = params?.key || "0"
   const frame = frameFor(server, task, request, key)
   const team = yield* admitTeam(params?.team ?? [], caller, server.acceptTeam)
-  // A caller that speaks the extension enforces the call's timeout. This is for one that freezes with its socket open.
-  const timeout = Math.max(0, params?.timeoutMs ?? Infinity) + server.limits.orphanTimeout
-  const timed = params !== undefined && tool.timeout === undefined ? Object.assign({}, tool, { timeout }) : tool
-  const { principal } = caller
-  const outcome = server.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
+  const timed =
+    params !== undefined && tool.timeout === undefined
+      ? Object.assign({}, tool, { timeout: backstopTimeout(params, server.limits) })
+      : tool
+  const called = server.permits.join(JSON.stringify([principal, frame.tree.runId]), (limit) =>
     invoke(withTree(frame, { limits: [limit] }), timed, { name: tool.id, input, key, attachments })
   )
+  const outcome = turn ? Effect.ensuring(called, Effect.sync(turn.close)) : called
   const parent = readParentSpan(caller)
   const traced = parent === undefined ? outcome : Effect.withParentSpan(outcome, parent, { captureStackTrace: false })
-  const parts = yield* Effect.provideService(traced, Inbound, { message, team, principal })
+  const parts = yield* Effect.provideService(traced, Inbound, { message, team, principal, taskId, contextId })
   return task.complete(parts.map(toWirePart))
 })
 
@@ -240,7 +249,7 @@ const limitWork = Effect.fnUntraced(function* ({ clock }: ServerContext, task: L
   task.stop(new TimedOut({ limit: "deadline", millis }))
 })
 
-const perform = Effect.fnUntraced(function* (server: ServerContext, task: LiveTask, request: TaskRequest) {
+const perform = Effect.fnUntraced(function* (server: Worker, task: LiveTask, request: TaskRequest) {
   const { params, raw } = request
   if (task.isOver) return
   const millis = params?.timeLeftMs
@@ -275,7 +284,7 @@ const failTask = (task: LiveTask, request: TaskRequest, cause: Cause.Cause<ToolE
 }
 
 /** Starts the work. `onEnd` runs once the task is terminal and the handler's finalizers have run. */
-export const start = (server: ServerContext, task: LiveTask, request: TaskRequest, onEnd: () => void): void => {
+export const start = (server: Worker, task: LiveTask, request: TaskRequest, onEnd: () => void): void => {
   if (request.params !== undefined && !task.isDurable) {
     const abandon = Effect.sync(() => {
       if (task.request === undefined) task.stop(new Cancelled({ detail: "its caller vanished" }))
