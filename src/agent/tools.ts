@@ -29,7 +29,7 @@ export interface Prepared {
   last?: { readonly selection: string; readonly offer: OfferedTools }
 }
 
-const ToolList = Schema.Struct({ ...Selection.fields, names: Schema.Array(Schema.String) })
+export const ToolList = Schema.Struct({ ...Selection.fields, names: Schema.Array(Schema.String) })
 
 const prepared = new WeakMap<Registry["shelves"], WeakMap<Spec, Prepared>>()
 
@@ -93,6 +93,14 @@ const prepareAnew = Effect.fnUntraced(function* (spec: Spec, { lists, registry }
 
 const faultsOf = (spec: Spec, entry: Prepared): ReadonlyArray<Fault> =>
   (entry.faults ??= faultsBelow(spec, entry.registry))
+
+/** The tools that a run of `spec` would be planned with now, unless its team has faults. */
+export const currentPlan = Effect.fnUntraced(function* (spec: Spec): Effect.fn.Return<Plan, CatalogError> {
+  const known = prepare(spec, readRegistry(yield* Effect.context()))
+  const entry = yield* prepareAnew(spec, known, faultsOf(spec, known).length > 0)
+  const faults = faultsOf(spec, entry)
+  return yield* faults.length > 0 ? catalogError(faults) : Effect.fromResult(entry.plan)
+})
 
 /**
  * Fails with every fault in the team below `spec`, so that none is found only after tokens have been spent. `run` keeps

@@ -70,6 +70,10 @@ export const compactionOf = (key: string): string | undefined =>
 /** Empty for the root call. */
 export const parentOf = (key: string): string => key.slice(0, Math.max(0, key.lastIndexOf("/")))
 
+/** The call of the agent whose model step, hook or compaction this is, and nothing for any other key. */
+export const agentOfOwnStep = (key: string): string | undefined =>
+  /^(.*)\/\d+(?:\.\d+(?::[^/]*)?|:tools[^/]*)$/.exec(key)?.[1]
+
 /** The position of a call or a question of hand-written code, and nothing for any other key. */
 export const positionOf = (key: string): number | undefined => {
   const last = key.slice(key.lastIndexOf("/") + 1)

@@ -3,9 +3,11 @@
  * A finished step never runs again. One that a crash cut off does only if it is a model call or `idempotent`.
  */
 import { randomUUID } from "node:crypto"
+import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Reactivity from "effect/reactivity/Reactivity"
 import { SqlClient } from "effect/sql/SqlClient"
 import * as Stream from "effect/Stream"
 import type { Conversation } from "../agent/Conversation.ts"
@@ -20,16 +22,22 @@ import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import type { Part } from "../message/Message.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import { checkId, toRunRequest, toSentParts } from "./admission.ts"
+import { findMisfits } from "./check.ts"
+import { deleteRun } from "./deletes.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
-import { clustered, embedded, type Engine, runnerAddress } from "./engines.ts"
+import { clustered, embedded, type Engine, runnerAddress, withSilenceLimit } from "./engines.ts"
 import { runEvents, streamEnds } from "./events.ts"
 import { storeMessage } from "./inbox.ts"
+import { errorOf, listRuns, threadOf } from "./list.ts"
 import { awaitResult, currentOutcome } from "./outcome.ts"
 import type { Provide } from "./provide.ts"
 import { hasEnded, type Row } from "./records.ts"
+import { reopen } from "./retry.ts"
 import { Runner } from "./runner.ts"
 import { CurrentRunner, type Durable, withRunner } from "./service.ts"
+import { openBeside } from "./sqlite.ts"
 import { Store } from "./store.ts"
+import { checkTables } from "./tables.ts"
 
 export type { RunInfo } from "./provide.ts"
 export type { Durable } from "./service.ts"
@@ -70,7 +78,10 @@ const layerOn = <A extends AnyAgent, P, R, REngine>(
       const start = Effect.gen(function* () {
         const store = new Store((yield* SqlClient).withoutTransforms())
         if (pollInterval !== undefined) yield* Effect.forkScoped(store.changes.poll(store.sql, pollInterval))
-        return yield* Runner.start({ store, agents, services, provide }, drainTimeout)
+        return yield* Runner.start(
+          { store, agents, services, provide, isShared: pollInterval !== undefined },
+          drainTimeout
+        )
       })
       return Layer.provide(
         Layer.effect(CurrentRunner, Effect.catchTag(start, "SqlError", fromSqlError)),
@@ -104,6 +115,39 @@ export const layerCluster = <A extends AnyAgent, P = never, R = never>(
 ): Layer.Layer<Durable, DurableError, SqlClient | Exclude<Requirements<A>, NoInfer<P>> | NoInfer<R>> => {
   const address = runnerAddress(options.host, options.port)
   return layerOn((drainTimeout) => clustered(address, drainTimeout), "100 millis", options)
+}
+
+/** How long a client waits for a runner to stop a run. */
+const clientPatience = 5000
+
+/**
+ * Reads and commands the runs in a runner's SQLite file, or with no `filename` those in the `SqlClient` that you provide.
+ * It runs nothing, and never makes or upgrades a database. With no runner up, a command is stored and takes effect later.
+ */
+export function layerClient(options: { readonly filename: string }): Layer.Layer<Durable, DurableError>
+export function layerClient(options?: { readonly filename?: never }): Layer.Layer<Durable, DurableError, SqlClient>
+export function layerClient(
+  options: { readonly filename?: string } = {}
+): Layer.Layer<Durable, DurableError, SqlClient> {
+  const provided = Effect.gen(function* () {
+    const sql = withSilenceLimit(yield* SqlClient)
+    const [database] = yield* sql.onDialectOrElse({
+      pg: () => sql<{ name: string }>`select current_database() as name`,
+      orElse: () => sql<{ name: string }>`select file as name from pragma_database_list`
+    })
+    yield* checkTables(sql, database?.name ?? "")
+    return sql
+  })
+  const start = Effect.gen(function* () {
+    const sql = yield* "filename" in options
+      ? Effect.provide(openBeside(options.filename), Reactivity.layer)
+      : Effect.catchTag(provided, "SqlError", fromSqlError)
+    const store = new Store(sql, clientPatience)
+    yield* Effect.forkScoped(store.changes.poll(sql, "100 millis"))
+    const host = { store, agents: new Map(), services: Context.empty(), provide: undefined, isShared: true }
+    return new Runner(host, undefined, yield* Effect.scope)
+  })
+  return Layer.effect(CurrentRunner, start)
 }
 
 /** What a durable run is started with. All of it is stored, so `context` must be JSON and hold no secrets. */
@@ -155,17 +199,21 @@ export interface Status {
   readonly pending: ReadonlyArray<InputRequest>
   /** Milliseconds since the epoch. */
   readonly createdAt: number
+  /** The thread whose turn it is, if any. */
+  readonly thread?: { readonly owner: string; readonly id: string } | undefined
   /** Once it has completed. */
   readonly result?: Omit<RunResult, "output"> | undefined
   /** Why it failed, was cancelled or is blocked. */
   readonly error?: RunError | CatalogError | undefined
 }
 
-const statusOf = Effect.fnUntraced(function* (store: Store, { agentId, cancelling, createdAt, runId, state }: Row) {
+const statusOf = Effect.fnUntraced(function* (store: Store, row: Row) {
+  const { agentId, cancelling, createdAt, runId, state } = row
+  const thread = yield* threadOf(store, row)
   const pending = hasEnded(state) ? [] : yield* store.pending(runId)
   const status: Status["status"] =
     state === "running" && pending.length > 0 ? "waiting" : state === "queued" && cancelling ? "cancelled" : state
-  return { runId, agentId, status, pending, createdAt }
+  return { runId, agentId, status, pending, createdAt, ...(thread && { thread }) }
 })
 
 /** Where a run stands, with its result or error if it has one. */
@@ -178,21 +226,32 @@ export const status = (runId: string): Effect.Effect<Status, DurableError, Durab
     })
   )
 
-/** The runs in the store, newest first and without their results. */
+/** The runs that pass every filter, newest first and without their results. An unknown filter or status is refused. */
 export const list = (
   options: {
     /** Only the runs that have this status. Default: all. */
     readonly status?: Status["status"] | undefined
+    /** Only the runs that started from this agent. Default: all. */
+    readonly agentId?: string | undefined
+    /** Only the runs whose `metadata` has all these entries, each matched exactly. Default: all. */
+    readonly metadata?: Readonly<Record<string, string>> | undefined
+    /** Only the turns of this owner's threads. Default: all. */
+    readonly owner?: string | undefined
     /** The most to give. Default: 100. */
     readonly limit?: number | undefined
     /** How many to pass over. Default: 0. */
     readonly offset?: number | undefined
   } = {}
-): Effect.Effect<Array<Omit<Status, "result" | "error">>, DurableError, Durable> =>
+): Effect.Effect<Array<Omit<Status, "result">>, DurableError, Durable> =>
   withRunner(({ store }) =>
     Effect.flatMap(
-      store.list(options.status, toCount("limit", options.limit ?? 100), toCount("offset", options.offset ?? 0, 0)),
-      Effect.forEach((row) => statusOf(store, row))
+      listRuns(store, options),
+      Effect.forEach(
+        Effect.fnUntraced(function* (row) {
+          const error = yield* errorOf(store, row)
+          return { ...(yield* statusOf(store, row)), ...(error && { error }) }
+        })
+      )
     )
   )
 
@@ -222,9 +281,58 @@ export const answer = (runId: string, requestId: string, given: Answer): Effect.
 export const send = (runId: string, input: string | ReadonlyArray<Part>): Effect.Effect<void, DurableError, Durable> =>
   withRunner(({ store }) => Effect.flatMap(toSentParts(input), (parts) => storeMessage(store, runId, parts)))
 
-/** Cancels a run with its remote tasks, and waits until it has stopped. One that has ended stays as it is. */
+/**
+ * Cancels a run with its remote tasks, and waits until it has stopped. One that has ended stays as it is. A client waits
+ * for 5 seconds, and then fails with `NotStopped`, though the cancel is stored.
+ */
 export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable> =>
   withRunner((runner) => runner.cancel(runId))
+
+/**
+ * Tries a blocked run again. A run that failed in its own model call or hook goes on from that step, and repeats no
+ * finished one. Any other is refused with `CannotRetry`. This does not wait for the outcome.
+ */
+export const retry = (runId: string): Effect.Effect<void, DurableError, Durable> =>
+  withRunner((runner) => Effect.andThen(reopen(runner.store, runId), runner.notify(runId)))
+
+/** Cancels a run if it has not ended, and deletes all that is stored of it. A thread's turn is refused with `PartOfThread`. */
+const remove = (runId: string): Effect.Effect<void, DurableError, Durable> =>
+  withRunner((runner) => deleteRun(runner, runId))
+
+export { remove as delete }
+
+/** An open run that some agents could not go on with. */
+export interface Misfit extends Pick<Status, "runId" | "agentId" | "status" | "thread"> {
+  /** Why not, with a sentence for each cause. */
+  readonly reasons: ReadonlyArray<string>
+}
+
+/**
+ * The open runs that these agents could not go on with, oldest first. It writes nothing, and runs no tool, model or hook.
+ * Ids in `tools` are looked up in the catalog in scope, or if there is none in that of the layer.
+ */
+export const check = <R = never>(
+  agents: ReadonlyArray<Agent<unknown>>,
+  options: {
+    /** Built for each run, since it may give the run a catalog. Default: the layer's. */
+    readonly provide?: Provide<never, R> | undefined
+  } = {}
+): Effect.Effect<Array<Misfit>, DurableError, Durable | R> =>
+  withRunner(({ host }) =>
+    Effect.flatMap(
+      // What `provide` requires is in this function's type.
+      findMisfits(host, agents, options.provide as Provide | undefined),
+      Effect.forEach(({ reasons, row }) =>
+        Effect.map(statusOf(host.store, row), ({ agentId, runId, status, thread }) => ({
+          runId,
+          agentId,
+          status,
+          ...(thread && { thread }),
+          reasons
+        }))
+      )
+    )
+  )
 
 /**
  * Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again.

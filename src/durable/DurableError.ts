@@ -78,6 +78,34 @@ export class RunEnded extends Schema.TaggedError<RunEnded>()("RunEnded", { runId
   }
 }
 
+export class NotStopped extends Schema.TaggedError<NotStopped>()("NotStopped", { runId: Schema.String }) {
+  readonly isRetryable = true
+  override get message(): string {
+    return `No runner has stopped the run ${quoted(this.runId)} yet; the command is stored, and takes effect when a runner is up`
+  }
+}
+
+export class CannotRetry extends Schema.TaggedError<CannotRetry>()("CannotRetry", {
+  runId: Schema.String,
+  detail: Schema.String
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The run ${quoted(this.runId)} cannot be retried: ${this.detail}`
+  }
+}
+
+export class PartOfThread extends Schema.TaggedError<PartOfThread>()("PartOfThread", {
+  runId: Schema.String,
+  owner: Schema.String,
+  threadId: Schema.String
+}) {
+  readonly isRetryable = false
+  override get message(): string {
+    return `The run ${quoted(this.runId)} is a turn of the thread ${quoted(this.threadId)} of ${quoted(this.owner)}, and can only be deleted with that thread`
+  }
+}
+
 const request = { runId: Schema.String, requestId: Schema.String }
 
 export class UnknownRequest extends Schema.TaggedError<UnknownRequest>()("UnknownRequest", {
@@ -148,6 +176,9 @@ export class DurableError extends Schema.TaggedError<DurableError>()("DurableErr
     UnknownRun,
     RunIdReused,
     RunEnded,
+    NotStopped,
+    CannotRetry,
+    PartOfThread,
     UnknownRequest,
     AlreadyAnswered,
     ThreadBusy,

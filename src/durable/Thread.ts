@@ -14,6 +14,7 @@ import type { RunError } from "../errors/RunError.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import type { Message, Part, Usage } from "../message/Message.ts"
 import { checkId, toTurn } from "./admission.ts"
+import { deleteThreadOrStore } from "./deletes.ts"
 import { type DurableError, durableError, InvalidInput, UnknownRequest } from "./DurableError.ts"
 import { threadEvents } from "./events.ts"
 import { awaitResult } from "./outcome.ts"
@@ -21,7 +22,7 @@ import { isStorable } from "./records.ts"
 import type { Runner } from "./runner.ts"
 import { type Durable, withRunner } from "./service.ts"
 import type { Query } from "./store.ts"
-import { askerOf, deleteThread, stateOf, stopThread, threadsOf } from "./thread/queries.ts"
+import { askerOf, stateOf, stopThread, threadsOf } from "./thread/queries.ts"
 import { keyOf, threadRow } from "./thread/records.ts"
 import { storeOutgoing } from "./thread/send.ts"
 
@@ -157,9 +158,15 @@ export const make = <I, O, A = unknown>(
         })
       ),
     stop: withThread(stopThread),
-    delete: withThread(deleteThread)
+    delete: withThread(deleteThreadOrStore)
   }
 }
+
+/** As a handle's `delete`, for a caller who does not have the thread's agent. */
+const remove = (name: Pick<Thread, "owner" | "id">): Effect.Effect<void, DurableError, Durable> =>
+  withRunner((runner) => Effect.flatMap(keyOf(name), (thread) => deleteThreadOrStore(runner, thread)))
+
+export { remove as delete }
 
 /** An owner's threads, newest first. */
 export const list = (options: {

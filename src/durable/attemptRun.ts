@@ -24,9 +24,11 @@ import { addUsage, noUsage, type Usage } from "../message/usage.ts"
 import type { Tool } from "../tool/definition.ts"
 import { readRegistry } from "../tool/registry.ts"
 import { cancelRemoteTasks } from "./cancel.ts"
+import { forgetIfUnused } from "./deletes.ts"
 import type { DurableError } from "./DurableError.ts"
 import { openLog } from "./log.ts"
 import { settle, toStoredOutcome } from "./outcome.ts"
+import { strand } from "./placement.ts"
 import { type Provide, runServices } from "./provide.ts"
 import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
 import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
@@ -40,6 +42,8 @@ export interface Host {
   readonly agents: ReadonlyMap<string, ModelAgent<unknown, unknown>>
   readonly services: Context.Context<never>
   readonly provide: Provide | undefined
+  /** Whether other runners may share the store. */
+  readonly isShared: boolean
 }
 
 /** What is to become of a run after an attempt. */
@@ -239,12 +243,13 @@ const advance = Effect.fnUntraced(function* (
  */
 export const attemptRun = Effect.fnUntraced(function* (
   host: Host,
-  run: Pick<Row, "runId" | "execution">,
+  run: Pick<Row, "runId" | "workflow">,
   shouldStop: () => boolean
 ): Effect.fn.Return<Next, DurableError> {
   const { services, store } = host
   const row = yield* store.retryWhileDown(store.begin(run))
-  if (row === undefined) return { _tag: "Ended" }
+  if (row === undefined)
+    return yield* Effect.as(store.retryWhileDown(forgetIfUnused(store, run)), { _tag: "Ended" } as const)
   const request = yield* Effect.result(store.retryWhileDown(store.request(row.runId)))
   const { deadline, history } = Result.getOrElse(request, () => ({ deadline: undefined, history: [] }))
   const isLate = (deadline ?? Infinity) <= (yield* Clock.currentTimeMillis)
@@ -253,6 +258,10 @@ export const attemptRun = Effect.fnUntraced(function* (
     : isLate
       ? new TimedOut({ limit: "deadline", millis: 0 })
       : undefined
+  // A run can end without its agent, but a thread's turn needs it to keep the messages that it has not read.
+  if (!host.agents.has(row.agentId) && (ending === undefined || row.thread !== null)) {
+    if (!(yield* strand(host, row, shouldStop))) return { _tag: "HandOver" }
+  }
 
   const result = yield* Effect.fromResult(request).pipe(
     Effect.flatMap((request) => Effect.scoped(advance(host, row, request, ending, shouldStop))),

@@ -10,7 +10,8 @@ import type { SqlError } from "effect/sql/SqlError"
 import { inChunks } from "./records.ts"
 
 /** A run's state, a run's state and its events, or which turn a thread is at. */
-export type Topic = "state" | "events" | "thread"
+const topics = ["state", "events", "thread"] as const
+export type Topic = (typeof topics)[number]
 
 interface Watch {
   readonly latches: Set<Latch.Latch>
@@ -77,8 +78,8 @@ export class Changes {
     )
   }
 
-  /** Makes one query for each topic and 500 ids at each `interval`, and none while nobody waits. */
-  poll(sql: SqlClient, interval: Duration.Input): Effect.Effect<never> {
+  /** Wakes those whose run or thread has changed. It makes one query for each topic and 500 ids. */
+  look(sql: SqlClient): Effect.Effect<void> {
     const pollTopic = Effect.fnUntraced({ self: this }, function* (topic: Topic): Effect.fn.Return<void, SqlError> {
       const { id, table, version } = versions[topic]
       const watched = [...this.watches[topic]]
@@ -94,13 +95,18 @@ export class Changes {
         watch.version = now
       }
     })
+    // Whatever changes while the database is down is found by the first look after that.
+    return Effect.forEach(topics, (topic) => Effect.ignoreCause(pollTopic(topic)), { discard: true })
+  }
+
+  /** Looks at each `interval`, but not while nobody waits. */
+  poll(sql: SqlClient, interval: Duration.Input): Effect.Effect<never> {
     return Effect.forever(
       Effect.gen({ self: this }, function* () {
         if (Object.values(this.watches).every(({ size }) => size === 0)) this.isWatched.closeUnsafe()
         yield* this.isWatched.await
         yield* Effect.sleep(interval)
-        // Whatever changes while the database is down is found by the first poll after that.
-        for (const topic of ["state", "events", "thread"] as const) yield* Effect.ignoreCause(pollTopic(topic))
+        yield* this.look(sql)
       })
     )
   }

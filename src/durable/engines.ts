@@ -64,6 +64,14 @@ export const runnerAddress = (host: string, port: number): RunnerAddress.RunnerA
   return RunnerAddress.make(host, port)
 }
 
+/**
+ * Shards are released one by one within the refresh interval, which hundreds overrun on a busy machine. Stored runs name
+ * their shard, so their number is part of the format.
+ */
+export const clusterShards: ReadonlyArray<ShardId.ShardId> = Array.from({ length: 64 }, (_, at) =>
+  ShardId.make("default", at + 1)
+)
+
 /** Whether the database confirms that an execution is this runner's. A runner that is alone has them all. */
 export const Owns = Context.Reference<(executionId: string) => Effect.Effect<boolean>>("effect-troupe/Owns", {
   defaultValue: () => () => Effect.succeed(true)
@@ -88,22 +96,17 @@ const freeClaims = (sql: SqlClient, owned: ReadonlyArray<ShardId.ShardId>): Effe
  */
 const layerOwnership = (
   address: RunnerAddress.RunnerAddress
-): Layer.Layer<
-  never,
-  never,
-  RunnerStorage.RunnerStorage | Sharding.Sharding | ShardingConfig.ShardingConfig | SqlClient
-> =>
+): Layer.Layer<never, never, RunnerStorage.RunnerStorage | Sharding.Sharding | SqlClient> =>
   Layer.effect(
     Owns,
     Effect.gen(function* () {
       const [sharding, locks, sql] = [yield* Sharding.Sharding, yield* RunnerStorage.RunnerStorage, yield* SqlClient]
-      const [{ shardsPerGroup }, scope] = [yield* ShardingConfig.ShardingConfig, yield* Effect.scope]
-      const shards = Array.from({ length: shardsPerGroup }, (_, at) => ShardId.make("default", at + 1))
-      const sweep = Effect.suspend(() => freeClaims(sql, shards.filter(sharding.hasShardId)))
+      const scope = yield* Effect.scope
+      const sweep = Effect.suspend(() => freeClaims(sql, clusterShards.filter(sharding.hasShardId)))
       yield* sweep.pipe(Effect.delay("2 seconds"), Effect.forever, Effect.forkScoped)
 
       // A look that is interrupted or slow costs the runner all its locks, so callers share one and cannot stop it.
-      const look = Effect.catchCause(locks.refresh(address, shards), () => Effect.succeed([]))
+      const look = Effect.catchCause(locks.refresh(address, clusterShards), () => Effect.succeed([]))
       const fork = Effect.runForkWith(yield* Effect.context<never>())
       let looking: Fiber.Fiber<ReadonlyArray<ShardId.ShardId>> | undefined
       return (executionId: string) =>
@@ -168,9 +171,7 @@ export const clustered = (
             ShardingConfig.layer({
               runnerAddress: Option.some(address),
               entityTerminationTimeout: drainTimeout,
-              // Shards are released one by one within the refresh interval, which hundreds overrun on a busy machine.
-              // Stored runs name their shard, so this number is part of the format.
-              shardsPerGroup: 64,
+              shardsPerGroup: clusterShards.length,
               // Effect's defaults take over from a dead runner several times more slowly.
               shardLockExpiration: "10 seconds",
               shardLockRefreshInterval: "3 seconds",

@@ -1,17 +1,19 @@
 /**
  * Brings a database of format 1 up to format 2. Format 1 kept a run's finished steps as activities of its workflow, in
  * the tables of effect/cluster. This copies those of the open runs into notes, which `journal/format1.ts` reads.
- * The engine's rows, and all our own, stay as they are.
+ * The engine's rows stay as they are.
  */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { describeThrown } from "../errors/ToolError.ts"
 import { Entry, importedNotes } from "../journal/format1.ts"
 import { InputRequest } from "../message/inputRequest.ts"
+import { Limits } from "../journal/state.ts"
 import { Damaged, type DurableError, durableError } from "./DurableError.ts"
-import { inChunks, readJson } from "./records.ts"
+import { inChunks, readJson, metadataText } from "./records.ts"
 
 const entityType = "Workflow/effect-troupe/Run"
 
@@ -29,6 +31,17 @@ const cannotImport = (runId: string, why: string): DurableError => {
   return durableError(new Damaged({ runId, detail }))
 }
 
+/** Format 1 has a run's metadata only inside its request. A damaged request is left to block its own run. */
+const importMetadata = Effect.fnUntraced(function* (sql: SqlClient): Effect.fn.Return<void, SqlError> {
+  const read = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Struct({ limits: Limits })))
+  const tagged = yield* sql<{ run_id: string }>`select run_id from troupe_runs where request like ${'%"metadata":{"%'}`
+  for (const { run_id } of tagged) {
+    const [row] = yield* sql<{ request: string }>`select request from troupe_runs where run_id = ${run_id}`
+    const metadata = metadataText(Option.getOrUndefined(read(row?.request))?.limits.metadata)
+    yield* sql`update troupe_runs set metadata = ${metadata} where run_id = ${run_id}`
+  }
+})
+
 /** `enginePrefix` starts the names of the engine's tables. The caller's transaction undoes all this if it fails. */
 export const importFormat1 = Effect.fnUntraced(function* (
   sql: SqlClient,
@@ -36,6 +49,7 @@ export const importFormat1 = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, DurableError | SqlError> {
   // A runner of format 1 that is still up now fails in each query that would let it start a call.
   yield* sql`alter table troupe_runs rename column attempt to epoch`
+  yield* importMetadata(sql)
   const begun = yield* sql<{ run_id: string; execution: string }>`
     select run_id, execution from troupe_runs where epoch > 0 and state in ('running', 'blocked') order by created_at`
   const [first] = begun

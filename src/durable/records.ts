@@ -41,6 +41,12 @@ export const RunRequest = Schema.Struct({
 })
 export type RunRequest = typeof RunRequest.Type
 
+/** A line of JSON for each entry, between line breaks. JSON has none of its own, so a search for a line is exact. */
+export const metadataText = (metadata: Readonly<Record<string, string>> = {}): string =>
+  Object.entries(metadata)
+    .map((entry) => `\n${JSON.stringify(entry)}\n`)
+    .join("")
+
 export const Outcome = Schema.Union([
   Schema.Struct({
     result: Schema.Struct({
@@ -60,7 +66,7 @@ export const outcomeText = (outcome: Outcome): string => JSON.stringify(Schema.e
 
 /**
  * A queued run waits for the turn before it in its thread. A blocked one cannot go on with the agents as they are now,
- * and is tried again when a runner starts.
+ * and is tried again when a runner starts or takes it over.
  */
 export type State = "queued" | "running" | "blocked" | "completed" | "failed" | "cancelled"
 
@@ -68,8 +74,12 @@ export const hasEnded = (state: State): boolean => state !== "queued" && state !
 
 export interface Row {
   readonly runId: string
-  /** Keys the workflow, so that a pruned run's id can be used again. */
+  /** Tells it from an earlier run that had the same id and was deleted. */
   readonly execution: string
+  /** Keys the workflow that drives it, and so picks its runner. It is `execution` until the run is moved or retried. */
+  readonly workflow: string
+  /** Above 0 if its last attempt was on a runner that lacks its agent. `placement.ts` says more. */
+  readonly stranded: number
   readonly agentId: string
   readonly state: State
   /** Counts the attempts. Only the latest may write, and its number names the signal that wakes the run. */

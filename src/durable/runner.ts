@@ -1,5 +1,6 @@
 /**
- * What a process can do with the runs in its store.
+ * What a process can do with the runs in its store. A client is a runner with no engine: it only stores its commands, and
+ * the `upkeep.ts` of a real runner finds them.
  */
 import { randomUUID } from "node:crypto"
 import * as Clock from "effect/Clock"
@@ -14,6 +15,7 @@ import { digest } from "../call/key.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { checkInput, checkSameAgent } from "./admission.ts"
 import type { Host } from "./attemptRun.ts"
+import { forgetLater } from "./deletes.ts"
 import {
   type DurableError,
   durableError,
@@ -25,17 +27,18 @@ import {
 import type { Engine } from "./engines.ts"
 import { type Row, type RunRequest } from "./records.ts"
 import type { Query, Store } from "./store.ts"
+import { startUpkeep } from "./upkeep.ts"
 import { forget, registerWorkflow, wake } from "./workflow.ts"
 
 export class Runner {
   readonly store: Store
-  private readonly agents: Host["agents"]
-  private readonly engine: Context.Context<Engine>
+  readonly host: Host
+  private readonly engine: Context.Context<Engine> | undefined
   private readonly scope: Scope
 
-  constructor({ agents, store }: Host, engine: Context.Context<Engine>, scope: Scope) {
-    this.store = store
-    this.agents = agents
+  constructor(host: Host, engine: Context.Context<Engine> | undefined, scope: Scope) {
+    this.store = host.store
+    this.host = host
     this.engine = engine
     this.scope = scope
   }
@@ -45,22 +48,15 @@ export class Runner {
     const { store } = host
     const engine = yield* Effect.context<Engine>()
     const runner = new Runner(host, Context.pick(WorkflowEngine, Sharding, MessageStorage)(engine), yield* Effect.scope)
-    yield* store.unblockAll()
+    yield* store.unblock(store.sql`1 = 1`)
     yield* registerWorkflow(host, drainTimeout)
-    yield* runner.wakeDue()
-    yield* runner.wakeDue().pipe(Effect.ignore, Effect.delay("5 seconds"), Effect.forever, Effect.forkScoped)
+    yield* startUpkeep(runner)
     return runner
   })
 
-  /** Whoever stored a run, an answer or a cancel may have died, or lost the database, before waking the run. */
-  private wakeDue(): Query<void> {
-    return Effect.flatMap(
-      this.store.due(),
-      Effect.forEach((row) => this.wake(row), { discard: true })
-    )
-  }
-
-  private wake(row: Row): Query<void> {
+  /** A client leaves this to the runners, which look for the runs that are due. */
+  wake(row: Row): Query<void> {
+    if (this.engine === undefined) return Effect.void
     return Effect.catchDefect(Effect.provideContext(wake(row), this.engine), (defect) =>
       unavailable(`the run "${row.runId}" is stored, and goes on when the database is back`, defect)
     )
@@ -74,16 +70,19 @@ export class Runner {
     )
   }
 
-  /** The same, for a caller who need not wait for the run's owner. If this fails, `wakeDue` makes up for it. */
+  /** The same, for a caller who need not wait for the run's owner. If this fails, the upkeep makes up for it. */
   notifyInBackground(runId: string): Effect.Effect<void> {
     return Effect.asVoid(Effect.forkIn(Effect.ignore(this.notify(runId)), this.scope))
   }
 
-  /** The layer's agent that a caller means by `given`. */
+  /** The layer's agent that a caller means by `given`. A client has none, and takes the caller's word. */
   agentFor(given: Agent<unknown>): Effect.Effect<Agent, DurableError> {
-    const agent = this.agents.get(given.id)
+    const { agents } = this.host
+    // Only its input schema is used, which requires nothing.
+    if (this.engine === undefined) return Effect.succeed(given as Agent)
+    const agent = agents.get(given.id)
     return agent === undefined
-      ? durableError(new UnknownAgent({ agentId: given.id, known: [...this.agents.keys()] }))
+      ? durableError(new UnknownAgent({ agentId: given.id, known: [...agents.keys()] }))
       : Effect.as(checkSameAgent(given, agent), agent)
   }
 
@@ -125,8 +124,11 @@ export class Runner {
   }
 
   /** Deletes the engine's rows. They go before ours, so a delete that is cut short leaves runs to be deleted again. */
-  forget(rows: ReadonlyArray<Row>): Effect.Effect<void, DurableError> {
-    return Effect.provideContext(Effect.forEach(rows, forget, { discard: true }), this.engine)
+  forget(rows: ReadonlyArray<Pick<Row, "workflow">>): Query<void> {
+    const workflows = rows.map(({ workflow }) => workflow)
+    return this.engine === undefined
+      ? forgetLater(this.store, workflows)
+      : Effect.provideContext(Effect.forEach(workflows, forget, { discard: true }), this.engine)
   }
 
   prune(age: number): Query<number> {

@@ -179,16 +179,16 @@ const write = (
 }
 
 /** What earlier attempts have stored, with each message's text and the next free positions. */
-const read = Effect.fnUntraced(function* (store: Store, row: Row) {
+export const readJournal = Effect.fnUntraced(function* (store: Store, row: Row, isFirst: boolean) {
   const { sql } = store
-  const { epoch, runId } = row
+  const { runId } = row
   // A first attempt has nothing to read.
   const select = <A extends object>(
     columns: string,
     table: string,
     rest = ""
   ): Effect.Effect<ReadonlyArray<A>, SqlError> =>
-    epoch === 1
+    isFirst
       ? Effect.succeed([])
       : sql<A>`select ${sql.literal(columns)} from ${sql(table)} where run_id = ${runId} ${sql.literal(rest)}`
 
@@ -211,7 +211,7 @@ const read = Effect.fnUntraced(function* (store: Store, row: Row) {
   // This comes after the requests, so that an answer between the two reads is not missed.
   const answers = requests.length === 0 ? [] : yield* store.answers(runId)
   const events = yield* select<{ position: number; id: string }>("position, id", "troupe_events", "order by position")
-  const messageTexts = epoch === 1 ? [] : [...(yield* ownMessages(sql, row).texts)]
+  const messageTexts = isFirst ? [] : [...(yield* ownMessages(sql, row).texts)]
   return {
     stored: { steps, notes, pending, answers, eventIds: events.map(({ id }) => id) },
     messages: yield* Effect.forEach(messageTexts, (text) => readJson(Message, runId, text)),
@@ -226,7 +226,9 @@ export const sqlJournal = Effect.fnUntraced(function* (
   store: Store,
   row: Row
 ): Effect.fn.Return<SqlJournal, DurableError, Scope> {
-  const { messages, messageTexts, stored, ...next } = yield* store.retryWhileDown(read(store, row))
+  const { messages, messageTexts, stored, ...next } = yield* store.retryWhileDown(
+    readJournal(store, row, row.epoch === 1)
+  )
   const found = new Set(stored.steps.map(([key]) => key))
   const lost = Deferred.makeUnsafe<never, DurableError | TakenOver>()
   let queued = new Batch()

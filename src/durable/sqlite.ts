@@ -8,10 +8,11 @@
  * - Locks are taken only by `exec`, which leaves no statement behind. A prepared statement runs once its lock is held.
  * - Every write ends in an explicit `commit`, which fails if the write was not stored.
  */
-import { existsSync, mkdirSync, realpathSync } from "node:fs"
+import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs"
 import { createRequire } from "node:module"
 import { basename, dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import type { Reactivity } from "effect/reactivity/Reactivity"
 import * as Schedule from "effect/Schedule"
 import type { Scope } from "effect/Scope"
@@ -24,7 +25,7 @@ import * as Stream from "effect/Stream"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { explainMissing } from "../providers/peer.ts"
 import { CannotOpen, type DurableError, durableError, FileInUse, fromSqlError } from "./DurableError.ts"
-import { prepareTables } from "./tables.ts"
+import { checkTables, prepareTables } from "./tables.ts"
 
 /** The part of the binding that is used here. Every call is synchronous, and none waits for a lock. */
 interface Database {
@@ -134,7 +135,7 @@ const makeClient = (db: Database): Effect.Effect<SqlClient.SqlClient, never, Rea
       if (sql === "vacuum") return (db.exec(sql), [])
       if (sql.startsWith("pragma wal_checkpoint")) return checkpoint(sql)
       try {
-        db.exec(/^\s*select\b/i.test(sql) ? beginRead : beginWrite)
+        db.exec(/^\s*(select|pragma data_version)\b/i.test(sql) ? beginRead : beginWrite)
         const rows = query(sql, params, cache)
         db.exec("commit")
         return rows
@@ -184,22 +185,34 @@ const realPathOf = (filename: string): string => {
   return existsSync(filename) ? realpathSync(filename) : join(realpathSync(folder), basename(filename))
 }
 
+const refusalOf =
+  (filename: string) =>
+  (thrown: unknown): DurableError =>
+    withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
+
+const connect = (Binding: Binding, path: string, filename: string): Effect.Effect<Database, DurableError, Scope> =>
+  Effect.acquireRelease(Effect.try({ try: () => new Binding(path), catch: refusalOf(filename) }), (db) =>
+    // Prepared statements keep a closed connection, and its locks, until they are garbage collected.
+    Effect.andThen(
+      Effect.ignore(attempt(db, () => rollBack(db))),
+      Effect.sync(() => db.close())
+    )
+  )
+
+/**
+ * With `full`, a commit is on the disk before it returns, and so survives a power cut. With `secure_delete`, what is
+ * deleted is overwritten.
+ */
+const settings = "pragma synchronous = full; pragma secure_delete = on"
+
 /** Opens a file that no other runner may use meanwhile. The system lets go of the lock however this process ends. */
 export const openAlone = Effect.fnUntraced(function* (
   filename: string
 ): Effect.fn.Return<SqlClient.SqlClient, DurableError, Scope | Reactivity> {
-  const cannotOpen = (thrown: unknown): DurableError =>
-    withCause(durableError(new CannotOpen({ filename: String(filename), detail: describeThrown(thrown) })), thrown)
+  const cannotOpen = refusalOf(filename)
   const Binding = yield* Effect.tryPromise({ try: loadBinding, catch: cannotOpen })
   const path = yield* Effect.try({ try: () => realPathOf(filename), catch: cannotOpen })
-  const open = (file: string): Effect.Effect<Database, DurableError, Scope> =>
-    Effect.acquireRelease(Effect.try({ try: () => new Binding(file), catch: cannotOpen }), (db) =>
-      // Prepared statements keep a closed connection, and its locks, until they are garbage collected.
-      Effect.andThen(
-        Effect.ignore(attempt(db, () => rollBack(db))),
-        Effect.sync(() => db.close())
-      )
-    )
+  const open = (file: string): Effect.Effect<Database, DurableError, Scope> => connect(Binding, file, filename)
 
   // A runner holds this lock for as long as it lives, so there is no point in waiting.
   const lock = yield* open(`${path}-lock`)
@@ -210,11 +223,7 @@ export const openAlone = Effect.fnUntraced(function* (
 
   const db = yield* open(path)
   const sql = yield* makeClient(db)
-  // With `full`, a commit is on the disk before it returns, and so survives a power cut. With `secure_delete`,
-  // what is deleted is overwritten.
-  const configure = attempt(db, () =>
-    db.exec("pragma synchronous = full; pragma secure_delete = on; pragma journal_mode = wal")
-  )
+  const configure = attempt(db, () => db.exec(`${settings}; pragma journal_mode = wal`))
   yield* Effect.provideService(prepareTables, SqlClient.SqlClient, sql).pipe(
     Effect.andThen(retryWhileLocked(configure)),
     Effect.catchTag("SqlError", (error) =>
@@ -222,4 +231,44 @@ export const openAlone = Effect.fnUntraced(function* (
     )
   )
   return sql
+})
+
+const existingPathOf = (filename: string): string => {
+  const advice = "give the path of the file that the runner uses"
+  const found = typeof filename === "string" ? statSync(filename, { throwIfNoEntry: false }) : undefined
+  if (found === undefined) throw new Error(`there is no such file; ${advice}`)
+  if (!found.isFile()) throw new Error(`it is ${found.isDirectory() ? "a folder" : "not a file"}; ${advice}`)
+  return realpathSync(filename)
+}
+
+/** Opens a file that a runner has made, and may be using. Any other file is refused, and left as it was. */
+export const openBeside = Effect.fnUntraced(function* (
+  filename: string
+): Effect.fn.Return<SqlClient.SqlClient, DurableError, Scope | Reactivity> {
+  const cannotOpen = refusalOf(filename)
+  const path = yield* Effect.try({ try: () => existingPathOf(filename), catch: cannotOpen })
+  const Binding = yield* Effect.tryPromise({ try: loadBinding, catch: cannotOpen })
+  const explain = (error: SqlError): DurableError => {
+    const cause = error.reason.cause ?? error
+    if (isLocked(error)) return fromSqlError(error)
+    return Predicate.hasProperty(cause, "code") && cause.code === "SQLITE_NOTADB"
+      ? cannotOpen("it is not a SQLite database; give the path of the file that the runner uses")
+      : cannotOpen(cause)
+  }
+
+  // A connection that has prepared a statement does not really close, which would leave a `-wal` and a `-shm` beside a
+  // wrong file. `detach` does close one, so the file is first looked at as an attachment.
+  const inspect = Effect.gen(function* () {
+    const db = yield* connect(Binding, ":memory:", filename)
+    yield* Effect.acquireRelease(
+      retryWhileLocked(attempt(db, () => db.exec(`attach '${path.replaceAll("'", "''")}' as runs`))),
+      () => Effect.ignore(attempt(db, () => db.exec("detach runs")))
+    )
+    yield* checkTables(yield* makeClient(db), filename)
+  })
+  yield* Effect.catchTag(Effect.scoped(inspect), "SqlError", explain)
+
+  const db = yield* connect(Binding, path, filename)
+  yield* Effect.mapError(retryWhileLocked(attempt(db, () => db.exec(settings))), explain)
+  return yield* makeClient(db)
 })

@@ -8,6 +8,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { AgentEvent } from "../call/AgentEvent.ts"
+import { pause } from "../http/client.ts"
 import { Answer, InputRequest } from "../message/inputRequest.ts"
 import { Changes, type Topic } from "./changes.ts"
 import {
@@ -15,6 +16,7 @@ import {
   type DurableError,
   durableError,
   fromSqlError,
+  NotStopped,
   UnknownRequest,
   UnknownRun
 } from "./DurableError.ts"
@@ -22,12 +24,12 @@ import {
   fitted,
   hasEnded,
   isStorable,
+  metadataText,
   RunRequest,
   Outcome,
   readEvent,
   readJson,
-  type Row,
-  type State
+  type Row
 } from "./records.ts"
 import { journalTables } from "./tables.ts"
 
@@ -42,7 +44,7 @@ const maxUnexplainedFailures = 10
 
 const columns = `run_id as "runId", execution, agent_id as "agentId", state, epoch, due, cancelling, asleep,
   created_at as "createdAt", thread, turn, first_message as "firstMessage", first_event as "firstEvent",
-  end_message as "endMessage"`
+  end_message as "endMessage", coalesce(workflow, execution) as workflow, stranded`
 
 const isOpen = "state in ('running', 'blocked')"
 
@@ -53,9 +55,12 @@ export class Store {
   private deletes = 0
   private erased = 0
   private readonly erasing = Semaphore.makeUnsafe(1)
+  /** How many milliseconds `ended` waits. A client has a limit, since no runner may be up. */
+  private readonly patience: number | undefined
 
-  constructor(sql: SqlClient) {
+  constructor(sql: SqlClient, patience?: number) {
     this.sql = sql
+    this.patience = patience
   }
 
   /**
@@ -84,10 +89,13 @@ export class Store {
     return this.changes.until(topic, id, this.retryWhileDown(look))
   }
 
-  /** Waits until a run has ended. */
+  /** Waits until a run that is being cancelled has ended. */
   ended(runId: string): Effect.Effect<void, DurableError> {
     const ended = Effect.map(this.row(runId), ({ state }) => (hasEnded(state) ? state : undefined))
-    return Effect.asVoid(this.until("state", runId, ended))
+    const waited = Effect.asVoid(this.until("state", runId, ended))
+    if (this.patience === undefined) return waited
+    const giveUp = Effect.fail(durableError(new NotStopped({ runId })))
+    return Effect.raceFirst(waited, Effect.andThen(pause(this.patience), giveUp))
   }
 
   rows(where: Fragment): Query<ReadonlyArray<Row>> {
@@ -122,18 +130,6 @@ export class Store {
         ? Effect.succeed({ row })
         : Effect.map(readJson(Outcome, runId, row.json), (outcome) => ({ row, outcome }))
     )
-  }
-
-  /** Newest first. A run that has open requests counts as `"waiting"`, and not as `"running"`. */
-  list(status: State | "waiting" | undefined, limit: number, offset: number): Query<ReadonlyArray<Row>> {
-    const { sql } = this
-    const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.answer is null)`
-    const where =
-      status === undefined
-        ? sql`1 = 1`
-        : sql`(case when state = 'running' and ${asks} then 'waiting'
-            when state = 'queued' and cancelling = 1 then 'cancelled' else state end) = ${status}`
-    return this.rows(sql`${where} order by created_at desc, run_id limit ${fitted(limit)} offset ${fitted(offset)}`)
   }
 
   /** The open runs for which something has been stored that no attempt has seen. */
@@ -193,19 +189,21 @@ export class Store {
       Clock.currentTimeMillis,
       (now) => this.sql`
         insert into troupe_runs
-          (run_id, execution, agent_id, request, state, epoch, due, cancelling, created_at, updated_at, thread, turn)
+          (run_id, execution, agent_id, request, state, epoch, due, cancelling, created_at, updated_at, thread, turn,
+            metadata)
         values (${runId}, ${execution}, ${agentId}, ${JSON.stringify(request)}, ${state}, 0, ${due}, 0, ${now}, ${now},
-          ${thread}, ${turn})
+          ${thread}, ${turn}, ${metadataText(request.limits.metadata)})
         on conflict do nothing`
     )
   }
 
-  /** Begins the next epoch, which fences out the attempt before, unless the run has ended or is gone. */
-  begin({ execution, runId }: Pick<Row, "execution" | "runId">): Query<Row | undefined> {
+  /** Begins the next epoch, which fences out the attempt before, unless the run has ended, has moved or is gone. */
+  begin({ runId, workflow }: Pick<Row, "runId" | "workflow">): Query<Row | undefined> {
     const { sql } = this
     const begun = sql<Row>`
-      update troupe_runs set epoch = epoch + 1, due = 0, asleep = 0, state = 'running', outcome = null
-      where run_id = ${runId} and execution = ${execution} and ${sql.literal(isOpen)} returning ${sql.literal(columns)}`
+      update troupe_runs set epoch = epoch + 1, due = 0, asleep = 0, stranded = 0, state = 'running', outcome = null
+      where run_id = ${runId} and coalesce(workflow, execution) = ${workflow} and ${sql.literal(isOpen)}
+      returning ${sql.literal(columns)}`
     return Effect.map(begun, ([row]) => row)
   }
 
@@ -276,8 +274,9 @@ export class Store {
     )
   }
 
-  unblockAll(): Query<unknown> {
-    return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked'`
+  /** Has those of these runs that are blocked tried again. */
+  unblock(where: Fragment): Query<unknown> {
+    return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked' and ${where}`
   }
 
   /** Does nothing if another prune was first, since the id may be a new run's by now. */

@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { type DurableError, durableError, NewerFormat } from "./DurableError.ts"
+import { CannotOpen, type DurableError, durableError, NewerFormat } from "./DurableError.ts"
 import { importFormat1 } from "./importFormat1.ts"
 
 /** Covers these tables and the JSON in them. */
@@ -30,7 +30,10 @@ const laterColumns = [
   "turn integer",
   "first_message integer",
   "end_message integer",
-  "first_event integer"
+  "first_event integer",
+  "workflow text",
+  "stranded integer not null default 0",
+  "metadata text not null default ''"
 ]
 
 /** The columns of the tables that hold a run's journal. */
@@ -64,7 +67,15 @@ const threads = {
 
 export const threadTables: ReadonlyArray<string> = Object.keys(threads)
 
+/** What is left for a runner to delete. `deletes.ts` says more. */
+const deletes = `troupe_deletes (
+  workflow text primary key, execution text, created_at double precision not null
+)`
+
 const indexes = [
+  "troupe_deletes_age on troupe_deletes (created_at)",
+  "troupe_runs_stranded on troupe_runs (agent_id) where stranded > 0",
+  "troupe_runs_blocked on troupe_runs (state) where state = 'blocked'",
   "troupe_runs_due on troupe_runs (state) where due = 1",
   "troupe_runs_turn on troupe_runs (thread, turn) where thread is not null",
   "troupe_threads_rank on troupe_threads (owner, rank)",
@@ -88,7 +99,7 @@ export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClie
     }
 
     const others = Object.entries({ ...journal, ...threads }).map(([name, columns]) => `${name} (${columns})`)
-    for (const table of [runs, ...others]) yield* sql.unsafe(`create table if not exists ${table}`)
+    for (const table of [runs, deletes, ...others]) yield* sql.unsafe(`create table if not exists ${table}`)
     for (const column of laterColumns) yield* sql.unsafe(`alter table troupe_runs add column ${column}`)
     for (const index of indexes) yield* sql.unsafe(`create index if not exists ${index}`)
     if (found !== undefined) yield* importFormat1(sql, isPostgres ? tablePrefix : "cluster")
@@ -96,4 +107,28 @@ export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClie
     yield* sql`insert into troupe_format (version) values (${format})`
   })
   yield* sql.withTransaction(prepare)
+})
+
+/** Refuses a database that no runner of this format has prepared, and writes nothing. `name` is for the messages. */
+export const checkTables = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  name: string
+): Effect.fn.Return<void, DurableError | SqlError> {
+  const refuse = (detail: string): DurableError => durableError(new CannotOpen({ filename: name, detail }))
+  const { length: hasTable } = yield* sql.onDialectOrElse({
+    pg: () => sql`select 1 where to_regclass('troupe_format') is not null`,
+    orElse: () => sql`select 1 from pragma_table_info('troupe_format')`
+  })
+  const [found] = hasTable
+    ? yield* sql<{ version: number }>`select version from troupe_format order by version desc`
+    : []
+  if (found === undefined) {
+    return yield* refuse("it holds no durable runs; name the database that the runners use, or start a runner on it")
+  }
+  if (found.version > format) return yield* durableError(new NewerFormat({ format: found.version, supported: format }))
+  if (found.version < format) {
+    return yield* refuse(
+      `it has format ${found.version}, which only a runner upgrades; stop the old runners, back it up, and start a runner of this release on it`
+    )
+  }
 })

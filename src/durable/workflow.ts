@@ -8,6 +8,7 @@ import * as EntityAddress from "effect/cluster/EntityAddress"
 import * as EntityId from "effect/cluster/EntityId"
 import * as EntityType from "effect/cluster/EntityType"
 import { MessageStorage } from "effect/cluster/MessageStorage"
+import type { ShardId } from "effect/cluster/ShardId"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
@@ -25,6 +26,7 @@ import { type DurableError, unavailable } from "./DurableError.ts"
 import { Owns } from "./engines.ts"
 import { hasEnded, type Row } from "./records.ts"
 
+/** The payload's `execution` is the `workflow` of the run's row. */
 const Run = Workflow.make("effect-troupe/Run", {
   payload: { runId: Schema.String, execution: Schema.String },
   idempotencyKey: ({ execution }) => execution
@@ -37,9 +39,9 @@ const alarm = (epoch: number, duration = 0): DurableClock.DurableClock =>
   DurableClock.make({ name: `wake/${epoch}`, duration })
 
 /** Makes sure that a run is under way, and sees what has been stored for it so far. Doing so twice is harmless. */
-export const wake = Effect.fnUntraced(function* ({ epoch, execution, runId, state }: Row) {
+export const wake = Effect.fnUntraced(function* ({ epoch, runId, state, workflow }: Row) {
   if (state === "queued" || hasEnded(state)) return
-  const executionId = yield* Run.execute({ runId, execution }, { discard: true, detached: true })
+  const executionId = yield* Run.execute({ runId, execution: workflow }, { discard: true, detached: true })
   if (epoch === 0) return
   const { deferred } = alarm(epoch)
   const token = DurableDeferred.tokenFromExecutionId(deferred, { workflow: Run, executionId })
@@ -75,11 +77,9 @@ export const registerWorkflow = Effect.fnUntraced(function* (
       Option.getOrUndefined(FiberMap.getUnsafe(attempts, run.execution))
     // Only the owner may start an attempt, since that locks out the last one.
     const mayStart = underWay() === undefined && !shouldStop() && (yield* owns(executionId)) && !shouldStop()
+    const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop)
     const fiber =
-      underWay() ??
-      (mayStart
-        ? yield* FiberMap.run(attempts, run.execution, Effect.exit(attemptRun(host, run, shouldStop)))
-        : undefined)
+      underWay() ?? (mayStart ? yield* FiberMap.run(attempts, run.execution, Effect.exit(attempt)) : undefined)
     return fiber === undefined ? ({ _tag: "HandOver" } as const) : yield* Effect.flatten(Fiber.join(fiber))
   })
 
@@ -122,12 +122,19 @@ export const registerWorkflow = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Effect.map(Clock.currentTimeMillis, (now) => (drainedBy = now + drainTimeout)))
 })
 
-/** Deletes what the engine has stored for a run that has ended. */
-export const forget = ({ execution, runId }: Row): Effect.Effect<void, DurableError, Sharding | MessageStorage> =>
+const entityOf = (workflow: string): Effect.Effect<EntityId.EntityId> =>
+  Effect.map(Run.executionId({ runId: "", execution: workflow }), (id) => EntityId.make(id))
+
+/** The shard whose owner runs a workflow. */
+export const shardOf = (sharding: Sharding["Service"], workflow: string): Effect.Effect<ShardId> =>
+  Effect.map(entityOf(workflow), (entityId) => sharding.getShardId(entityId, "default"))
+
+/** Deletes what the engine has stored for a workflow that has no more to do. */
+export const forget = (workflow: string): Effect.Effect<void, DurableError, Sharding | MessageStorage> =>
   Effect.gen(function* () {
-    const [messages, entityId] = [yield* MessageStorage, EntityId.make(yield* Run.executionId({ runId, execution }))]
+    const [messages, entityId] = [yield* MessageStorage, yield* entityOf(workflow)]
     const shardId = (yield* Sharding).getShardId(entityId, "default")
     for (const type of [`Workflow/${Run._tag}`, "Workflow/-/DurableClock"]) {
       yield* messages.clearAddress(EntityAddress.make({ entityType: EntityType.make(type), entityId, shardId }))
     }
-  }).pipe(Effect.mapError(({ cause }) => unavailable(`the run "${runId}" could not be deleted`, cause)))
+  }).pipe(Effect.mapError(({ cause }) => unavailable("a run could not be deleted", cause)))

@@ -149,7 +149,7 @@ const identityOf = (caller: Frame, tool: Tool, request: Request, input: unknown)
   step: stepOf(tool, tool.skill?.card.agentId ?? caller.path.at(-1) ?? "", input)
 })
 
-const stepOf = (tool: Tool, agentId: string, input: unknown): NonNullable<CallIdentity["step"]> => ({
+export const stepOf = (tool: Tool, agentId: string, input: unknown): NonNullable<CallIdentity["step"]> => ({
   kind: tool.skill ? "agent" : "tool",
   agentId,
   name: tool.skill?.name ?? tool.viewOf ?? tool.id,
@@ -391,9 +391,9 @@ const checkAuthorized = (call: Pending, input: unknown): Effect.Effect<void, Too
 }
 
 /** What a person approves: the input as it was sent, or what `resolve` has made of it, as JSON or else as text. */
-const toApprove = ({ frame, tool }: Pending, resolved: unknown): unknown =>
+export const toApprove = (tool: Tool, sent: unknown, resolved: unknown): unknown =>
   tool.resolve === undefined
-    ? frame.input
+    ? sent
     : Result.getOrElse(
         Result.try(() => toJson(resolved)),
         () => Formatter.format(resolved)
@@ -401,7 +401,7 @@ const toApprove = ({ frame, tool }: Pending, resolved: unknown): unknown =>
 
 const askForApproval = Effect.fnUntraced(function* (call: Pending, resolved: unknown) {
   const { frame, name } = call
-  const input = toApprove(call, resolved)
+  const input = toApprove(call.tool, frame.input, resolved)
   const answer = yield* requestInput(frame, {
     kind: "approval",
     id: Key.requestId(frame.tree.runId, Key.approval(frame.key)),

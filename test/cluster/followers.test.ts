@@ -21,7 +21,7 @@ it.live("makes no more queries for 200 followers of idle threads than for one, a
       const seen: Array<string> = []
       while (seen.filter((text) => text.includes("as version")).length < count) {
         const text = yield* Queue.take(queries)
-        if (/troupe_(threads|runs|events)/.test(text) && !text.includes("where due = 1")) seen.push(text)
+        if (/troupe_(threads|runs|events)/.test(text) && !/where (due = 1|stranded > 0)/.test(text)) seen.push(text)
       }
       return seen.length
     })
