@@ -1,38 +1,38 @@
-// A multi-tenant support chat: npx tsx examples/chat.ts [--port 3000] [--database chat.db]
-// Open the URL that it prints, and say "refund A-1". The approval outlives a reload, and a restart if there is a --database.
+// A support chat in the browser: npx tsx examples/chat.ts [--model openai:<id> | anthropic:<id>] [--port 3000] [--db chat.db]
+// Open the URL that it prints, and ask for a refund. Reload the page or kill the server at any moment: the chat goes on.
 import { parseArgs } from "node:util"
-import * as NodeRuntime from "@effect/platform-node-shared/NodeRuntime"
-import { Console, Effect } from "effect"
-import { Message, Model } from "effect-troupe"
-import { TestModel } from "effect-troupe/testing"
-import { serve } from "./chat/server.ts"
-import * as Store from "./chat/store.ts"
+import { fail, show } from "./shared/terminal.ts"
 
-const replyTo = ({ agentId, messages, tools }: Model.Request): Model.Reply => {
-  const last = messages.at(-1)
-  const text = Message.toText(last?.parts ?? [])
-  const order = /refund.*?(\w-\d+)/i.exec(text)?.[1]
-  if (last?.role === "tool") return { text: agentId === "lead" ? `Here is what I found: ${text}` : text }
-  if (agentId === "lead")
-    return order ? TestModel.call("billing_ask", { message: text }) : TestModel.call("list_orders")
-  return tools.length > 0 ? TestModel.call("refund", { order }) : { text: "Your plan has no refunds." }
+const isMissing = (name: string): boolean => {
+  try {
+    import.meta.resolve(name)
+    return false
+  } catch {
+    return true
+  }
 }
 
-const scripted = Model.make({
-  name: "scripted",
-  generate: Effect.fn(function* (request: Model.Request) {
-    const reply = replyTo(request)
-    for (const word of reply.text?.split(/(?<= )/) ?? []) yield* Effect.delay(request.emit(word), "40 millis")
-    return { ...reply, usage: { inputTokens: 40, outputTokens: 10 } }
-  })
-})
+const main = async (): Promise<void> => {
+  const { db, model, port } = parseArgs({
+    options: {
+      model: { type: "string" },
+      port: { type: "string", default: "3000" },
+      db: { type: "string", default: "chat.db" }
+    }
+  }).values
+  if (!/^\d+$/.test(port) || Number(port) > 65_535) throw new Error(`--port takes 0 to 65535, not "${port}"`)
 
-const { values } = parseArgs({
-  options: { port: { type: "string", default: "3000" }, database: { type: "string", default: ":memory:" } }
-})
+  // effect-troupe itself depends on none of these.
+  const missing = ["react", "react-dom", "ai", "@ai-sdk/react", "esbuild", "@effect/sql-libsql"].filter(isMissing)
+  if (missing.length > 0) throw new Error(`this example needs more packages: npm install -D ${missing.join(" ")}`)
 
-Effect.gen(function* () {
-  yield* Console.log("Model: scripted, not a live model. The agents, the database and the server are real.")
-  yield* Console.log(yield* serve(Number(values.port)))
-  return yield* Effect.never
-}).pipe(Effect.scoped, Effect.provide([Model.layer(scripted), Store.layer(values.database)]), NodeRuntime.runMain)
+  const { chooseModel } = await import("./chat/models.ts")
+  const { serve } = await import("./chat/server.ts")
+  const { close, url } = await serve({ db, model: await chooseModel(model), port: Number(port) })
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void close())
+  show(`Model: ${model ?? "scripted, not a live model. The agents, the databases and the server are real."}`)
+  show(`Chats are kept in ${db}, and orders in ${db}.shop. Delete both to start afresh.`)
+  show(`Open ${url}`)
+}
+
+await main().catch(fail)

@@ -7,6 +7,7 @@ import {
   toOpenAIResponsesTools
 } from "effect-troupe"
 import type { ClientOptions, OpenAI } from "openai"
+import { readModelChoice } from "../shared/modelChoice.ts"
 
 /** Puts a question to a model, carries out its tool calls and resolves to its answer. */
 export type Ask = (question: string, tools: ReadonlyArray<AgentTool>, signal: AbortSignal) => Promise<string>
@@ -49,20 +50,8 @@ const askAnthropic =
     throw tooManyTurns()
   }
 
-const providers = new Map([
-  ["openai", { ask: askOpenAI, keys: ["OPENAI_API_KEY"] }],
-  ["anthropic", { ask: askAnthropic, keys: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] }]
-])
-
 /** Reads `<provider>:<id>`. The SDK takes its key and its base URL from the environment. */
 export const askProvider = (choice: string): Ask => {
-  const [, name = "", model = ""] = /^(\w+):(\S+)$/.exec(choice) ?? []
-  const provider = providers.get(name)
-  if (provider === undefined) {
-    throw new Error(`--model takes openai:<id> or anthropic:<id>, not ${JSON.stringify(choice)}`)
-  }
-  if (!provider.keys.some((key) => process.env[key]?.trim())) {
-    throw new Error(`set ${provider.keys.join(" or ")} to use ${choice}, or leave --model out to run offline`)
-  }
-  return provider.ask(model)
+  const { model, provider } = readModelChoice(choice)
+  return provider === "openai" ? askOpenAI(model) : askAnthropic(model)
 }

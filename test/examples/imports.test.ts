@@ -28,7 +28,7 @@ const refusedIn = (file: string, source: string): Array<string> =>
 
 it("ships examples that import only each other, the package's entry points and other packages", () => {
   const files = readdirSync(join(root, "examples"), { recursive: true, encoding: "utf8" })
-    .filter((file) => /\.m?[jt]s$/.test(file))
+    .filter((file) => /\.m?[jt]sx?$/.test(file))
     .map((file) => `examples/${file.replaceAll(sep, "/")}`)
 
   expect(files).toEqual(expect.arrayContaining(["examples/shared/offline.ts", "examples/layers/stock.mjs"]))
