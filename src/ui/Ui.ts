@@ -11,7 +11,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import type { Runnable } from "../agent/make.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { type Returned, runCallback, toCount, toMillis } from "../call/options.ts"
+import { type CallbackServices, type Returned, runCallback, toCount, toMillis } from "../call/options.ts"
 import type { RunContext } from "../call/register.ts"
 import { toRunRequest } from "../durable/admission.ts"
 import { CurrentRunner, type Durable } from "../durable/service.ts"
@@ -31,9 +31,9 @@ export interface Options<RContext = never, RShow = never> {
   readonly path?: string | undefined
   /** Gives the caller's identity, who owns the threads that the caller names, or nothing to refuse with HTTP 401. */
   readonly authenticate: Authenticate
-  /** Gives the `context` of the turn that a message begins. It is stored, so it must be JSON. */
+  /** Gives the `context` of the turn that a message begins. It is stored, so it must be JSON. `Register` types it. */
   readonly context?:
-    | ((caller: { readonly principal: string; readonly threadId: string }) => Returned<RunContext, RContext>)
+    | ((caller: { readonly principal: string; readonly threadId: string }) => Returned<RunContext<{} | null | void>, RContext>)
     | undefined
   /**
    * Whether the browser sees an event, live and in the history, or `undefined` for the default. For a failed call or
@@ -101,7 +101,7 @@ const toSettings = (agent: Settings["agent"], options: Options, scope: Scope.Sco
 export const routes = <I, O, A = unknown, RContext = never, RShow = never>(
   agent: Runnable<I, O, unknown, A>,
   options: Options<RContext, RShow>
-): Layer.Layer<never, never, HttpRouter | Durable | RContext | RShow> =>
+): Layer.Layer<never, never, HttpRouter | Durable | CallbackServices<RContext> | CallbackServices<RShow>> =>
   Layer.effectDiscard(
     Effect.gen(function* () {
       const router = yield* HttpRouter

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import type { DurableError } from "../durable/DurableError.ts"
 import { isStorable } from "../durable/records.ts"
-import type { Store } from "../durable/store.ts"
+import type { Query, Store } from "../durable/store.ts"
 import type { SendOptions, Thread } from "../durable/Thread.ts"
 import {
   isInProgress,
@@ -47,7 +47,7 @@ const activeIn = (turns: ReadonlyArray<Transcript>): Transcript | undefined => {
 }
 
 /** The whole thread, for a page that will ask for `turnsToResume` next. */
-export const loadHistory = (chat: Chat) =>
+export const loadHistory = (chat: Chat): Query<Array<Transcript>> =>
   Effect.tap(transcriptsOf(chat), (turns) => owe(chat.store, chat.key, activeIn(turns)?.turn))
 
 const latestTurn = Effect.fnUntraced(function* ({ key, store }: Chat) {
@@ -64,15 +64,15 @@ export const turnsToResume = Effect.fnUntraced(function* (chat: Chat) {
 })
 
 /** The latest message that was sent with this id. */
-const findSent = ({ key, store }: Chat, id: string) =>
+const findSent = ({ key, store }: Chat, id: string): Query<Sent | undefined> =>
   Effect.map(
     isStorable(id)
       ? sentTo(store, key, store.sql`and message_id = ${id} order by position desc limit 1`)
       : Effect.succeed([]),
-    ([sent]): Sent | undefined => sent
+    ([sent]) => sent
   )
 
-const isLastSent = ({ key, store }: Chat, { position }: Sent) =>
+const isLastSent = ({ key, store }: Chat, { position }: Sent): Query<boolean> =>
   Effect.map(
     store.sql`select 1 from troupe_sent where thread = ${key} and position > ${position} limit 1`,
     ([later]) => !later

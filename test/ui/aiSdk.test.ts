@@ -182,6 +182,22 @@ describe("an approval", () => {
     await same()
   })
 
+  it("with a message queued behind it is sent by hand", async () => {
+    const { page, sent, served } = await chat("call hold then refund")
+    await page.shows("hold input-available")
+    const queued = page.sendMessage({ text: "next" })
+    await until(() => expect(page.messages).toHaveLength(4))
+    served.open()
+    await sent
+    const reloaded = await loadPage(served)
+    expect((await served.get("/t1/stream")).status).toBe(204)
+    const { approval } = reloaded.messages[1]!.parts.at(-1) as ai.ToolUIPart
+    await reloaded.addToolApprovalResponse({ id: approval!.id, approved: true })
+    await reloaded.sendMessage()
+    await queued
+    expect([reloaded.shown[1]!.at(-1), page.shown[3], served.done]).toEqual(["Done.", ["re: next"], ["refund"]])
+  })
+
   it("may follow another", async () => {
     const { page, same, served } = await ended("call billing_ask:refund>cancel")
     await page.answer("refund")

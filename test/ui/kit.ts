@@ -90,13 +90,15 @@ const makeTeam = (far: ReadonlyArray<Agent.Agent>, done: Array<string>) => {
 
 export interface Setup extends Partial<Ui.Options> {
   readonly filename?: string
+  /** Default: SQLite, on `filename`. */
+  readonly durable?: (agents: Array<Agent.ModelAgent<never, unknown>>) => Layer.Layer<Durable.Durable, unknown>
   readonly agent?: Agent.ModelAgent<never, unknown>
   /** Adds the remote agent `far`, whose model calls `wire`, which needs approval. */
   readonly remote?: boolean
 }
 
 /** Serves the team on a socket until the test ends. A bearer token is the name of its user, but "nobody" is refused. */
-export const serve = async ({ filename = scratchFile(), remote, agent: given, ...options }: Setup = {}) => {
+export const serve = async ({ filename = scratchFile(), durable, remote, agent: given, ...options }: Setup = {}) => {
   const done: Array<string> = []
   const scope = Scope.makeUnsafe()
   const connect = Effect.gen(function* () {
@@ -118,7 +120,7 @@ export const serve = async ({ filename = scratchFile(), remote, agent: given, ..
     ...options
   })
   const handler = Http.toHandler(
-    Layer.provide(routes, Durable.layerSqlite({ filename, agents: [agent], drainTimeout: 0 }))
+    Layer.provide(routes, durable?.([agent]) ?? Durable.layerSqlite({ filename, agents: [agent], drainTimeout: 0 }))
   )
   const server = createServer(handler.node)
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve))

@@ -23,7 +23,7 @@ const contentPart = (part: Part): AgUi.ContentPart => {
 export const userMessage = ({ messageId: id, parts }: Sent): AgUi.Message => ({
   id,
   role: "user",
-  content: parts.some(({ type }) => type === "file") ? parts.map(contentPart) : toText(parts)
+  content: parts.length > 1 || parts[0]?.type === "file" ? parts.map(contentPart) : toText(parts)
 })
 
 const schemaOf = (name: string, type: string): Record<string, unknown> => ({
