@@ -33,7 +33,10 @@ export interface Options<RContext = never, RShow = never> {
   readonly authenticate: Authenticate
   /** Gives the `context` of the turn that a message begins. It is stored, so it must be JSON. `Register` types it. */
   readonly context?:
-    | ((caller: { readonly principal: string; readonly threadId: string }) => Returned<RunContext<{} | null | void>, RContext>)
+    | ((caller: {
+        readonly principal: string
+        readonly threadId: string
+      }) => Returned<RunContext<{} | null | void>, RContext>)
     | undefined
   /**
    * Whether the browser sees an event, live and in the history, or `undefined` for the default. For a failed call or

@@ -248,7 +248,9 @@ describe("the layer", () => {
     const seen: Array<unknown> = []
     const note = <A>(value: A) => (seen.push(value), value)
     const routes = Ui.routes(agent, { ...valid, context: () => Plans.useSync(note), show: () => Policy.useSync(note) })
-    expectTypeOf<Layer.Services<typeof routes>>().toEqualTypeOf<HttpRouter.HttpRouter | Durable.Durable | Plans | Policy>()
+    expectTypeOf<Layer.Services<typeof routes>>().toEqualTypeOf<
+      HttpRouter.HttpRouter | Durable.Durable | Plans | Policy
+    >()
 
     const durable = Durable.layerSqlite({ filename: scratchFile(), agents: [agent] })
     const needs = Layer.mergeAll(durable, Layer.succeed(Plans, "gold"), Layer.succeed(Policy, true))
