@@ -73,7 +73,7 @@ const check = async (name: string, expected: string, run: (format: Format) => Pr
 
 const checkProgram = (program: string): Promise<void> => {
   const contents = `import main from "./${program}"; main().then(() => console.log("done"))`
-  const beside = program === "withPeers/durable.ts" ? ["libsql"] : []
+  const beside = ["withPeers/durable.ts", "withPeers/ui.ts"].includes(program) ? ["libsql"] : []
   return check(program, "done\n", (format) => bundleAndRun(contents, format, [], beside))
 }
 

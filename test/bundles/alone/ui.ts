@@ -4,6 +4,6 @@ import { Agent } from "effect-troupe"
 import { Ui } from "effect-troupe/ui"
 
 // The routes need neither a database driver nor a chat client to load.
-export default () => {
+export default async () => {
   assert.ok(Layer.isLayer(Ui.routes(Agent.make("clerk", {}), { protocol: "ai-sdk", authenticate: () => "ann" })))
 }
