@@ -2,7 +2,8 @@
 import { Effect } from "effect"
 import { Message, Model } from "effect-troupe"
 import { TestModel } from "effect-troupe/testing"
-import { readModelChoice } from "../shared/modelChoice.ts"
+import type { ModelChoice } from "../shared/modelChoice.ts"
+import { show } from "../shared/terminal.ts"
 
 const offer = "I can show your orders and refund one. Try “Where are my orders?” or “I’d like a refund”."
 
@@ -59,10 +60,15 @@ const scripted = Model.make({
 })
 
 /** Only the SDK of the chosen provider is loaded. It takes its key and its base URL from the environment. */
-export const chooseModel = async (choice: string | undefined): Promise<Model.Model> => {
+export const chooseModel = async (choice: ModelChoice | undefined): Promise<Model.Model> => {
   if (choice === undefined) return scripted
-  const { model, provider } = readModelChoice(choice)
-  return provider === "openai"
-    ? (await import("effect-troupe/openai")).OpenAiModel.make({ model })
-    : (await import("effect-troupe/anthropic")).AnthropicModel.make({ model })
+  const { model, provider } = choice
+  const real =
+    provider === "openai"
+      ? (await import("effect-troupe/openai")).OpenAiModel.make({ model })
+      : (await import("effect-troupe/anthropic")).AnthropicModel.make({ model })
+  // The page never says why a model failed, so the terminal does.
+  return Model.wrap(real, (request, next) =>
+    Effect.tapError(next(request), ({ message }) => Effect.sync(() => show(message)))
+  )
 }

@@ -53,5 +53,7 @@ const migrate = Effect.gen(function* () {
 export const database = (filename: string): Layer.Layer<SqlClient.SqlClient> => {
   mkdirSync(dirname(filename), { recursive: true })
   const client = LibsqlClient.layer({ url: pathToFileURL(filename).href })
-  return Layer.effectDiscard(migrate).pipe(Layer.provideMerge(client), Layer.orDie)
+  const failure = (cause: unknown) =>
+    new Error(`The shop's database ${JSON.stringify(filename)} cannot be opened`, { cause })
+  return Layer.effectDiscard(Effect.mapError(migrate, failure)).pipe(Layer.provideMerge(client), Layer.orDie)
 }

@@ -111,7 +111,8 @@ it("with --model, stops an answer, and offers to retry one that failed without s
   })
   onTestFinished(standIn.close)
   const env = { OPENAI_BASE_URL: standIn.openaiUrl, OPENAI_API_KEY: standIn.apiKey }
-  const page = await open((await startShop(["--model", "openai:some-model"], env)).url)
+  const shop = await startShop(["--model", "openai:some-model"], env)
+  const page = await open(shop.url)
   await say(page, "Hello")
   await page.getByText("Let me think").waitFor()
   await button(page, "Stop").click()
@@ -121,6 +122,7 @@ it("with --model, stops an answer, and offers to retry one that failed without s
   await say(page, "Are you there?")
   await button(page, "Try again").waitFor()
   expect(await shown(page)).not.toContain("inner detail")
+  await shop.printed(/(inner detail)/)
   await page.reload()
   await button(page, "Try again").click()
   await settled(page, "I am.")
@@ -132,6 +134,28 @@ it("with --model, stops an answer, and offers to retry one that failed without s
     "<b>Here</b> I am."
   ])
   expect(await page.getByRole("alert").count()).toBe(0)
+})
+
+it("with --model, takes two approvals of one step in either order", async () => {
+  const standIn = await startStandIn({
+    script: ({ results, tools }) => {
+      if (results.length > 0) return { text: results.map(({ text }) => text).join(" ") }
+      return tools.some(({ name }) => name === "refund")
+        ? { calls: ["1041", "1042"].map((order) => ({ name: "refund", arguments: { order } })) }
+        : { calls: [{ name: "billing_ask", arguments: { message: "Refund both" } }] }
+    }
+  })
+  onTestFinished(standIn.close)
+  const env = { ANTHROPIC_BASE_URL: standIn.anthropicUrl, ANTHROPIC_API_KEY: standIn.apiKey }
+  const shop = await startShop(["--model", "anthropic:some-model"], env)
+  const page = await open(shop.url)
+  await say(page, "Refund the lamp and the chair")
+  await button(page, "Approve").nth(1).waitFor()
+  await page.getByLabel("Refund for Office chair").getByText("Approve", { exact: true }).click()
+  await page.getByLabel("Refund for Desk lamp").getByText("Decline").click()
+  await settled(page, "I have refunded $289.00")
+  expect((await page.locator(".badge").allTextContents()).toSorted()).toEqual(["Declined", "Refunded"])
+  expect(await shop.refunds()).toEqual(["1042"])
 })
 
 // CHAT_PICTURE=1 npm run test:display -- chat.test -t picture

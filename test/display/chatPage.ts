@@ -26,6 +26,7 @@ export const startShop = async (args: ReadonlyArray<string> = [], env: Record<st
     )
   return {
     url: server.url,
+    printed: (pattern: RegExp) => server.printed(pattern),
     /** The numbers of the orders that have been refunded. */
     refunds: async () => (await query<{ number: string }>("select number from refunds")).map(({ number }) => number),
     /** Makes an order refundable again, and gives the refunds that it had. */
