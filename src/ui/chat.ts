@@ -47,8 +47,8 @@ const activeIn = (turns: ReadonlyArray<Transcript>): Transcript | undefined => {
 }
 
 /** The whole thread, for a page that will ask for `turnsToResume` next. */
-export const loadHistory = (chat: Chat): Query<Array<Transcript>> =>
-  Effect.tap(transcriptsOf(chat), (turns) => owe(chat.store, chat.key, activeIn(turns)?.turn))
+export const loadHistory = (chat: Chat, isTab: boolean): Query<Array<Transcript>> =>
+  Effect.tap(transcriptsOf(chat), (turns) => owe(chat.store, chat.key, activeIn(turns)?.turn, isTab))
 
 const latestTurn = Effect.fnUntraced(function* ({ key, store }: Chat) {
   const row = yield* threadRow(store, key)

@@ -16,7 +16,7 @@ import { type Authenticate, bearerToken, identifyBy } from "../http/authenticate
 import { readJson } from "../http/body.ts"
 import { type Batch, header, type HttpReply, type HttpRequest } from "../http/exchange.ts"
 import { accept, type Chat, follow, loadHistory, transcriptsOf, turnsToResume } from "./chat.ts"
-import { corsHeaders, isSameOrigin } from "./origin.ts"
+import { corsHeaders, isFromBrowser, isSameOrigin } from "./origin.ts"
 import { badRequest, type Chunks, type History, type Protocol, Refusal, type Writer } from "./protocol.ts"
 import type { Transcript } from "./transcript.ts"
 import { failures, type Show } from "./visibility.ts"
@@ -127,7 +127,7 @@ const route = Effect.fnUntraced(function* (
   switch (encodedId && [request.method, ...rest].join(" ")) {
     case "GET": {
       const chat = yield* open(threadId)
-      const body = JSON.stringify(protocol.history(yield* withRunner(() => loadHistory(chat))))
+      const body = JSON.stringify(protocol.history(yield* withRunner(() => loadHistory(chat, isFromBrowser(request)))))
       return { status: 200, headers: { "content-type": "application/json" }, body }
     }
     case "GET stream": {

@@ -16,6 +16,10 @@ export const toOrigins = (allowed: ReadonlyArray<string>): ReadonlySet<string> =
     })
   )
 
+/** Over plain HTTP to another machine, a browser sends only the second of these headers. */
+export const isFromBrowser = (request: HttpRequest): boolean =>
+  header(request, "sec-fetch-site") !== undefined || header(request, "referer") !== undefined
+
 /** Whether a request comes from a page of the server's own origin, or from no page. */
 export const isSameOrigin = (request: HttpRequest): boolean => {
   // A browser's own verdict holds whatever a proxy has done to the Host header. It is sent over HTTPS and to localhost.

@@ -2,7 +2,7 @@ import { HttpAgent, type Interrupt, type Message } from "@ag-ui/client"
 import { Schema } from "effect"
 import { AgUiSchema } from "effect/ai"
 import { describe, expect, it } from "vitest"
-import { asJson, png, serve, type Served, type Setup, until } from "./kit.ts"
+import { inTab, asJson, png, serve, type Served, type Setup, until } from "./kit.ts"
 
 const describeMessage = (message: Message): string => {
   if (message.role === "activity" || message.role === "reasoning")
@@ -223,13 +223,13 @@ describe("a page that loads the history and then the stream", () => {
   it.each(["call look hold", "call look hold then refund"])("shows %j once, however late it asks", async (text) => {
     const { page, sent, served } = await chat(text)
     await page.shows("progress")
-    const [early, late] = [await loadPage(served), await loadPage(served)]
+    const [early, late] = [await loadPage(inTab(served)), await loadPage(inTab(served))]
     expect(early.shown).toEqual([text])
     const following = early.connectAgent()
     await early.shows("progress")
     served.open()
     await Promise.all([sent, following])
-    const last = await loadPage(served)
+    const last = await loadPage(inTab(served))
     for (const tab of [last, late]) await tab.connectAgent()
     for (const tab of [early, late, last]) expectSame(tab, page)
     expect((await served.get("/t1/stream")).status).toBe(204)

@@ -4,7 +4,7 @@ import { Effect, Schema } from "effect"
 import { Agent, Message, Model } from "effect-troupe"
 import { describe, expect, it } from "vitest"
 import { expectSameAfterReload, historyOf, loadPage } from "./aiSdkPage.ts"
-import { asJson, png, serve, type Setup, until } from "./kit.ts"
+import { inTab, asJson, png, serve, type Setup, until } from "./kit.ts"
 
 const chat = async (text: string, setup?: Setup) => {
   const served = await serve(setup)
@@ -328,14 +328,25 @@ describe("a page that loads the history and then the stream", () => {
   ])("gets a turn that %s between the two, in each of three tabs", async (_, text) => {
     const { page, sent, served } = await chat(text)
     await page.shows("hold input-available")
-    const tabs = [await loadPage(served), await loadPage(served)]
+    const tabs = [await loadPage(inTab(served)), await loadPage(inTab(served))]
     served.open()
     await sent
-    for (const tab of [await loadPage(served), ...tabs]) {
+    for (const tab of [await loadPage(inTab(served)), ...tabs]) {
       await tab.resumeStream()
       expect(asJson(tab.messages)).toEqual(asJson(page.messages))
     }
     expect((await served.get("/t1/stream")).status).toBe(204)
+  })
+
+  it.each([0, 1])("is not a browser's, polls the history, and gets what its last load left out (%i)", async (late) => {
+    const { page, sent, served } = await chat("call hold")
+    await page.shows("hold input-available")
+    for (let poll = 0; poll < 3; poll++) await historyOf(served)
+    served.open()
+    await sent
+    if (late) await historyOf(served)
+    const statuses = [(await served.get("/t1/stream")).status, (await served.get("/t1/stream")).status]
+    expect(statuses).toEqual([late ? 204 : 200, 204])
   })
 
   it("sees a call that was approved just before, and does not ask again", async () => {

@@ -154,3 +154,9 @@ export const serve = async ({ filename = scratchFile(), durable, remote, agent: 
 }
 
 export type Served = Awaited<ReturnType<typeof serve>>
+
+/** Loads the history as a browser's tab does. */
+export const inTab = (served: Served): Served => ({
+  ...served,
+  get: (path) => served.get(path, { "sec-fetch-site": "same-origin" })
+})

@@ -112,18 +112,26 @@ const owedMillis = 60_000
 
 /**
  * Notes that a page has loaded the history, which left out the turn `inProgress` if there is one. The page will ask
- * for that turn next, perhaps of another replica and after it has ended. Pages cannot be told apart, so they are
- * counted, and while any is owed a turn, all are.
+ * for that turn next, perhaps of another replica and after it has ended. A browser's tabs cannot be told apart, so they
+ * are counted, and while any is owed a turn, all are. Any other caller may be polling, so only its last load counts.
  */
-export const owe = Effect.fnUntraced(function* ({ sql }: Store, thread: string, inProgress: number | undefined) {
+export const owe = Effect.fnUntraced(function* (
+  { sql }: Store,
+  thread: string,
+  inProgress: number | undefined,
+  isTab: boolean
+) {
   const now = yield* Clock.currentTimeMillis
   const isOwed = sql`owed_pages > 0 and owed_until > ${now}`
+  const addsToOthers = isTab ? isOwed : sql`1 = 0`
   yield* inProgress === undefined
-    ? sql`update troupe_threads set owed_pages = owed_pages + 1 where thread = ${thread} and ${isOwed}`
+    ? sql`
+      update troupe_threads set owed_pages = case when ${addsToOthers} then owed_pages + 1 else 0 end
+      where thread = ${thread} and ${isOwed}`
     : sql`
       update troupe_threads set owed_until = ${now + owedMillis},
-        owed_pages = case when ${isOwed} then owed_pages + 1 else 1 end,
-        owed_turn = case when ${isOwed} and owed_turn < ${inProgress} then owed_turn else ${inProgress} end
+        owed_pages = case when ${addsToOthers} then owed_pages + 1 else 1 end,
+        owed_turn = case when ${addsToOthers} and owed_turn < ${inProgress} then owed_turn else ${inProgress} end
       where thread = ${thread}`
 })
 
