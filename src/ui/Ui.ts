@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import { HttpRouter } from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import type { Runnable } from "../agent/make.ts"
@@ -17,6 +18,7 @@ import { toRunRequest } from "../durable/admission.ts"
 import { CurrentRunner, type Durable } from "../durable/service.ts"
 import type { SendOptions } from "../durable/Thread.ts"
 import type { Authenticate } from "../http/authenticate.ts"
+import { addDrain } from "../http/drain.ts"
 import { respond } from "../http/router.ts"
 import { agUi } from "./agUi/protocol.ts"
 import { aiSdk } from "./aiSdk/protocol.ts"
@@ -65,7 +67,11 @@ const protocols = { "ai-sdk": aiSdk(7), "ai-sdk-6": aiSdk(6), "ag-ui": agUi }
 /** A request holds a tool's input and output, which may themselves nest deeply. */
 const jsonDepth = 1024
 
-const toSettings = (agent: Settings["agent"], options: Options, scope: Scope.Scope): Omit<Settings, "depth"> => {
+const toSettings = (
+  agent: Settings["agent"],
+  options: Options,
+  scope: Scope.Scope
+): Omit<Settings, "closing" | "depth"> => {
   const { allowedOrigins = [], authenticate, context, limits = {}, protocol, show, turn } = options
   if (!Object.hasOwn(protocols, protocol)) {
     throw new TypeError(
@@ -112,7 +118,9 @@ export const routes = <I, O, A = unknown, RContext = never, RShow = never>(
       const segments = (options.path ?? "/api/chat").split("/").filter(Boolean)
       // What the callbacks require is in `services`, and a thread checks its input against the agent's schema.
       const given = toSettings(agent as Settings["agent"], options as Options, yield* Effect.scope)
-      const settings = { ...given, depth: segments.length }
+      const closing = Latch.makeUnsafe()
+      yield* addDrain(Effect.asVoid(closing.open))
+      const settings = { ...given, closing: closing.await, depth: segments.length }
       yield* Effect.orDie(CurrentRunner.use((runner) => runner.agentFor(agent)))
       yield* Effect.orDie(toRunRequest(null, options.turn ?? {}))
 

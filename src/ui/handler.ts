@@ -34,6 +34,8 @@ export interface Settings {
   readonly turnOptions: (caller: { principal: string; threadId: string }) => Effect.Effect<Thread.SendOptions>
   /** The layer's scope, for work that a closed socket must not interrupt. */
   readonly scope: Scope
+  /** Completes when the server begins to shut down. */
+  readonly closing: Effect.Effect<void>
 }
 
 const noContent: HttpReply = { status: 204, headers: {}, body: "" }
@@ -45,7 +47,7 @@ const render = (events: ReadonlyArray<string>): string =>
 
 /** The run never waits for a slow reader, who only falls behind in the stored events. */
 const streamOf = Effect.fnUntraced(function* (
-  { limits, protocol }: Settings,
+  { closing, limits, protocol }: Settings,
   chat: Chat,
   turns: ReadonlyArray<Transcript>,
   makeWriter: (history: History) => Writer
@@ -58,6 +60,8 @@ const streamOf = Effect.fnUntraced(function* (
   }
   yield* follow(chat, turns, writer, (chunks) => (chunks.length > 0 ? offer(chunks) : Effect.void)).pipe(
     Effect.raceFirst(Effect.forever(Effect.delay(offer([]), limits.keepAlive))),
+    // A client takes a stream that merely ends for a finished answer.
+    Effect.raceFirst(Effect.map(closing, () => writer.fail(failures.shuttingDown))),
     Effect.matchCauseEffect({
       onSuccess: (end) => offer(end, true),
       onFailure: (cause) =>

@@ -59,6 +59,7 @@ export const words = {
 export const failures = {
   unknown: { code: "Failed", message: "Something went wrong. Please try again." },
   blocked: { code: "CannotResume", message: "This answer cannot go on for now. Please try later, or stop it." },
+  shuttingDown: { code: "ShuttingDown", message: "The server is restarting. Please reload the chat in a moment." },
   unreadable: { code: "Unavailable", message: "The answer cannot be read just now. Please reload the chat." }
 } satisfies Record<string, Failure>
 

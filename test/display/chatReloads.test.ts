@@ -129,7 +129,8 @@ it("shows the same in a second tab, whichever tab approves, and refunds once", a
 it.each([
   ["SIGKILL", "the first answer", "by itself", "Of course."],
   ["SIGKILL", "the refund", "by itself", "Sending your refund"],
-  ["SIGKILL", "the last answer", "on a reload", "I have refunded"]
+  ["SIGKILL", "the last answer", "on a reload", "I have refunded"],
+  ["SIGTERM", "the refund", "by itself", "Sending your refund"]
 ] as const)("goes on after a %s during %s, %s", async (signal, during, how, text) => {
   const shop = await startShop()
   const page = await open(shop.url)

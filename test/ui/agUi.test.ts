@@ -132,6 +132,14 @@ describe("a turn", () => {
     await same()
   })
 
+  it("does not look finished when a shutdown ends its stream", async () => {
+    const { page, sent, served } = await chat("slow")
+    await page.shows("One ")
+    await served.handler.shutdown()
+    await sent
+    expect(page.ending).toMatchObject({ type: "RUN_ERROR", code: "ShuttingDown" })
+  })
+
   it("runs once if it is posted twice, and again if its message is changed", async () => {
     const { page, same, served } = await ended("one")
     page.setMessages(page.messages.slice(0, 1))

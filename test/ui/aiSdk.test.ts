@@ -96,6 +96,14 @@ describe("a turn", () => {
     await expectSameAfterReload(restarted, reloaded)
   })
 
+  it("does not look finished when a shutdown ends its stream", async () => {
+    const { page, sent, served } = await chat("slow")
+    await page.shows("One ")
+    await served.handler.shutdown()
+    await sent
+    expect([page.status, page.error?.message]).toEqual(["error", expect.stringContaining("restarting")])
+  })
+
   it("ends in an error with no inner text, and the chat goes on", async () => {
     const { page, same } = await ended("fail")
     expect([page.error?.message, page.shown[1]]).toEqual([
