@@ -4,7 +4,7 @@ import { Effect, Schema } from "effect"
 import { Agent, Message, Model } from "effect-troupe"
 import { describe, expect, it } from "vitest"
 import { expectSameAfterReload, historyOf, loadPage } from "./aiSdkPage.ts"
-import { asJson, png, serve, type Setup, until } from "./kit.ts"
+import { inTab, asJson, png, serve, type Setup, until } from "./kit.ts"
 
 const chat = async (text: string, setup?: Setup) => {
   const served = await serve(setup)
@@ -96,6 +96,14 @@ describe("a turn", () => {
     await expectSameAfterReload(restarted, reloaded)
   })
 
+  it("does not look finished when a shutdown ends its stream", async () => {
+    const { page, sent, served } = await chat("slow")
+    await page.shows("One ")
+    await served.handler.shutdown()
+    await sent
+    expect([page.status, page.error?.message]).toEqual(["error", expect.stringContaining("restarting")])
+  })
+
   it("ends in an error with no inner text, and the chat goes on", async () => {
     const { page, same } = await ended("fail")
     expect([page.error?.message, page.shown[1]]).toEqual([
@@ -180,6 +188,22 @@ describe("an approval", () => {
       "Done."
     ])
     await same()
+  })
+
+  it("with a message queued behind it is sent by hand", async () => {
+    const { page, sent, served } = await chat("call hold then refund")
+    await page.shows("hold input-available")
+    const queued = page.sendMessage({ text: "next" })
+    await until(() => expect(page.messages).toHaveLength(4))
+    served.open()
+    await sent
+    const reloaded = await loadPage(served)
+    expect((await served.get("/t1/stream")).status).toBe(204)
+    const { approval } = reloaded.messages[1]!.parts.at(-1) as ai.ToolUIPart
+    await reloaded.addToolApprovalResponse({ id: approval!.id, approved: true })
+    await reloaded.sendMessage()
+    await queued
+    expect([reloaded.shown[1]!.at(-1), page.shown[3], served.done]).toEqual(["Done.", ["re: next"], ["refund"]])
   })
 
   it("may follow another", async () => {
@@ -312,14 +336,25 @@ describe("a page that loads the history and then the stream", () => {
   ])("gets a turn that %s between the two, in each of three tabs", async (_, text) => {
     const { page, sent, served } = await chat(text)
     await page.shows("hold input-available")
-    const tabs = [await loadPage(served), await loadPage(served)]
+    const tabs = [await loadPage(inTab(served)), await loadPage(inTab(served))]
     served.open()
     await sent
-    for (const tab of [await loadPage(served), ...tabs]) {
+    for (const tab of [await loadPage(inTab(served)), ...tabs]) {
       await tab.resumeStream()
       expect(asJson(tab.messages)).toEqual(asJson(page.messages))
     }
     expect((await served.get("/t1/stream")).status).toBe(204)
+  })
+
+  it.each([0, 1])("is not a browser's, polls the history, and gets what its last load left out (%i)", async (late) => {
+    const { page, sent, served } = await chat("call hold")
+    await page.shows("hold input-available")
+    for (let poll = 0; poll < 3; poll++) await historyOf(served)
+    served.open()
+    await sent
+    if (late) await historyOf(served)
+    const statuses = [(await served.get("/t1/stream")).status, (await served.get("/t1/stream")).status]
+    expect(statuses).toEqual([late ? 204 : 200, 204])
   })
 
   it("sees a call that was approved just before, and does not ask again", async () => {
