@@ -57,7 +57,13 @@ export type ToolReason<Tag extends ToolError["reason"]["_tag"] = ToolError["reas
 export { buildAgentTools, type BuildAgentToolsOptions, type ToolInfo } from "./promise/buildAgentTools.ts"
 export type { Context, MessageStream, StreamMessage, TreeOptions } from "./promise/context.ts"
 export { type AgentClientConfig, type AgentClientHandle, createAgentClient } from "./promise/createAgentClient.ts"
-export { type AgentServerConfig, type AgentServerHandle, createAgentServer } from "./promise/createAgentServer.ts"
+export {
+  type AgentHandlerConfig,
+  type AgentServerConfig,
+  type AgentServerHandle,
+  createAgentHandler,
+  createAgentServer
+} from "./promise/createAgentServer.ts"
 export { defineSkill, type SkillDefinition } from "./promise/defineSkill.ts"
 export {
   executeAnthropicToolUse,

@@ -4,6 +4,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { callerFrame } from "../call/frame.ts"
+import type { CallbackServices } from "../call/options.ts"
 import type { ToolError } from "../errors/ToolError.ts"
 import { type Part, toText } from "../message/Message.ts"
 import { index } from "../support/catalog.ts"
@@ -12,9 +13,9 @@ import { plan } from "../tool/plan.ts"
 import { emptyRegistry } from "../tool/registry.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
-import { type Agent, assemble, callSkill } from "./definition.ts"
+import { type Agent, assemble, callSkill, type ContextOptions } from "./definition.ts"
 
-export type { Agent } from "./definition.ts"
+export type { Agent, ContextOptions } from "./definition.ts"
 export { make, type ModelAgent } from "./make.ts"
 export type { Compaction } from "./compaction.ts"
 export type { Guard, StepChanges, StepContext } from "./hooks.ts"
@@ -45,14 +46,19 @@ export const fromTools = <T extends Tool<unknown> = never>(
 }
 
 /** Calls one skill of any agent, through the same checks as a model's call. The result is its text. */
-export const call = <R>(agent: Agent<R>, skill: string, input: unknown = {}): Effect.Effect<string, ToolError, R> =>
-  Effect.flatMap(callerFrame, (caller) => Effect.map(callSkill(caller, agent, skill, input), toText))
-
-/** Like `call`, but it can send files and data beside the input, and gives the result's parts, files included. */
-export const callParts = <R>(
+export const call = <R, RContext = never>(
   agent: Agent<R>,
   skill: string,
   input: unknown = {},
-  options: { readonly attachments?: ReadonlyArray<Part> | undefined } = {}
-): Effect.Effect<ReadonlyArray<Part>, ToolError, R> =>
-  Effect.flatMap(callerFrame, (caller) => callSkill(caller, agent, skill, input, options.attachments))
+  options?: ContextOptions<RContext>
+): Effect.Effect<string, ToolError, R | CallbackServices<RContext>> =>
+  Effect.flatMap(callerFrame, (caller) => Effect.map(callSkill(caller, agent, skill, input, options), toText))
+
+/** Like `call`, but it can send files and data beside the input, and gives the result's parts, files included. */
+export const callParts = <R, RContext = never>(
+  agent: Agent<R>,
+  skill: string,
+  input: unknown = {},
+  options: ContextOptions<RContext> & { readonly attachments?: ReadonlyArray<Part> | undefined } = {}
+): Effect.Effect<ReadonlyArray<Part>, ToolError, R | CallbackServices<RContext>> =>
+  Effect.flatMap(callerFrame, (caller) => callSkill(caller, agent, skill, input, options))

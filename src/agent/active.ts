@@ -11,6 +11,7 @@ import { ModelError } from "../errors/ModelError.ts"
 import type { Part } from "../message/Message.ts"
 import * as Model from "../model/Model.ts"
 import type { OfferedTools } from "../tool/plan.ts"
+import { RunContexts } from "./contexts.ts"
 import type { Spec } from "./definition.ts"
 import { type DecisionError, type InputGuards, inputGuardsOf, readInstructions } from "./hooks.ts"
 import type { Log } from "./log.ts"
@@ -25,6 +26,7 @@ export class Run {
   readonly first: Spec
   readonly log: Log
   readonly view: View
+  readonly contexts: RunContexts
   readonly meter: Meter
   /** The input, until it has passed `checkInput` and is in the log. */
   unchecked: ReadonlyArray<Part> | undefined = undefined
@@ -37,6 +39,7 @@ export class Run {
     this.first = first
     this.log = log
     this.view = new View(log)
+    this.contexts = new RunContexts(log)
     this.meter = meter
   }
 }
@@ -80,7 +83,7 @@ export const activate = Effect.fnUntraced(function* (
     prepared: run.prepared,
     tools,
     guards: inputGuardsOf(run.first, spec),
-    runCalls: makeToolTurn(spec, frame, tools, run.log),
+    runCalls: makeToolTurn(spec, frame, tools, run.contexts),
     replies: known?.replies ?? 0
   }
   run.agents[known ? run.agents.indexOf(known) : run.agents.length] = agent

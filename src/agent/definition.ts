@@ -1,12 +1,16 @@
-import type * as Effect from "effect/Effect"
-import type { Frame } from "../call/frame.ts"
+import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import { type Contexts, contextsNote } from "../call/contexts.ts"
+import { type Frame, withTree } from "../call/frame.ts"
+import { type Awaitable, type CallbackServices, runCallback } from "../call/options.ts"
 import { NotFound, type ToolError } from "../errors/ToolError.ts"
 import type { AgentCard, Skill } from "../message/card.ts"
 import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/definition.ts"
 import type { Compiled } from "../schema/compile.ts"
 import type { Module, SkillOf, Tool } from "../tool/definition.ts"
-import { invoke, reject } from "../tool/pipeline.ts"
+import { invoke, reject, type Request } from "../tool/pipeline.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Compaction } from "./compaction.ts"
 import type { Graph } from "./handoffs.ts"
@@ -41,15 +45,67 @@ export const assemble = <R>(card: AgentCard, workOf: (skill: Skill) => Work<R>):
 export const findSkill = <R>(agent: Agent<R>, name: string): Tool<R> | undefined =>
   agent.tools.find((tool) => tool.skill?.name === name)
 
-export const callSkill = <R>(
+/** Holds a conversation with a remote agent by hand. An agent in this process has no contexts, and ignores these. */
+export interface ContextOptions<R = never> {
+  /** The A2A context to go on in. Default: a new one, or inside a run the one of that run's conversation. */
+  readonly contextId?: string | undefined
+  /** Gets the id of the context that the agent put the call in, when the call ends in any way. Default: none. */
+  readonly onContext?: ((contextId: string) => Awaitable<R>) | undefined
+}
+
+/** Throws at a value that cannot name a context. */
+export const checkContextId = (contextId: unknown): void => {
+  if (contextId === undefined || (Predicate.isString(contextId) && contextId !== "")) return
+  throw new TypeError(`contextId must be text that is not empty, not ${Formatter.format(contextId)}`)
+}
+
+/** Calls a remote skill in the context that its caller chose, and not in that of the conversation around it. */
+const invokeInContext = <R>(
+  caller: Frame,
+  tool: Tool<R>,
+  request: Request,
+  { contextId, onContext }: ContextOptions
+): Effect.Effect<ReadonlyArray<Part>, ToolError, R> => {
+  let given: unknown
+  const contexts: Contexts = {
+    isChosen: true,
+    // Middleware may make calls of its own from here.
+    includes: ({ card, parentKey }) => card === tool.skill?.card && parentKey === caller.key,
+    get: () => contextId,
+    set: ({ key, tree }, _, id = "") => {
+      given = id
+      tree.journal?.setNote(contextsNote(key), id)
+    }
+  }
+  const called = invoke(withTree(caller, { contexts }), tool, {
+    ...request,
+    extras: contextId === undefined ? [] : [contextId],
+    // A replay does not make a finished call again.
+    onEnd: ({ key, tree }) => (given ??= tree.journal?.note(contextsNote(key)))
+  })
+  const report = runCallback<unknown>(() => Predicate.isString(given) && onContext?.(given))
+  return Effect.ensuring(
+    called,
+    Effect.catchCause(report, (cause) => Effect.logWarning("onContext failed", cause))
+  )
+}
+
+export const callSkill = <R, RContext = never>(
   caller: Frame,
   agent: Agent<R>,
   skill: string,
   input: unknown,
-  attachments?: ReadonlyArray<Part>
-): Effect.Effect<ReadonlyArray<Part>, ToolError, R> => {
+  options: ContextOptions<RContext> & Pick<Request, "attachments"> = {}
+): Effect.Effect<ReadonlyArray<Part>, ToolError, R | CallbackServices<RContext>> => {
+  const { attachments, contextId, onContext } = options
+  checkContextId(contextId)
   const tool = findSkill(agent, skill)
-  if (tool !== undefined) return invoke(caller, tool, { name: tool.id, input, attachments })
+  if (tool !== undefined) {
+    const request = { name: tool.id, input, attachments }
+    if (!tool.skill?.reattaches || (contextId ?? onContext) === undefined) return invoke(caller, tool, request)
+    // What `onContext` requires is in this function's type.
+    return invokeInContext(caller, tool, request, options as ContextOptions)
+  }
   const known = agent.card.skills.map(({ name }) => name)
   return reject(caller, { name: `${agent.id}_${skill}`, input }, new NotFound({ known }))
 }

@@ -97,6 +97,10 @@ export class Log {
     return this.sent?.next !== undefined
   }
 
+  at(position: number): Message | undefined {
+    return this.list[position]
+  }
+
   between(start: number, end: number): ReadonlyArray<Message> {
     return this.list.slice(start, end)
   }

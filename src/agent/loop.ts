@@ -102,7 +102,7 @@ export const loop = Effect.fnUntraced(function* (
       // After the last call no model can read a message that has come, but the conversation keeps it.
       if (limit) yield* readToEnd(agent.frame, log, agent.guards, key)
       if (limit || !mayBeSteered(frame, log) || !(yield* hasMoreToRead(frame, log, key))) {
-        if (turn) undoHandoff(turn, log)
+        if (turn) undoHandoff(turn, run.contexts)
         const reason = limit ?? (final || stopReason === "toolCalls" ? "done" : stopReason)
         return { agentId: agent.spec.id, text: verdict.text, output: verdict.output, stopReason: reason, parts: final }
       }

@@ -15,6 +15,7 @@ import { isRepeatable } from "../tool/execution.ts"
 import { reject, type Request } from "../tool/pipeline.ts"
 import type { OfferedTools } from "../tool/plan.ts"
 import { clip } from "../tool/result.ts"
+import type { RunContexts } from "./contexts.ts"
 import type { Spec } from "./definition.ts"
 import type { Graph } from "./handoffs.ts"
 import { decide } from "./hooks.ts"
@@ -40,8 +41,8 @@ const noteExit = (turn: Turn, index: number, parts: ReadonlyArray<Part>, { final
 }
 
 /** For a turn that ends its run. A handoff beside a `final` result is not made, and the next run must not read it so. */
-export const undoHandoff = ({ calls, exit, position }: Turn, log: Log): void =>
-  calls.forEach((call, at) => at === exit?.handoffAt && log.replace(position + at, resultOf(call, notRun)))
+export const undoHandoff = ({ calls, exit, position }: Turn, contexts: RunContexts): void =>
+  calls.forEach((call, at) => at === exit?.handoffAt && contexts.putResult(position + at, resultOf(call, notRun)))
 
 /** Why the call at `index` may not use a tool that is on offer. Only a reply's first handoff is made. */
 const refusalFor =
@@ -148,7 +149,7 @@ export const makeToolTurn = (
   { graph, maxResultSize, onFailure }: Spec,
   frame: Frame,
   tools: OfferedTools,
-  log: Log
+  contexts: RunContexts
 ): ((turn: Turn) => Effect.Effect<unknown, ToolError | RestartLimit>) => {
   const nextWait = typeof onFailure === "object" ? restartCounter(onFailure) : undefined
   // The agent gives up its permit once for the whole step, not for each call.
@@ -156,6 +157,7 @@ export const makeToolTurn = (
 
   return (turn) => {
     const { allowed, calls, key, position, stopReason } = turn
+    contexts.begin(turn, frame)
     const run = (call: ToolCall, index: number, caller: Frame): Effect.Effect<unknown, ToolError | RestartLimit> => {
       let isAtLimit = false
       const request: Request = {
@@ -168,13 +170,13 @@ export const makeToolTurn = (
         callId: call.id,
         refuse: allowed || graph ? refusalFor(turn, index, graph) : undefined,
         onOutcome: (parts, isError, tool) => {
-          log.replace(position + index, resultOf(call, clip(parts, maxResultSize), isError))
+          contexts.putResult(position + index, resultOf(call, clip(parts, maxResultSize), isError))
           if (tool && !isError) noteExit(turn, index, parts, tool)
         },
         onStopped: ({ state: { progress } }) => {
           // A sub-agent keeps its run there.
           if (!Predicate.hasProperty(progress, "log") || !(progress.log instanceof Log)) return
-          log.replace(position + index, resultOf(call, stoppedAfter(progress.log.messages)))
+          contexts.putResult(position + index, resultOf(call, stoppedAfter(progress.log.messages)))
         }
       }
       const flaw = distrust(stopReason)

@@ -4,6 +4,7 @@
  */
 import type { Message } from "../message/Message.ts"
 import { clip } from "../tool/result.ts"
+import { contextsOf, withoutContexts } from "./contexts.ts"
 import type { Log } from "./log.ts"
 
 export type Summary = Extract<Message, { role: "user" }> & { readonly compaction: {} }
@@ -57,11 +58,11 @@ export class View {
   }
 
   get messages(): ReadonlyArray<Message> {
-    if (this.summary === undefined && this.asides.length === 0) return this.recent
+    if (this.summary === undefined && this.asides.length === 0) return withoutContexts(this.recent)
     const all = [...(this.summary ? [this.summary] : []), ...this.recent]
     const offset = all.length - this.log.position
     for (const { message, position } of this.asides.toReversed()) all.splice(offset + position, 0, message)
-    return all
+    return withoutContexts(all)
   }
 
   /** Shows a message to the model for the rest of this run, and to nobody else. */
@@ -77,7 +78,8 @@ export class View {
       const followers = Math.min(after.length, summary.compaction.kept)
       return after.every(({ role }) => role === "user") ? [{ message, followers }] : []
     })
-    this.log.add(summary)
+    const contexts = contextsOf(this.log)
+    this.log.add(contexts ? { ...summary, contexts } : summary)
     this.asides = open.map(({ followers, message }) => ({ position: this.log.position - followers, message }))
     this.reported = undefined
     this.readSummary()

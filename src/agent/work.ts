@@ -92,7 +92,7 @@ export const work = (
   Effect.withFiber((fiber) => {
     const call = frameOf(fiber)
     const run = runOf(spec, call, input, log)
-    const frame = withTree(call, { meter: run.meter })
+    const frame = withTree(call, { meter: run.meter, contexts: run.contexts })
     const outer = fiber.context
     const looping = Effect.suspend(() => {
       setFrame(fiber, frame)

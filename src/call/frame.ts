@@ -13,6 +13,7 @@ import type { AgentCard } from "../message/card.ts"
 import { type Answer, type InputRequest, isAnswer } from "../message/inputRequest.ts"
 import type { Part } from "../message/Message.ts"
 import type { AgentEvent } from "./AgentEvent.ts"
+import type { Contexts } from "./contexts.ts"
 import type { Journal } from "./journal.ts"
 import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
@@ -21,6 +22,7 @@ import { Limit, type Permit } from "./permit.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
 import type { Stopwatch } from "./stopwatch.ts"
+import { onUnacknowledged } from "./unacknowledged.ts"
 
 /** Takes an event, and the card of the agent that it first came from. It slows the producer by not returning. */
 export type Sink = (event: AgentEvent, sender: AgentCard | undefined) => Effect.Effect<void>
@@ -41,6 +43,8 @@ export interface Tree {
   readonly journal: Journal | undefined
   readonly sink: Sink | undefined
   readonly onInput: ((request: InputRequest) => Effect.Effect<Answer>) | undefined
+  /** The A2A contexts of the innermost conversation. With none, each call to a remote agent starts afresh. */
+  readonly contexts: Contexts | undefined
 }
 
 /** A fiber's place in its call tree. */
@@ -75,6 +79,8 @@ export interface CallState {
   waitedMs: number
   /** What a model-driven agent keeps for its next restart. For a model step, how many replies its agent has had. */
   progress: unknown
+  /** Set if it has sent a cancel that was not acknowledged. */
+  unacknowledged?: string
 }
 
 export const newCallState = (): CallState => ({ children: 0, remoteTries: 0, waitedMs: 0, progress: undefined })
@@ -100,7 +106,8 @@ export const rootFrame = (concurrency = defaultConcurrency): Frame => ({
     executor: [],
     journal: undefined,
     sink: undefined,
-    onInput: undefined
+    onInput: undefined,
+    contexts: undefined
   },
   key: "",
   parentKey: "",
@@ -146,7 +153,8 @@ export const withTree = (frame: Frame, changes: Partial<Tree>): Frame => {
     executor,
     journal,
     sink,
-    onInput
+    onInput,
+    contexts: frame.tree.contexts
   }
   const changed = copy(frame)
   changed.tree = Object.assign(tree, changes)
@@ -244,20 +252,34 @@ export interface Options<RInput = never, REvent = RInput> {
   readonly context?: RunContext | undefined
   /** What `resolve` gets. Default: the id of the agent at work. */
   readonly stageId?: string | undefined
-  /** Answers questions and approvals from any depth. Without it, approvals are denied and questions go unanswered. */
-  readonly onInput?: ((request: InputRequest) => Returned<Answer | undefined, RInput>) | undefined
+  /**
+   * Answers questions and approvals from any depth. Without it, approvals are denied and questions go unanswered.
+   * `request.signal`, which is not enumerable, is aborted if the answer is no longer wanted.
+   */
+  readonly onInput?:
+    | ((request: InputRequest & { readonly signal: AbortSignal }) => Returned<Answer | undefined, RInput>)
+    | undefined
   /** Gets each event of the tree. The producer waits for a promise or an Effect that it returns. */
   readonly onEvent?: ((event: AgentEvent) => Awaitable<REvent>) | undefined
 }
 
 const answerWith =
-  (onInput: (request: InputRequest) => unknown): Tree["onInput"] =>
+  (onInput: NonNullable<Options<unknown>["onInput"]>): Tree["onInput"] =>
   (request) =>
-    Effect.flatMap(Effect.orDie(runCallback(() => onInput(request))), (answer = null) =>
-      isAnswer(answer)
-        ? Effect.succeed(answer)
-        : Effect.die(new TypeError(`onInput must give text, a boolean or nothing, not ${Formatter.format(answer)}`))
-    )
+    Effect.suspend(() => {
+      const withdrawal = new AbortController()
+      // Not enumerable, so that the request is still plain JSON to whoever stores, sends or compares it.
+      const open = Object.defineProperty({ ...request, signal: withdrawal.signal }, "signal", { enumerable: false })
+      return runCallback((): unknown => onInput(open)).pipe(
+        Effect.orDie,
+        Effect.onInterrupt(() => Effect.sync(() => withdrawal.abort())),
+        Effect.flatMap((answer = null) =>
+          isAnswer(answer)
+            ? Effect.succeed(answer)
+            : Effect.die(new TypeError(`onInput must give text, a boolean or nothing, not ${Formatter.format(answer)}`))
+        )
+      )
+    })
 
 // A broken observer must not turn work that was done into a failure.
 const observeWith =
@@ -316,6 +338,11 @@ export const withDeadline = <A, E, R, E2>(
 ): Effect.Effect<A, E | E2, R> => {
   const millis = timeout === undefined ? Infinity : Duration.toMillis(timeout)
   if (millis === Infinity) return effect
-  const expired = Effect.failSync(() => onTimeout(new TimedOut({ limit: "deadline", millis })))
-  return millis <= 0 ? expired : Effect.timeoutOrElse(effect, { duration: millis, orElse: () => expired })
+  return Effect.suspend(() => {
+    let doubt: { readonly unacknowledged: string } | undefined
+    const expired = Effect.failSync(() => onTimeout(new TimedOut({ limit: "deadline", millis, ...doubt })))
+    if (millis <= 0) return expired
+    const watched = onUnacknowledged(effect, (unacknowledged) => (doubt = { unacknowledged }))
+    return Effect.timeoutOrElse(watched, { duration: millis, orElse: () => expired })
+  })
 }

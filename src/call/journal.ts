@@ -99,6 +99,10 @@ export interface Journal {
     step: Step<Answer, never> & { readonly input: InputRequest },
     announceAndWait: (wait: Effect.Effect<Answer>) => Effect.Effect<Answer>
   ): Effect.Effect<Answer>
+  /** A small fact that an earlier attempt, or this one, has noted. */
+  note(name: string): Schema.Json | undefined
+  /** Notes a fact that a replay could not learn again. It is stored before any step that ends after it. */
+  setNote(name: string, value: Schema.Json): void
   /** Whether the run's events are stored too, as those of a durable run are. */
   readonly storesEvents: boolean
   /** Set inside the step of a remote call. */

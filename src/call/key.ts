@@ -53,6 +53,9 @@ export const nextModelStep = (modelStep: string): string => modelStep.replace(/\
 
 export const modelCall = (modelStep: string, index: number): string => `${modelStep}.${index}`
 
+/** Whether `key` is one of the calls that a model step made, or is within one. */
+export const isMadeBy = (modelStep: string, key: string): boolean => key.startsWith(`${modelStep}.`)
+
 export const toolList = ({ key, restart }: Restart): string => `${key}/${restart}:tools`
 
 export const decision = (call: string, name: string): string => `${call}:${name}`

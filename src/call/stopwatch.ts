@@ -11,6 +11,7 @@ export class Stopwatch {
   private since: number
   private activeAt = 0
   private running: Latch.Latch | undefined
+  private unacknowledged: string | undefined
   private readonly clock: Clock.Clock
   private readonly parent: Stopwatch | undefined
 
@@ -44,6 +45,12 @@ export class Stopwatch {
     this.parent?.resetIdle()
   }
 
+  /** Notes a cancel that was not acknowledged, which a timeout here or above must tell of. */
+  markUnacknowledged(detail: string): void {
+    this.unacknowledged = detail
+    this.parent?.markUnacknowledged(detail)
+  }
+
   /** Runs an effect off the clock of this call and of all those above it. */
   paused<A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
     return Effect.acquireUseRelease(
@@ -62,12 +69,14 @@ export class Stopwatch {
   ): Effect.Effect<A, E | E2, R> {
     if (timeout === Infinity && idleTimeout === Infinity) return work
     // It looks at the time again whenever it wakes, since the call may have been paused or heard from meanwhile.
+    let expired: TimedOut | undefined
     const watchdog: Effect.Effect<never, E2> = Effect.suspend(() => {
       const now = this.elapsed()
       const left = timeout - now
       const idleLeft = this.activeAt + idleTimeout - now
-      if (left <= 0) return Effect.fail(fail(new TimedOut({ limit: "timeout", millis: timeout })))
-      if (idleLeft <= 0) return Effect.fail(fail(new TimedOut({ limit: "idleTimeout", millis: idleTimeout })))
+      if (left <= 0) return Effect.fail(fail((expired = new TimedOut({ limit: "timeout", millis: timeout }))))
+      if (idleLeft <= 0)
+        return Effect.fail(fail((expired = new TimedOut({ limit: "idleTimeout", millis: idleTimeout }))))
       // Rounded up: a sleep of less than a nanosecond would return at once, with no time passed.
       const wait =
         this.pauses > 0
@@ -75,7 +84,12 @@ export class Stopwatch {
           : this.clock.sleep(Duration.millis(Math.ceil(Math.min(left, idleLeft))))
       return Effect.andThen(wait, watchdog)
     })
-    return Effect.raceFirst(work, watchdog)
+    // How the cancels went is known only once the race has waited for the work's finalizers.
+    return Effect.mapError(Effect.raceFirst(work, watchdog), (error) => {
+      const { unacknowledged } = this
+      if (expired === undefined || unacknowledged === undefined) return error
+      return fail(new TimedOut({ limit: expired.limit, millis: expired.millis, unacknowledged }))
+    })
   }
 }
 

@@ -92,30 +92,45 @@ export class TooDeep extends Schema.TaggedError<TooDeep>()("TooDeep", { maxDepth
   }
 }
 
+const notAcknowledged = (detail: string): string =>
+  `its cancel was not acknowledged (${detail}), so the work may still be going on`
+
 export class TimedOut extends Schema.TaggedError<TimedOut>()("TimedOut", {
   limit: Schema.Literals(["timeout", "idleTimeout", "deadline"]),
-  millis: Schema.Finite
+  millis: Schema.Finite,
+  /** Set if a remote agent did not acknowledge the cancel. It names the task and says why. */
+  unacknowledged: Schema.optionalKey(Schema.String)
 }) {
   readonly isRetryable = false
   override get message(): string {
     const time = Duration.format(Duration.millis(this.millis))
     const cause = { timeout: `after ${time}`, idleTimeout: `after ${time} of silence`, deadline: "at its deadline" }
+    if (this.unacknowledged) return `it timed out ${cause[this.limit]}, and ${notAcknowledged(this.unacknowledged)}`
     return `it timed out ${cause[this.limit]} and was cancelled; it may still have acted`
   }
 }
 
 /** The caller's own `AbortSignal` fired. The signal's reason is the error's `cause`. */
-export class Aborted extends Schema.TaggedError<Aborted>()("Aborted", {}) {
+export class Aborted extends Schema.TaggedError<Aborted>()("Aborted", {
+  /** Set if a remote agent did not acknowledge the cancel. It names the task and says why. */
+  unacknowledged: Schema.optionalKey(Schema.String)
+}) {
   readonly isRetryable = false
-  override readonly message = "the call was aborted and its work cancelled; it may still have acted"
+  override get message(): string {
+    if (this.unacknowledged) return `the call was aborted, and ${notAcknowledged(this.unacknowledged)}`
+    return "the call was aborted and its work cancelled; it may still have acted"
+  }
 }
 
 /** Something other than the caller's signal stopped the work, such as a server that shut down. */
 export class Cancelled extends Schema.TaggedError<Cancelled>()("Cancelled", {
-  detail: Schema.optionalKey(Schema.String)
+  detail: Schema.optionalKey(Schema.String),
+  /** Set if a remote agent did not acknowledge the cancel. It names the task and says why. */
+  unacknowledged: Schema.optionalKey(Schema.String)
 }) {
   readonly isRetryable = false
   override get message(): string {
+    if (this.unacknowledged) return `it was interrupted, and ${notAcknowledged(this.unacknowledged)}`
     return `it was cancelled${this.detail === undefined ? "" : ` (${this.detail})`}; it may still have acted`
   }
 }

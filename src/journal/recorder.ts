@@ -101,6 +101,14 @@ export class Recorder implements Journal {
     return this.session.records.store !== noStore
   }
 
+  note(name: string): Schema.Json | undefined {
+    return this.session.records.notes.get(name)
+  }
+
+  setNote(name: string, value: Schema.Json): void {
+    this.session.records.setNote(name, value)
+  }
+
   private callerAt(frame: Frame): Caller {
     const { middleware } = this.place
     return middleware?.call === frame.key ? middleware : workOf(frame)

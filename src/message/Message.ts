@@ -24,6 +24,9 @@ export type Part = typeof Part.Type
 export const ToolCall = Schema.Struct({ id: Schema.String, name: Schema.String, arguments: Schema.String })
 export type ToolCall = typeof ToolCall.Type
 
+/** A2A context ids, by remote agent and server. `null` drops an earlier one. */
+const ContextIds = Schema.Record(Schema.String, Schema.NullOr(Schema.String))
+
 /** One entry of a conversation. Each call is followed by its result, in order. Instructions are not messages. */
 export const Message = Schema.Union([
   Schema.Struct({
@@ -35,7 +38,9 @@ export const Message = Schema.Union([
      */
     compaction: Schema.optionalKey(
       Schema.Struct({ kept: Schema.Natural, maxResultSize: Schema.optionalKey(Schema.Natural) })
-    )
+    ),
+    /** On a summary: the contexts of the results before it. */
+    contexts: Schema.optionalKey(ContextIds)
   }),
   Schema.Struct({
     role: Schema.Literal("assistant"),
@@ -49,7 +54,9 @@ export const Message = Schema.Union([
     toolCallId: Schema.String,
     name: Schema.String,
     parts: Schema.Array(Part),
-    isError: Schema.Boolean
+    isError: Schema.Boolean,
+    /** The A2A contexts that remote agents gave in this step, for later calls to go on in. No model is sent them. */
+    contexts: Schema.optionalKey(ContextIds)
   })
 ])
 export type Message = typeof Message.Type

@@ -10,7 +10,8 @@ import type * as AgentClient from "../a2a/AgentClient.ts"
 import { readCard } from "../a2a/card/readCard.ts"
 import { checkConnectionOptions } from "../a2a/client/connection.ts"
 import { remoteAgent } from "../a2a/client/remoteAgent.ts"
-import type { Sink } from "../call/frame.ts"
+import type { Contexts } from "../call/contexts.ts"
+import { type Sink, withTree } from "../call/frame.ts"
 import { runCallback, toMillis } from "../call/options.ts"
 import type { AgentCard } from "../message/card.ts"
 import { toText } from "../message/Message.ts"
@@ -52,6 +53,11 @@ export interface BuildAgentToolsOptions extends TreeOptions, Pick<AgentClient.Op
   readonly headers?: ((card: AgentCard) => Headers | Promise<Headers>) | undefined
   /** Whether agents that declare our extension get the cards as `params.teamContext.members`. Default: true. */
   readonly shareTeam?: boolean | undefined
+  /**
+   * Makes the calls one conversation. The tools keep in this map the A2A context that each agent of another library
+   * gives, and go on in it. Give each conversation a map of its own. Default: each call starts afresh.
+   */
+  readonly contexts?: Map<string, string> | undefined
 }
 
 /** Whose skill a tool is. */
@@ -117,16 +123,25 @@ const sinkFor = (parentStream: MessageStream | undefined, handlerCall: HandlerCa
   }
 }
 
+const keptIn = (ids: Map<string, string>): Contexts => ({
+  includes: () => true,
+  get: (peer) => ids.get(peer),
+  set: (_, peer, contextId) => (contextId === undefined ? ids.delete(peer) : ids.set(peer, contextId))
+})
+
 const execute = (
   tool: Tool,
   { input, key, name }: Request,
   shared: BuildAgentToolsOptions,
+  contexts: Contexts | undefined,
   own: CallOptions = {}
 ): Promise<string> => {
   const handlerCall = findHandlerCall([shared.parentStream, shared.signal, shared.metadata, own.signal, own.metadata])
   const metadata = { ...shared.metadata, ...own.metadata }
   const root = { ...shared, name, metadata, sink: sinkFor(shared.parentStream, handlerCall) }
-  const call = inTree(root, (caller) => invoke(caller, tool, { name, input, key: handlerCall ? undefined : key }))
+  const call = inTree(root, (caller) =>
+    invoke(withTree(caller, { contexts }), tool, { name, input, key: handlerCall ? undefined : key })
+  )
   const fork = handlerCall && handlerCall.bridge.fork.bind(handlerCall.bridge)
   return runCall(name, Effect.map(call, toText), [shared.signal, own.signal], fork)
 }
@@ -142,6 +157,9 @@ export const buildAgentTools = (
   if (!Array.isArray(agentCards)) throw new TypeError("buildAgentTools takes an array of agent cards")
   const { excludeAgentIds = [], headers, limits, shareTeam = true, tls } = options
   if (!Array.isArray(excludeAgentIds)) throw new TypeError("excludeAgentIds must be an array of agent ids")
+  if (options.contexts !== undefined && !(options.contexts instanceof Map))
+    throw new TypeError("contexts must be a Map")
+  const contexts = options.contexts && keptIn(options.contexts)
   checkTree(options)
   checkConnectionOptions(options)
   const timeout = toMillis("timeout", options.timeout ?? defaultTimeout)
@@ -174,7 +192,7 @@ export const buildAgentTools = (
       name,
       description: tool.description,
       inputSchema: tool.inputSchema.jsonSchema,
-      execute: (input = {}, own) => execute(tool, { name, input, key: String(calls++) }, options, own)
+      execute: (input = {}, own) => execute(tool, { name, input, key: String(calls++) }, options, contexts, own)
     }
   })
   return { tools, toolInfoMap, skipped }

@@ -1,19 +1,22 @@
 /**
- * `createAgentServer`: `AgentServer` behind `start` and `shutdown` promises.
+ * `createAgentServer` and `createAgentHandler`: skills behind `AgentServer`, on a port of its own or in a web framework.
  */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
+import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Struct from "effect/Struct"
 import { hostOf, parseAddress, portOf } from "../a2a/address.ts"
 import * as AgentServer from "../a2a/AgentServer.ts"
 import * as AgentCard from "../agent/AgentCard.ts"
-import { assemble } from "../agent/definition.ts"
+import { type Agent, assemble } from "../agent/definition.ts"
 import { CannotListen, ConnectError } from "../errors/ConnectError.ts"
+import { type Handler, toHandler } from "../http/Http.ts"
 import type { SkillDefinition } from "./defineSkill.ts"
 
 /** An agent and where to serve it. */
@@ -25,6 +28,13 @@ export interface AgentServerConfig
   readonly skills: ReadonlyArray<SkillDefinition>
 }
 
+/** An agent to serve inside a web framework. */
+export interface AgentHandlerConfig
+  extends Omit<AgentServerConfig, "address" | "tls">, Pick<AgentServer.RouteOptions, "path"> {
+  /** Lets one config serve both ways. Only its path is used, as the default for `path`. */
+  readonly address?: string | undefined
+}
+
 /** A server that can be started and stopped, more than once if need be. */
 export interface AgentServerHandle {
   /** Resolves to the port, or rejects with a `ConnectError`. */
@@ -33,17 +43,30 @@ export interface AgentServerHandle {
   shutdown(options?: { readonly timeout?: Duration.Input | undefined }): Promise<void>
 }
 
-/** Serves skills as an A2A agent. */
-export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
+/** The agent that a config describes. `taker` names the function that was given it. */
+export const agentOf = (config: AgentHandlerConfig, taker: string): Agent => {
   if (!Predicate.hasProperty(config.skills, "map"))
-    throw new TypeError("createAgentServer needs skills, an array made with defineSkill")
+    throw new TypeError(`${taker} needs skills, an array made with defineSkill`)
   const tools = new Map(config.skills.map(({ name, tool }) => [name, tool]))
   const card = AgentCard.make({ ...config, skills: config.skills.map((skill) => Struct.omit(skill, ["tool"])) })
-  const agent = assemble(card, ({ name }) => {
+  return assemble(card, ({ name }) => {
     const tool = tools.get(name)
     if (tool === undefined) throw new TypeError(`The skill "${name}" was not made by defineSkill`)
     return tool
   })
+}
+
+/** Serves skills as an A2A agent inside Hono, Next.js, Express or Fastify. */
+export const createAgentHandler = (config: AgentHandlerConfig): Handler => {
+  const agent = agentOf(config, "createAgentHandler")
+  const { address, path = address && Result.getOrThrow(parseAddress(address)).pathname } = config
+  const routes = AgentServer.routes(agent, { ...config, path })
+  return toHandler(Layer.provide(routes, Layer.succeed(References.LogToStderr, true)))
+}
+
+/** Serves skills as an A2A agent. */
+export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
+  const agent = agentOf(config, "createAgentServer")
   const lock = Semaphore.makeUnsafe(1)
   let running: { readonly server: AgentServer.AgentServer; readonly scope: Scope.Closeable } | undefined
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
+import { onUnacknowledged } from "../call/unacknowledged.ts"
 import { Aborted, ToolError, withCause } from "../errors/ToolError.ts"
 import type { ToolDefinition } from "./formats.ts"
 
@@ -51,10 +52,12 @@ export const runCall = <A, E>(
       throw new TypeError("signal must be an AbortSignal, such as controller.signal")
     }
     const fired = (): AbortSignal | undefined => live.find((signal) => signal.aborted)
-    const aborted = (): ToolError => withCause(new ToolError({ tool: name, reason: new Aborted() }), fired()?.reason)
+    let doubt: { readonly unacknowledged?: string } = {}
+    const aborted = (): ToolError =>
+      withCause(new ToolError({ tool: name, reason: new Aborted(doubt) }), fired()?.reason)
     if (fired()) return reject(aborted())
 
-    const fiber = fork(call)
+    const fiber = fork(onUnacknowledged(call, (unacknowledged) => (doubt = { unacknowledged })))
     const stops = live.map((signal) => onAbort(signal, () => fiber.interruptUnsafe()))
     fiber.addObserver((exit) => {
       for (const stop of stops) stop()

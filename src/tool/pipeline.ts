@@ -75,6 +75,8 @@ export interface Request {
   readonly supervise?: ((tool: Tool, call: Frame, run: (restart: number) => Outcome) => Outcome) | undefined
   /** Hears the result or the error's message at once, before a slow reader can delay it. */
   readonly onOutcome?: ((parts: ReadonlyArray<Part>, isError: boolean, tool: Tool | undefined) => void) | undefined
+  /** Hears that the call has ended, in any way. */
+  readonly onEnd?: ((call: Frame) => void) | undefined
   /** Hears that the call was interrupted. */
   readonly onStopped?: ((call: Frame) => void) | undefined
   /** The id that a model gave the call. */
@@ -229,11 +231,12 @@ const perform = ({ frame: first, name, tool }: Pending, input: unknown, restart:
 /** Gives the outcome to the request's `onOutcome`, and marks an error as having left its call. */
 const reportOutcome = (
   frame: Frame,
-  { onOutcome, onStopped }: Request,
+  { onEnd, onOutcome, onStopped }: Request,
   exit: Exit.Exit<ReadonlyArray<Part>, ToolError>,
   tool?: Tool
 ): undefined => {
   frame.watch?.resetIdle()
+  onEnd?.(frame)
   if (Exit.isSuccess(exit)) onOutcome?.(exit.value, false, tool)
   else if (Exit.hasInterrupts(exit)) onStopped?.(frame)
   const error = Option.getOrUndefined(Exit.findErrorOption(exit))
@@ -261,8 +264,11 @@ const announced = (frame: Frame, { callId, maxResultSize, name, quiet }: Request
     }
   }
   const failed = (error: ToolError): EventBody => finished(errorParts(error), error.reason._tag)
-  const cancelled = (): Effect.Effect<void> =>
-    emitWithoutWaiting(frame, failed(new ToolError({ tool: name, reason: new Cancelled({}) })))
+  const cancelled = (): Effect.Effect<void> => {
+    const { unacknowledged } = frame.state
+    const reason = new Cancelled(unacknowledged === undefined ? {} : { unacknowledged })
+    return emitWithoutWaiting(frame, failed(new ToolError({ tool: name, reason })))
+  }
   return emit(frame, { _tag: "ToolStarted", name, ...id, input: frame.input }).pipe(
     Effect.andThen(outcome),
     Effect.onInterrupt(cancelled),

@@ -65,6 +65,8 @@ export const sdkServer = async (
   const served = await listen((request, response) => (gateway.answer ?? app)(request, response))
   const headers: Array<IncomingHttpHeaders> = []
   const turns: Array<Turn> = []
+  /** The context of each message, whether its caller named it or the SDK made it. */
+  const contexts: Array<string> = []
   const cancels: Array<string> = []
   const stops = new Map<string, () => void>()
 
@@ -80,7 +82,10 @@ export const sdkServer = async (
     execute: async ({ contextId, task, taskId, userMessage: message }, bus) => {
       const content = message.parts[0]?.content
       const text = content?.$case === "text" ? content.value : JSON.stringify(content?.value)
-      if (text === "hello") return bus.publish(AgentEvent.message(Message.fromJSON(agentMessage("hello to you"))))
+      contexts.push(contextId)
+      if (text === "hello") {
+        return bus.publish(AgentEvent.message(Message.fromJSON({ ...agentMessage("hello to you"), contextId })))
+      }
       const turn: Turn = {
         text,
         message,
@@ -122,5 +127,5 @@ export const sdkServer = async (
   })
   const options = { requestHandler: handler, userBuilder: UserBuilder.noAuthentication, legacyCompat }
   app.use("/rpc", binding === "JSONRPC" ? jsonRpcHandler(options) : restHandler(options))
-  return { ...served, gateway, headers, turns, cancels }
+  return { ...served, gateway, headers, turns, contexts, cancels }
 }

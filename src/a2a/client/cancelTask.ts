@@ -8,15 +8,13 @@ import { Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import type * as Card from "../../message/card.ts"
 import { noUsage, Usage, usageSince } from "../../message/usage.ts"
 import type { Tool } from "../../tool/definition.ts"
+import { requestCancel } from "./acknowledgement.ts"
 import { certificatesOf, type ConnectionOptions, credentialsOf, resolveLimits } from "./connection.ts"
 import { findRoute, isRemote, type Route } from "./remoteAgent.ts"
 import { paramsIn } from "./taskView.ts"
 import { transportOf } from "./transport.ts"
 
 const isUsage = Schema.is(Usage)
-
-/** A2A's code for a task that has ended already. */
-const notCancelable = -32002
 
 interface Target extends Route {
   readonly connection: ConnectionOptions
@@ -47,7 +45,10 @@ const findTarget = Effect.fnUntraced(function* (
   return { protocol: stored, url: new URL(stored.url), isTrusted: false, connection: {} }
 })
 
-/** Asks once. It gives what the task says that it has spent since its last stored report. */
+/**
+ * Gives what the task says that it has spent since its last stored report. A failure that `isRetryable` is left for the
+ * caller to try again, with credentials and an address that are found anew.
+ */
 export const cancelTask = Effect.fnUntraced(function* (
   task: StoredTask,
   taskId: string,
@@ -61,12 +62,7 @@ export const cancelTask = Effect.fnUntraced(function* (
     tls: certificatesOf(connection, isTrusted),
     limits: resolveLimits(connection.limits)
   })
-  const reply = yield* Effect.acquireUseRelease(
-    Effect.sync(() => transport.cancel(taskId)),
-    ({ next }) =>
-      Effect.catchTag(next, "Protocol", (error) => (error.code === notCancelable ? Effect.succeed(null) : error)),
-    ({ exchange }) => Effect.sync(() => exchange.destroy())
-  )
+  const reply = yield* requestCancel(transport, taskId, ({ isRetryable }) => !isRetryable)
   const usage = paramsIn(reply?.task?.metadata)?.usage
   return isUsage(usage) ? usageSince(task.usage ?? noUsage, usage) : noUsage
 })

@@ -135,6 +135,19 @@ export const fetchCard = (
     }
   )
 
+/** Whether the server of ours at an address takes new tasks. It still serves its card while it drains. */
+export const isReady = Effect.fnUntraced(
+  function* (address: string, connection: ConnectionOptions) {
+    const url = yield* Effect.fromResult(parseAddress(address))
+    url.pathname = url.pathname.replace(/(\/\.well-known\/[^/]*|\/)?$/, "/readyz")
+    const asked = getFollowing(url, yield* credentialsOf(connection), connection, resolveLimits(connection.limits))
+    const page = yield* Effect.raceFirst(asked, pause(toMillis("timeout", connection.timeout ?? defaultTimeout)))
+    // A proxy need not pass the probe on.
+    return page !== undefined && page.status < 500
+  },
+  Effect.orElseSucceed(() => false)
+)
+
 /** Reads a card that is at hand: an object, its JSON or its bytes. `label` names it in an error. */
 export const givenCard = (raw: unknown, label: string): Effect.Effect<AgentCard, ConnectError> =>
   Effect.suspend(() => Effect.fromResult(toCard(raw))).pipe(

@@ -1,31 +1,43 @@
 /**
  * One call to a remote skill: the message that starts it, the questions on the way, and what its end means.
  */
+import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { emit, type Frame } from "../../call/frame.ts"
 import type { StoredTask } from "../../call/journal.ts"
 import * as Key from "../../call/key.ts"
 import { isCredential } from "../../call/options.ts"
 import { requestInput } from "../../call/requestInput.ts"
-import { Cancelled, Failed, OutcomeUnknown, ToolReason, Unanswered, Unauthorized } from "../../errors/ToolError.ts"
+import { reportUnacknowledged } from "../../call/unacknowledged.ts"
+import {
+  Cancelled,
+  Failed,
+  OutcomeUnknown,
+  TimedOut,
+  ToolReason,
+  Unanswered,
+  Unauthorized
+} from "../../errors/ToolError.ts"
 import { pause } from "../../http/client.ts"
 import type { AgentCard, Protocol } from "../../message/card.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { noUsage } from "../../message/usage.ts"
-import { isRecord } from "../../schema/json.ts"
+import { clip, isRecord } from "../../schema/json.ts"
 import { type AnswerParams, type CallParams, extensionUri } from "../extension.ts"
 import * as A2a from "../protocol.ts"
 import { Inbound } from "../server/inbound.ts"
+import { CallContext } from "./callContext.ts"
 import type { ResolvedLimits } from "./connection.ts"
 import { Relay } from "./relay.ts"
 import {
   abandon,
-  awaitSignIn,
+  awaitChange,
   detach,
   encodeThread,
   goOn,
@@ -144,14 +156,55 @@ const toContinue = (question: string, thread: Thread): Part => ({
 /** With nobody to ask, how long a task is given to get its credentials by another way, in milliseconds. */
 const signInMillis = 2000
 
-/** Puts the request for a sign-in to a person, and takes it back if the task goes on by itself. */
-const askToSignIn = Effect.fnUntraced(function* (frame: Frame, task: RemoteTask, id: string, request: InputRequest) {
-  const signedIn = Effect.as(awaitSignIn(task, id), undefined)
-  const answer = yield* Effect.raceFirst(requestInput(frame, request), signedIn)
-  if (answer === undefined) yield* emit(frame, { _tag: "InputAnswered", requestId: request.id, answer: null })
-  if (answer === null) yield* Effect.raceFirst(signedIn, pause(signInMillis))
-  return answer ?? null
+/** Puts a request to a person, and takes it back, with the answer `null`, if the task has `changed` or is gone first. */
+const askWhileWaiting = Effect.fnUntraced(function* (
+  frame: Frame,
+  request: InputRequest,
+  asker: Frame,
+  changed: Effect.Effect<void, ToolReason>
+) {
+  const first = yield* Effect.raceFirst(requestInput(frame, request, asker), Effect.result(changed))
+  if (!Result.isResult(first)) return first
+  yield* emit(asker, { _tag: "InputAnswered", requestId: request.id, answer: null })
+  return yield* Effect.as(Effect.fromResult(first), null)
 })
+
+/** Sends the call's first message in its context, and once more in none if the agent turns that down. */
+const open = (
+  { card, protocol, skill }: RemoteCall,
+  task: RemoteTask,
+  message: A2a.Message,
+  context: CallContext | undefined
+): Effect.Effect<void, ToolReason> => {
+  const send = (message: A2a.Message): Effect.Effect<void, ToolReason> =>
+    start(task, message, protocol.extension ? undefined : { skillId: skill })
+  if (context === undefined) return send(message)
+  return Effect.flatMap(context.choose(), () => send({ ...message, contextId: context.sent })).pipe(
+    Effect.catchIf(
+      (reason) => task.view.id === undefined && context.mayBeRefused(reason),
+      (refusal) =>
+        Effect.andThen(
+          Effect.logWarning(
+            `"${card.agentId}" refused a message in its context, so it goes in a new one: ${refusal.message}`
+          ),
+          Effect.suspend(() => send({ ...message, messageId: Key.digest([message.messageId, "afresh"]) }))
+        )
+    )
+  )
+}
+
+/** Cancels the task of a call that has failed or been interrupted, and reports a cancel that is not acknowledged. */
+const cancel = ({ card, frame }: RemoteCall, task: RemoteTask, cause: Cause.Cause<ToolReason>): Effect.Effect<void> => {
+  // The error of a task that was lost says already that nothing is known of it.
+  const isLost = ["Disconnected", "OutcomeUnknown"].includes(
+    Option.getOrUndefined(Cause.findErrorOption(cause))?._tag ?? ""
+  )
+  return Effect.flatMap(abandon(task, isLost), (doubt) => {
+    if (doubt === undefined || isLost) return Effect.void
+    const which = task.view.id === undefined ? "a task" : `the task ${JSON.stringify(clip(task.view.id, 200))}`
+    return reportUnacknowledged(frame, `${which} of "${card.agentId}" at ${task.transport.address}: ${doubt}`)
+  })
+}
 
 /** The call that made a request, whose key starts the request's id. `key` is this call's, as the remote agent knows it. */
 const askerOf = (frame: Frame, key: string, { id, path }: InputRequest): Frame => {
@@ -195,12 +248,14 @@ export const remoteCall = Effect.fnUntraced(function* (
     checkpoint?.save(toStored(call, retry, task))
     return mustWait && checkpoint ? checkpoint.flush : Effect.void
   }
+  const context = CallContext.of(call, thread !== undefined)
   const task: RemoteTask = {
     transport: yield* call.connect,
     view,
     limits: call.limits,
     relay: new Relay(frame, card, key, thread !== undefined),
-    save: checkpoint && save
+    save: checkpoint && save,
+    onContext: context && ((contextId) => context.given(contextId))
   }
   const now = yield* Clock.currentTimeMillis
 
@@ -216,11 +271,7 @@ export const remoteCall = Effect.fnUntraced(function* (
       // The message may have been sent. Only our own server knows a repeat, and runs it once.
       return yield* new OutcomeUnknown()
     } else if (thread === undefined) {
-      yield* start(
-        task,
-        opening(call, key, now, isDurable || undefined),
-        extension ? undefined : { skillId: call.skill }
-      )
+      yield* open(call, task, opening(call, key, now, isDurable || undefined), context)
     } else {
       const answer = answering(thread, call.input.text ?? "", seed)
       yield* reply(task, thread, { ...answer, parts: [...answer.parts, ...frame.attachments.map(A2a.toWirePart)] })
@@ -234,10 +285,11 @@ export const remoteCall = Effect.fnUntraced(function* (
       const id = Key.requestId(frame.tree.runId, Key.child(key, asked))
       const request: InputRequest = given ?? { kind: "question", id, path: frame.path, question }
       const waiting: Thread = { taskId, contextId, requestId: given?.id, asked: Key.digest(status), isSignIn }
-      const answer = yield* isSignIn
-        ? askToSignIn(frame, task, taskId, request)
-        : requestInput(frame, request, askerOf(frame, key, request))
-      if (isSignIn && !view.needsSignIn) {
+      const isWaiting = (): boolean => view.status.state === status.state && view.request?.id === given?.id
+      const changed = awaitChange(task, taskId, isWaiting, call.connect)
+      const answer = yield* askWhileWaiting(frame, request, isSignIn ? frame : askerOf(frame, key, request), changed)
+      if (answer === null && isSignIn && isWaiting()) yield* Effect.raceFirst(changed, pause(signInMillis))
+      if (!isWaiting()) {
         yield* goOn(task, taskId)
         continue
       }
@@ -256,11 +308,18 @@ export const remoteCall = Effect.fnUntraced(function* (
 
   let isLost = false
   return yield* converse.pipe(
-    Effect.onError(() => (checkpoint?.isLeaving() ? detach(task) : abandon(task))),
+    Effect.onError((cause) => (checkpoint?.isLeaving() ? detach(task) : cancel(call, task, cause))),
+    Effect.mapError((reason) => {
+      context?.failed(reason)
+      const { unacknowledged } = frame.state
+      if (reason._tag !== "TimedOut" || unacknowledged === undefined) return reason
+      return new TimedOut({ limit: reason.limit, millis: reason.millis, unacknowledged })
+    }),
     // A task that was lost may have spent more than it had reported.
     Effect.tapError(({ _tag }) => Effect.sync(() => (isLost = _tag === "Disconnected"))),
     Effect.ensuring(
       Effect.suspend(() => {
+        context?.release()
         const hasWorked = view.id !== undefined || view.isSettled
         if ((!extension || isLost) && hasWorked) frame.tree.meter.record({ ...noUsage, unreported: [card.agentId] })
         return save(false)

@@ -4,15 +4,17 @@
  */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { digest } from "../../call/key.ts"
 import { Disconnected, OutcomeUnknown, Protocol, type ToolReason } from "../../errors/ToolError.ts"
 import { pause } from "../../http/client.ts"
-import { isTerminal, type Message } from "../protocol.ts"
+import { isTerminal, type Message, type StreamEvent } from "../protocol.ts"
+import { describeFailure, requestCancel } from "./acknowledgement.ts"
 import { Exceeded, type ResolvedLimits, tooLarge } from "./connection.ts"
 import type { Relay } from "./relay.ts"
 import type { TaskView } from "./taskView.ts"
-import { BadGateway, type Failure, type Replies, type Transport } from "./transport.ts"
+import { type Failure, isOutage, isUnknownTask, type Replies, type Transport } from "./transport.ts"
 
 /** The waits before each try to find a task again, in milliseconds. */
 const recoveryWaits = [0, 50, 200, 500]
@@ -22,6 +24,11 @@ const outageMillis = 8000
 const healthyMillis = 1000
 const firstPollWait = 10
 const longestPollWait = 1000
+/** The waits between looks at a task whose question a person has, in milliseconds. */
+const firstWatchWait = 250
+const longestWatchWait = 15_000
+/** A replica may not know a task that another has, so a task is gone only after this many tries in a row. */
+const triesUntilGone = 5
 const cancelMillis = 1000
 
 export interface RemoteTask {
@@ -33,6 +40,15 @@ export interface RemoteTask {
   readonly limits: ResolvedLimits
   /** In a run that may be replayed: stores what is known of the task. `isNamed` says that its id has just come. */
   readonly save?: ((isNamed: boolean) => Effect.Effect<void>) | undefined
+  /** Hears the id of the task's context as soon as it has come. */
+  readonly onContext?: ((contextId: string) => void) | undefined
+}
+
+const fold = ({ onContext, view }: RemoteTask, event: StreamEvent, isFirst: boolean): boolean => {
+  const known = view.contextId
+  const isNews = view.fold(event, isFirst)
+  if (known === undefined && view.contextId !== undefined) onContext?.(view.contextId)
+  return isNews
 }
 
 /** Reads the replies to an open request until `isDone` or their end. */
@@ -47,7 +63,7 @@ const readUntil = Effect.fnUntraced(function* (
     const event = yield* replies.next
     if (event === null) break
     const [id, spent] = [view.id, relay.spent]
-    const isNews = view.fold(event, isFirst)
+    const isNews = fold(task, event, isFirst)
     const passed = relay.pass(event, isNews && !view.isSettled)
     if (task.save && (view.id !== id || relay.spent !== spent)) yield* task.save(view.id !== id)
     yield* passed
@@ -90,10 +106,6 @@ const tolerate = (reading: Effect.Effect<void, Failure>): Effect.Effect<Mishap |
 /** Once a task exists, no failure may say that nothing was done. */
 const lost = ({ transport: { address } }: RemoteTask, { detail = "refused" }: Mishap): Disconnected =>
   new Disconnected({ address, detail: `the task could not be found again: ${detail}` })
-
-/** Whether the agent is out of reach, as against there and refusing. */
-const isOutage = (failure: Mishap | undefined): boolean =>
-  failure !== undefined && (failure.isRetryable || failure._tag === "Disconnected" || failure instanceof BadGateway)
 
 /** A series of tries that bring no progress. An agent that answers gets a few, and one out of reach `outageMillis`. */
 class Tries {
@@ -172,14 +184,36 @@ export const start = (
     afterSend(task, failure)
   )
 
-/** Returns once a task no longer needs a sign-in: credentials can reach it by another way. Failures are waited out. */
-export const awaitSignIn = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
-  const watch = (replies: Replies): Effect.Effect<void> =>
-    Effect.ignore(readUntil(task, replies, () => !task.view.needsSignIn))
-  if (task.open) yield* watch(task.open)
-  for (let wait = firstPollWait; task.view.needsSignIn; wait = nextPollWait(wait)) {
-    yield* pause(wait)
-    yield* watch(replace(task, () => task.transport.get(id)))
+/**
+ * Watches a task that waits for its caller, and returns once `isWaiting` no longer holds: it may be cancelled, expire,
+ * or get its credentials by another way. It fails if the agent no longer knows the task. Other failures are waited
+ * out, since the agent may be back before the person is.
+ */
+export const awaitChange = Effect.fnUntraced(function* (
+  task: RemoteTask,
+  id: string,
+  isWaiting: () => boolean,
+  reconnect: Effect.Effect<Transport, ToolReason>
+) {
+  const watch = (replies: Replies): Effect.Effect<Failure | undefined> =>
+    Effect.match(
+      readUntil(task, replies, () => !isWaiting()),
+      { onSuccess: () => undefined, onFailure: (failure) => failure }
+    )
+  const { needsSignIn } = task.view
+  if (needsSignIn && task.open) yield* watch(task.open)
+  // A person who has signed in expects the work to go on at once.
+  const [first, longest] = needsSignIn ? [firstPollWait, longestPollWait] : [firstWatchWait, longestWatchWait]
+  for (let wait = first, misses = 0; isWaiting(); wait = Math.min(wait * 1.5, longest)) {
+    yield* pause(misses > 0 ? firstWatchWait / 2 : wait)
+    if (task.transport.streaming && !needsSignIn && misses === 0) {
+      yield* watch(replace(task, () => task.transport.subscribe(id)))
+      if (!isWaiting()) return
+    }
+    const failure = yield* watch(replace(task, () => task.transport.get(id)))
+    if (failure?._tag === "Unauthorized") task.transport = yield* Effect.orElseSucceed(reconnect, () => task.transport)
+    if (failure === undefined || !isUnknownTask(failure)) misses = 0
+    else if (++misses === triesUntilGone) return yield* lost(task, failure)
   }
 })
 
@@ -221,33 +255,39 @@ export const reply = Effect.fnUntraced(function* (
   if (!view.isSettled) yield* follow(task, taskId)
 })
 
-const cancel = Effect.fnUntraced(function* (task: RemoteTask) {
-  const { open, relay, transport, view } = task
-  while (view.id === undefined && !view.isSettled && open?.exchange.sent) {
-    const event = yield* open.next
-    if (event === null) break
-    view.fold(event, true)
-  }
-  if (view.id === undefined || isTerminal(view.status.state)) return
-  const replies = (task.open = transport.cancel(view.id))
-  const event = yield* replies.next
-  if (event?.task) {
-    view.fold(event, false)
-    yield* relay.pass(event, false)
-  }
-  yield* replies.exchange.release()
-})
-
-/** Cancels the task unless it has ended. If its id is still on the way, that is waited for, but not for long. */
-export const abandon = (task: RemoteTask): Effect.Effect<void> =>
+/**
+ * Cancels the task unless it has ended. If its id is still on the way, that is waited for, but not for long. It gives
+ * why the task may still be at work, unless the agent has said that it is not. A task that `isLost` is asked only once.
+ */
+export const abandon = (task: RemoteTask, isLost: boolean): Effect.Effect<string | undefined> =>
   Effect.suspend(() => {
-    const { open } = task
-    return Effect.ensuring(
-      Effect.raceFirst(Effect.ignore(cancel(task)), pause(cancelMillis)),
-      Effect.sync(() => {
-        open?.exchange.destroy()
-        task.open?.exchange.destroy()
+    const { open, relay, transport, view } = task
+    let doubt = "the agent had not named it"
+    const cancel = Effect.gen(function* () {
+      while (view.id === undefined && !view.isSettled && open?.exchange.sent) {
+        const event = yield* Effect.result(open.next)
+        // A request that is refused, or ends with no task, has started nothing.
+        if (Result.isFailure(event))
+          return ["Disconnected", "TimedOut"].includes(event.failure._tag) ? doubt : undefined
+        if (event.success === null) return undefined
+        fold(task, event.success, true)
+      }
+      if (view.id === undefined || isTerminal(view.status.state)) return undefined
+      doubt = `no reply came within ${cancelMillis} ms`
+      const asked = requestCancel(transport, view.id, (failure) => {
+        doubt = describeFailure(failure)
+        return !isLost
       })
+      const event = yield* Effect.orElseSucceed(asked, () => undefined)
+      if (event === undefined) return doubt
+      if (event === null) return undefined
+      view.fold(event, false)
+      return yield* Effect.as(relay.pass(event, false), undefined)
+    })
+    const late = Effect.map(pause(cancelMillis), () => (isTerminal(view.status.state) ? undefined : doubt))
+    return Effect.ensuring(
+      Effect.raceFirst(cancel, late),
+      Effect.sync(() => open?.exchange.destroy())
     )
   })
 

@@ -118,7 +118,7 @@ export class TaskView {
   fold({ artifactUpdate, message, statusUpdate, task }: A2a.StreamEvent, isFirst: boolean): boolean {
     const update = statusUpdate ?? artifactUpdate
     this.id ??= task?.id ?? update?.taskId
-    this.contextId ??= (task ?? update)?.contextId ?? undefined
+    this.contextId ||= (task ?? update ?? message)?.contextId || undefined
     if (update) this.updates++
     if (statusUpdate) {
       this.status = statusUpdate.status

@@ -23,6 +23,17 @@ export type Failure = NetworkError | Busy | Unauthorized | Protocol
 /** A proxy answered in the agent's place. The request may have reached the agent all the same. */
 export class BadGateway extends Protocol {}
 
+/** Whether the agent is out of reach, as against there and refusing. */
+export const isOutage = (failure: Failure | undefined): boolean =>
+  failure !== undefined && (failure.isRetryable || failure._tag === "Disconnected" || failure instanceof BadGateway)
+
+/** A2A's `TaskNotFound`, by JSON-RPC and by HTTP+JSON. */
+const taskNotFound = new Set<number | undefined>([-32001, 404])
+
+/** Whether the agent, or the replica of it that answered, says that it has no such task. */
+export const isUnknownTask = (failure: Failure): failure is Protocol & { readonly code: number } =>
+  failure._tag === "Protocol" && !isOutage(failure) && taskNotFound.has(failure.code)
+
 /** The answer to one request, as A2A 1.0 events. One that is not streamed is a single event. */
 export interface Replies {
   readonly exchange: Exchange
