@@ -11,6 +11,9 @@ import { oneLine } from "./output.ts"
 /** An error that the user can fix. Its message gives the cause, and then what to do. */
 export class CommandError extends Data.TaggedError("CommandError")<{ readonly message: string }> {}
 
+/** Fails a command that has already printed why, as `troupe runs check` does with its findings. */
+export class Reported extends Data.TaggedError("Reported") {}
+
 /** What to do about an error of the library, in terms of the command's flags, by the tag of its reason. */
 const adviceByReason = new Map([
   ["Unauthorized", 'give its credentials with --header "Authorization: Bearer <token>"'],
@@ -42,12 +45,16 @@ const describeMisuse = (error: CliError.NonShowHelpErrors, commandPath: Readonly
   return `There is no ${what}${likeliest === undefined ? "" : ` (did you mean ${likeliest}?)`}`
 }
 
+/** A database's URL that is given in the wrong place is quoted in the parser's error. */
+const withoutPassword = (text: string): string =>
+  text.replace(/:\/\/.*@/s, "://…@").replace(/password=[^&\s"]*/gi, "password=…")
+
 /** The message for any thrown value or failure. */
 export const explain = (error: unknown): string => {
   if (CliError.isCliError(error) && error._tag === "ShowHelp") {
     // Later errors mostly follow from the first: the value of an unknown flag is taken for an argument.
     return [
-      ...error.errors.slice(0, 1).map((first) => describeMisuse(first, error.commandPath)),
+      ...error.errors.slice(0, 1).map((first) => withoutPassword(describeMisuse(first, error.commandPath))),
       `see ${error.commandPath.join(" ")} --help`
     ].join("; ")
   }
@@ -66,6 +73,6 @@ export const report = (cause: Cause.Cause<unknown>): number => {
   if (Cause.hasInterruptsOnly(cause)) return 130
   const error = Cause.squash(cause)
   if (CliError.isCliError(error) && error._tag === "ShowHelp" && error.errors.length === 0) return 0
-  printError(explain(error))
+  if (!(error instanceof Reported)) printError(explain(error))
   return 1
 }

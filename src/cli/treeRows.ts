@@ -31,7 +31,7 @@ const longestText = 1000
 const graphemes = new Intl.Segmenter()
 
 /** Cuts between characters as a reader sees them, and marks the cut. */
-const cut = (text: string, columns: number): string => {
+export const cut = (text: string, columns: number): string => {
   if (displayWidth(text) <= columns) return text
   let kept = ""
   let used = 0

@@ -134,12 +134,118 @@ const timeline = Command.make(
   lazily(async () => (await import("./commands/timeline.ts")).timeline)
 ).pipe(Command.withDescription("Draw a run's events as one HTML page"))
 
+const db: Flag.Flag<string> = Flag.String("db").pipe(
+  Flag.withDescription("The runners' SQLite file, or their database as postgres://user:password@host:5432/name")
+)
+
+const runId = argument("runId", "A run's id, as troupe runs list gives it")
+const requestId = argument("requestId", "A pending request's id, as troupe runs show gives it")
+const owner = optional(Flag.String("owner"), "Only this owner's threads")
+
+const metadata: Flag.Flag<ReadonlyArray<string>> = Flag.String("metadata").pipe(
+  Flag.withDescription("Only the runs that have this key=value; may be repeated"),
+  Flag.atLeast(0)
+)
+
+const runsCommands = () => import("./commands/runs.ts")
+
+const runs = Command.make("runs").pipe(
+  Command.withDescription("Look at and command durable runs, beside their runners"),
+  Command.withSubcommands([
+    Command.make(
+      "list",
+      {
+        db,
+        status: optional(Flag.String("status"), "Only the runs with this status, such as waiting, blocked or failed"),
+        agentId: optional(Flag.String("agent"), "Only the runs that started from this agent"),
+        metadata,
+        owner,
+        limit: optional(Flag.Int("limit"), "The most to list; the default is 100"),
+        offset: optional(Flag.Int("offset"), "How many to pass over"),
+        json
+      },
+      lazily(async () => (await runsCommands()).list)
+    ).pipe(Command.withDescription("List runs, newest first")),
+    Command.make(
+      "show",
+      { runId, db, json },
+      lazily(async () => (await runsCommands()).show)
+    ).pipe(Command.withDescription("Show a run's status, its pending requests, and its answer or error")),
+    Command.make(
+      "events",
+      {
+        runId,
+        db,
+        follow: toggle("follow", "Go on until the run has ended or is blocked"),
+        offset: optional(Flag.Int("offset"), "The first event to print"),
+        json: toggle("json", "Changes only how a failure is told: events are JSON already")
+      },
+      lazily(async () => (await runsCommands()).events)
+    ).pipe(Command.withDescription("Print a run's events, one to a line, for troupe timeline")),
+    Command.make(
+      "approve",
+      { runId, requestId, db, json },
+      lazily(async () => (await runsCommands()).approve)
+    ).pipe(Command.withDescription("Let a call that waits for approval run")),
+    Command.make(
+      "deny",
+      { runId, requestId, db, reason: optional(Flag.String("reason"), "What the model is told"), json },
+      lazily(async () => (await runsCommands()).deny)
+    ).pipe(Command.withDescription("Refuse a call that waits for approval")),
+    Command.make(
+      "answer",
+      { runId, requestId, text: argument("text", "The answer"), db, json },
+      lazily(async () => (await runsCommands()).answer)
+    ).pipe(Command.withDescription("Answer a question")),
+    Command.make(
+      "cancel",
+      { runId, db, json },
+      lazily(async () => (await runsCommands()).cancel)
+    ).pipe(Command.withDescription("Cancel a run, and wait until it has stopped")),
+    Command.make(
+      "retry",
+      { runId, db, json },
+      lazily(async () => (await runsCommands()).retry)
+    ).pipe(Command.withDescription("Try a blocked or failed run again")),
+    Command.make(
+      "delete",
+      {
+        runIds: Argument.atLeast(runId, 0),
+        db,
+        metadata,
+        owner,
+        thread: optional(Flag.String("thread"), "With --owner, only the thread that has this id"),
+        json
+      },
+      lazily(async () => (await runsCommands()).remove)
+    ).pipe(Command.withDescription("Delete runs by id or by metadata, or an owner's threads")),
+    Command.make(
+      "prune",
+      {
+        db,
+        olderThan: Flag.String("older-than").pipe(Flag.withDescription("An age, such as 12h or 30d; 0 is all")),
+        json
+      },
+      lazily(async () => (await runsCommands()).prune)
+    ).pipe(Command.withDescription("Delete the runs that ended long enough ago")),
+    Command.make(
+      "check",
+      {
+        files: Argument.atLeast(argument("module", "A module whose default, `agent` or `agents` export has them"), 1),
+        db,
+        json
+      },
+      lazily(async () => (await runsCommands()).check)
+    ).pipe(Command.withDescription("List the open runs that a module's agents could not go on with"))
+  ])
+)
+
 /** Does what the arguments say. */
 export const troupe: (args: ReadonlyArray<string>) => Effect.Effect<void, unknown, Command.Environment> =
   Command.runWith(
     Command.make("troupe").pipe(
       Command.withDescription("Try, serve and watch agents"),
-      Command.withSubcommands([card, tools, call, run, serve, mcp, timeline])
+      Command.withSubcommands([card, tools, call, run, serve, mcp, timeline, runs])
     ),
     { version }
   )

@@ -102,8 +102,8 @@ export const layerSqlite = <A extends AnyAgent, P = never, R = never>(
 
 /**
  * Makes this process one of many runners that share the runs in a PostgreSQL database. The others reach it at `host` and
- * `port`, with no authentication, so keep that address on a private network. Every runner needs the same agents, and an
- * address of its own.
+ * `port`, with no authentication, so keep that address on a private network. Every runner needs an address of its own.
+ * A run goes to a runner that has its agent.
  */
 export const layerCluster = <A extends AnyAgent, P = never, R = never>(
   options: LayerOptions<A, P, R> & {

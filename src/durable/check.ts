@@ -222,6 +222,9 @@ export const findMisfits = Effect.fnUntraced(function* (
   if (agents.size < given.length || !given.every((agent) => agent?.card !== undefined)) {
     throw new TypeError("Durable.check takes a list of agents, each with an id of its own")
   }
+  // Such an agent would pass for a hand-written one, and so go unchecked.
+  const foreign = given.find(({ card, tools }) => tools[0]?.skill?.composite && specOf(card) === undefined)
+  if (foreign) throw new TypeError(`The agent "${foreign.id}" was made by another copy of effect-troupe; use only one`)
   // A caller's catalog stands for the next deploy's, so it takes the place of the layer's.
   const callers = yield* Effect.context<never>()
   const services = shelves.read(callers).length > 0 ? callers : Context.merge(host.services, callers)

@@ -64,14 +64,13 @@ export const deleteRun = Effect.fnUntraced(function* (
   const found = yield* store.row(runId)
   const thread = yield* threadOf(store, found)
   if (thread) return yield* durableError(new PartOfThread({ runId, owner: thread.owner, threadId: thread.id }))
-  if (!hasEnded(found.state)) {
-    // A run that goes meanwhile has been deleted by another caller.
-    const cancel = Effect.catchReason(runner.cancel(runId), "DurableError", "UnknownRun", () => Effect.void)
-    yield* orStore(store, cancel)
+  // A run that goes meanwhile has been deleted by another caller.
+  const cancel = Effect.catchReason(runner.cancel(runId), "DurableError", "UnknownRun", () => Effect.void)
+  // It is read again after each step, since it may be moved or retried in between.
+  const current = store.rows(store.sql`run_id = ${runId} and execution = ${found.execution}`)
+  for (let row: Row | undefined = found; row !== undefined; [row] = yield* current) {
+    yield* hasEnded(row.state) ? removeEnded(runner, row) : orStore(store, cancel)
   }
-  // It may have been moved to another workflow since it was read.
-  const [row] = yield* store.rows(store.sql`run_id = ${runId} and execution = ${found.execution}`)
-  if (row !== undefined) yield* removeEnded(runner, row)
 })
 
 export const deleteThreadOrStore = (runner: Runner, thread: string): Query<void> =>

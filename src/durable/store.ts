@@ -279,12 +279,12 @@ export class Store {
     return this.sql`update troupe_runs set state = 'running', outcome = null, due = 1 where state = 'blocked' and ${where}`
   }
 
-  /** Does nothing if another prune was first, since the id may be a new run's by now. */
-  remove({ execution, runId }: Row): Query<void> {
+  /** Does nothing if the run has been retried since it was read, or has been deleted and its id taken by a new one. */
+  remove({ runId, workflow }: Row): Query<void> {
     const { sql } = this
     const remove = Effect.gen(function* () {
       const gone =
-        yield* sql`delete from troupe_runs where run_id = ${runId} and execution = ${execution} returning run_id`
+        yield* sql`delete from troupe_runs where run_id = ${runId} and coalesce(workflow, execution) = ${workflow} returning run_id`
       if (gone.length === 0) return
       for (const table of journalTables) {
         yield* sql`delete from ${sql(table)} where run_id = ${runId}`

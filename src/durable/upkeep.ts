@@ -17,7 +17,7 @@ import { shardOf } from "./workflow.ts"
 const lookMillis = { alone: 100, shared: 250 }
 
 const every = <E>(wait: Effect.Effect<void>, work: Effect.Effect<unknown, E>): Effect.Effect<unknown, never, Scope> =>
-  Effect.forkScoped(Effect.forever(Effect.andThen(wait, Effect.ignore(work))))
+  Effect.forkScoped(Effect.forever(Effect.andThen(wait, Effect.ignoreCause(work))))
 
 /** Wakes the runs that are due now, and goes on until the scope closes. */
 export const startUpkeep = Effect.fnUntraced(function* (runner: Runner) {

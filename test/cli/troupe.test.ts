@@ -5,11 +5,11 @@ import { complaint, escapes, shell } from "./shell.ts"
 const { start, troupe } = shell()
 
 describe.concurrent("troupe", () => {
-  it.each([[["--help"]], [[]]])("lists its seven commands when given %j", async (args) => {
+  it.each([[["--help"]], [[]]])("lists its eight commands when given %j", async (args) => {
     const { code, stdout } = await troupe(...args)
 
     expect(code).toBe(0)
-    expect(stdout).toMatch(/card .*\n +tools .*\n +call .*\n +run .*\n +serve .*\n +mcp .*\n +timeline /)
+    expect(stdout).toMatch(/card .*\n +tools .*\n +call .*\n +run .*\n +serve .*\n +mcp .*\n +timeline .*\n +runs /)
   })
 
   it("prints the package's version", async () => {

@@ -1,11 +1,13 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Durable } from "effect-troupe/durable"
+import { commandSuite, inProcess } from "../operating/commands.ts"
 import { rowsOf } from "../operating/kit.ts"
 import { operatingSuite } from "../operating/suite.ts"
 import { onPostgres } from "./site.ts"
 
 operatingSuite(onPostgres)
+commandSuite(onPostgres)
 
 it.live("refuses a client a database that no runner of this format has prepared, and creates nothing", () =>
   Effect.gen(function* () {
@@ -20,5 +22,18 @@ it.live("refuses a client a database that no runner of this format has prepared,
     yield* rowsOf(site, "update troupe_format set version = 3")
     expect(String(yield* refusal)).toContain("has format 3")
     expect(yield* tables).toHaveLength(1)
+  })
+)
+
+it.live("says that --db has the wrong password or database, and repeats no password", () =>
+  Effect.gen(function* () {
+    const url = new URL("missing", (yield* onPostgres).db)
+    const refusal = Effect.suspend(() => inProcess("runs", "list", "--db", url.href))
+    expect((yield* refusal).failure).toContain('database "missing" does not exist')
+
+    url.password = "hunter2"
+    const { failure } = yield* refusal
+    expect(failure).toContain("password authentication failed")
+    expect(failure).not.toContain("hunter2")
   })
 )

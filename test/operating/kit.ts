@@ -1,10 +1,11 @@
 // What the suites of this folder need of a database, so that each runs on SQLite and on PostgreSQL.
 import { LibsqlClient } from "@effect/sql-libsql"
 import { Context, Effect, Layer, Schema } from "effect"
-import { type Agent, Tool } from "effect-troupe"
+import { Agent, Model, ModelError, Tool } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { SqlClient } from "effect/sql/SqlClient"
+import { tool } from "../agent/kit.ts"
 import { scripted } from "../agent/teams.ts"
 import { scratchFile } from "../durable/kit.ts"
 
@@ -63,3 +64,18 @@ export const refunding = (refunded: Array<string> = [], id = "refund") =>
 
 export const clerkWith = (refund: Tool.Tool, id = "clerk") =>
   scripted(id, [refund], [TestModel.call(refund.id, { order: "A-1" })])
+
+/** An agent that charges a card, and whose model is then down for its next `failures` calls. */
+export const duringOutage = (failures: number) => {
+  const done: Array<string> = []
+  const model = Model.make({
+    name: "flaky",
+    generate: ({ messages }) =>
+      Effect.suspend(() => {
+        if (messages.length === 1) return Effect.sync(() => (done.push("model"), TestModel.call("charge")))
+        return failures-- > 0 ? ModelError.of("QuotaExhausted") : Effect.succeed({ text: "Sold." })
+      })
+  })
+  const charge = Effect.sync(() => done.push("charge"))
+  return { done, shop: Agent.make("shop", { model, tools: [tool("charge", charge)] }) }
+}

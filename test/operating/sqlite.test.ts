@@ -43,6 +43,19 @@ it.live("blocks a run that a client starts if the one runner lacks its agent", (
   })
 )
 
+it.live("finds a run of format 1 by its metadata", () =>
+  Effect.gen(function* () {
+    const site = yield* onSqlite
+    const db = new Database(site.db)
+    db.exec(readFileSync("test/fixtures/formats/journal/sqlite-1.sql", "utf8"))
+    db.exec("update troupe_runs set request = json_set(request, '$.limits.metadata.user', run_id)")
+    db.close()
+
+    const found = yield* Effect.provide(Durable.list({ metadata: { user: "unseenAnswer" } }), site.runner([]))
+    expect(found.map(({ runId }) => runId)).toEqual(["unseenAnswer"])
+  })
+)
+
 describe("a client that is given the wrong file", () => {
   const made = (script: string) => (filename: string) => {
     const original = scratchFile()

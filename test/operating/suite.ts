@@ -1,28 +1,13 @@
 // The promises of a client layer, `retry`, `delete` and `list`, which hold on every database.
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Stream } from "effect"
-import { Agent, Call, Model, ModelError } from "effect-troupe"
+import { Agent, Call, Model } from "effect-troupe"
 import { Durable, Thread } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { tool } from "../agent/kit.ts"
 import { scripted } from "../agent/teams.ts"
 import { firstRequest, reaching } from "../durable/kit.ts"
-import { clerkWith, liveRunner, type NewSite, refunding, rowsOf, untilNone } from "./kit.ts"
-
-/** An agent that charges a card, and whose model is then down for its next `failures` calls. */
-export const duringOutage = (failures: number) => {
-  const done: Array<string> = []
-  const model = Model.make({
-    name: "flaky",
-    generate: ({ messages }) =>
-      Effect.suspend(() => {
-        if (messages.length === 1) return Effect.sync(() => (done.push("model"), TestModel.call("charge")))
-        return failures-- > 0 ? ModelError.of("QuotaExhausted") : Effect.succeed({ text: "Sold." })
-      })
-  })
-  const charge = Effect.sync(() => done.push("charge"))
-  return { done, shop: Agent.make("shop", { model, tools: [tool("charge", charge)] }) }
-}
+import { clerkWith, duringOutage, liveRunner, type NewSite, refunding, rowsOf, untilNone } from "./kit.ts"
 
 const idsOf = (filters: Parameters<typeof Durable.list>[0]) =>
   Effect.map(Durable.list(filters), (runs) => runs.map(({ runId }) => runId).sort())

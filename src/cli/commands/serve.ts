@@ -1,17 +1,14 @@
 /**
  * `troupe serve`: the agent that a module exports, until a signal stops it.
  */
-import { stat } from "node:fs/promises"
-import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import { hostOf, parseAddress, portOf } from "../../a2a/address.ts"
 import * as AgentServer from "../../a2a/AgentServer.ts"
 import { type Agent, specOf } from "../../agent/definition.ts"
-import { describeThrown } from "../../errors/ToolError.ts"
 import { toBound, toDialled } from "../../http/port.ts"
-import { type AgentServerConfig, createAgentServer } from "../../promise/createAgentServer.ts"
+import { createAgentServer } from "../../promise/createAgentServer.ts"
+import { type Config, importModule, isAgent, isConfig, valueOf } from "../agentModule.ts"
 import { CommandError } from "../failure.ts"
 import { oneLine, print, printJson } from "../output.ts"
 
@@ -22,42 +19,14 @@ interface Options {
   readonly json: boolean
 }
 
-type Config = Omit<AgentServerConfig, "address"> & { readonly address?: string | undefined }
-
 interface Served extends Pick<AgentServer.AgentServer, "address" | "port" | "shutdown"> {
   readonly agentId: string
 }
 
-const isAgent = (value: unknown): value is Agent =>
-  Predicate.isObject(value) && Predicate.isObject(value.card) && Array.isArray(value.tools)
-
-const isConfig = (value: unknown): value is Config =>
-  Predicate.isObject(value) && Predicate.isString(value.agentId) && Array.isArray(value.skills)
-
-/** What an exported Effect requires cannot be known here. One that lacks a service dies, and names it. */
-const isRunnable = (value: unknown): value is Effect.Effect<unknown, unknown, Scope.Scope> => Effect.isEffect(value)
-
-const cannotLoad = (file: string, thrown: unknown): CommandError => {
-  const code = Predicate.hasProperty(thrown, "code") ? String(thrown.code) : ""
-  const needsCompiler =
-    /\.[cm]?tsx?$/.test(file) && /UNKNOWN_FILE_EXTENSION|TYPESCRIPT_SYNTAX|TYPE_STRIPPING/.test(code)
-  return new CommandError({
-    message: needsCompiler
-      ? `Node ${process.version} cannot load the TypeScript in ${file}; compile it, or install tsx and set NODE_OPTIONS="--import tsx"`
-      : `Loading ${file} failed: ${describeThrown(thrown)}; run it with node to see where`
-  })
-}
-
 const load = Effect.fnUntraced(function* (file: string): Effect.fn.Return<Agent | Config, unknown, Scope.Scope> {
-  const found = yield* Effect.promise(() => stat(file).catch(() => undefined))
-  if (!found?.isFile())
-    return yield* new CommandError({ message: `There is no file ${file}; give the path of a module` })
-  const exports = yield* Effect.tryPromise({
-    try: (): Promise<Readonly<Record<string, unknown>>> => import(pathToFileURL(file).href),
-    catch: (thrown) => cannotLoad(file, thrown)
-  })
+  const exports = yield* importModule(file)
   for (const exported of [exports.default, exports.agent]) {
-    const value = isRunnable(exported) ? yield* exported : exported
+    const value = yield* valueOf(exported)
     if (isAgent(value) || isConfig(value)) return value
   }
   const names = Object.keys(exports).join(", ") || "nothing"
