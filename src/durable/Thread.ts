@@ -130,10 +130,7 @@ export const make = <I, O, A = unknown>(
         const hasBegun = (yield* threadRow(store, thread)) !== undefined
         const turn = yield* toTurn(yield* runner.agentFor(agent), owner, input, hasBegun, options)
         const message = { ...turn, thread, owner, id, agentId: agent.id, messageId, replace, whenBusy }
-        const { runId, toWake } = yield* storeOutgoing(store, message)
-        yield* store.changes.notify("thread", thread)
-        if (toWake !== undefined) yield* runner.notifyInBackground(toWake)
-        return runId
+        return yield* storeOutgoing(runner, message)
       })
     )
 

@@ -31,6 +31,7 @@ import { type Provide, runServices } from "./provide.ts"
 import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
 import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
 import type { Store } from "./store.ts"
+import { hasReply, keepStandIn } from "./thread/standIn.ts"
 import { keepUnread } from "./thread/unread.ts"
 
 /** What a runner has to run with. */
@@ -146,8 +147,8 @@ const advance = Effect.fnUntraced(function* (
   const { log, start } = yield* openLog(store, row, request, spec, journal)
   const { build, withServices } = yield* runServices(provide, row, request)
   const cancelTasks = cancelRemoteTasks(row.runId, records, withServices(toolsOf(host)))
-  /** For a thread's turn that ends with no answer. All must be stored before the next turn begins. */
-  const keepMessages = (reason: RunReason | CatalogError["reason"]): Effect.Effect<void, DurableError | TakenOver> =>
+  /** For a thread's turn whose loop gave no answer. All must be stored before the next turn begins. */
+  const keepMessages = (reason?: RunReason | CatalogError["reason"]): Effect.Effect<void, DurableError | TakenOver> =>
     row.thread === null || spec === undefined
       ? Effect.void
       : keepUnread(store, row, {
@@ -156,7 +157,7 @@ const advance = Effect.fnUntraced(function* (
           log,
           start,
           withServices,
-          wasRefused: reason._tag === "InputRefused"
+          wasRefused: reason?._tag === "InputRefused"
         }).pipe(Effect.andThen(Effect.raceFirst(records.store.flush, journal.lost)))
   /** Stores the run's last event, for an end that its loop cannot know of. */
   const announce = Effect.fnUntraced(function* (reason: RunReason | CatalogError["reason"], usage: Usage) {
@@ -230,6 +231,11 @@ const advance = Effect.fnUntraced(function* (
   // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
   yield* cancelTasks
   if ("error" in ended) yield* keepMessages(ended.error.reason)
+  else if (row.thread !== null && spec && !hasReply(log, start)) {
+    yield* keepMessages()
+    yield* keepStandIn(spec, ended.result, log, records)
+    yield* Effect.raceFirst(records.store.flush, journal.lost)
+  }
   return outcome.value
 })
 

@@ -118,10 +118,13 @@ export const lastHandoff = Effect.fnUntraced(function* (
 })
 
 /** Where each of the messages that were sent to a run, in order, stands among its own. It is -1 if it was never read. */
-export const locate = (sent: ReadonlyArray<ReadonlyArray<Part>>, own: ReadonlyArray<Message>): Array<number> => {
+export const locate = (
+  sent: ReadonlyArray<{ readonly parts: ReadonlyArray<Part> }>,
+  own: ReadonlyArray<Message>
+): Array<number> => {
   const digests = own.map(({ parts, role }) => (role === "user" ? digest(parts) : undefined))
   let from = 0
-  return sent.map((parts) => {
+  return sent.map(({ parts }) => {
     const at = digests.indexOf(digest(parts), from)
     if (at !== -1) from = at + 1
     return at

@@ -109,7 +109,9 @@ export class Runner {
 
   answer(runId: string, requestId: string, answer: Answer): Query<void> {
     return isAnswer(answer)
-      ? Effect.andThen(this.store.answer(runId, requestId, answer), this.notify(runId))
+      ? Effect.andThen(this.store.answer(runId, requestId, answer), this.notify(runId)).pipe(
+          Effect.onInterrupt(() => this.notifyInBackground(runId))
+        )
       : durableError(new InvalidInput({ detail: "an answer must be text, a boolean or null" }))
   }
 
@@ -121,7 +123,7 @@ export class Runner {
       yield* store.markCancelling(store.sql`run_id = ${runId}`)
       yield* this.notify(runId)
       if ((yield* store.row(runId)).state !== "queued") yield* store.ended(runId)
-    })
+    }).pipe(Effect.onInterrupt(() => this.notifyInBackground(runId)))
   }
 
   /** Deletes the engine's rows. They go before ours, so a delete that is cut short leaves runs to be deleted again. */

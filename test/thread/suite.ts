@@ -3,7 +3,7 @@ import { assert, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Latch, Layer, Schema, type Scope, Stream } from "effect"
 import { Agent, Catalog, Conversation, Message, Tool } from "effect-troupe"
 import { Durable, Thread } from "effect-troupe/durable"
-import { TestModel } from "effect-troupe/testing"
+import { MockAgent, TestModel } from "effect-troupe/testing"
 import { tokens } from "../agent/kit.ts"
 import { type AnyAgent, type Backend, clerk, eventsSoFar, history, idle, refusal, said, until, waiting } from "./kit.ts"
 
@@ -112,6 +112,19 @@ export const threadSuite = (backend: Backend) => {
         expect(yield* history(thread)).toEqual(['{"order":1}', '{"order":2}', "again", '{"order":2}'])
       })
       return Effect.provide(running(agent as never)(body), TestModel.layer({ typed: '{"order":2}' }))
+    })
+
+    it.live("keeps the messages and the answers of an agent that a mock replaces", () => {
+      const { agent, thread } = clerk()
+      const body = Effect.gen(function* () {
+        for (const text of ["a", "b"])
+          expect((yield* thread.run(text)).messages).toEqual((yield* thread.state).messages)
+        expect(yield* history(thread)).toEqual(["a", "mock a", "b", "mock b"])
+        const ends = (yield* eventsSoFar(thread)).flatMap((it) => (it._tag === "AgentFinished" ? it.result.text : []))
+        expect(ends).toEqual(["mock a", "mock b"])
+      })
+      const mock = MockAgent.make("clerk", { ask: ({ message }) => `mock ${message}` })
+      return Effect.provide(running(agent)(body), MockAgent.layer([mock]))
     })
 
     it.live("goes on with its wait and its queue under the next runner", () =>
@@ -325,6 +338,23 @@ export const threadSuite = (backend: Backend) => {
       yield* thread.run("red", { messageId: "m" })
       yield* thread.run("blue", { replace: "m" })
       expect((yield* history(thread)).slice(2)).toEqual(["red", "blue", "re: blue"])
+    })
+
+    test("of an answer keeps an earlier message that the turn had yet to read", function* ({ thread }) {
+      const runId = yield* thread.send("call colour colour")
+      yield* waiting(thread, 2)
+      const file = [{ type: "file", mediaType: "image/png", base64: "AAAA" }] as const
+      yield* thread.send(file)
+      expect(yield* thread.send("red", { messageId: "m" })).toBe(runId)
+      yield* Effect.andThen(idle(thread), thread.run("blue", { replace: "m" }))
+      expect((yield* history(thread)).slice(4)).toEqual([Message.toText(file), "blue", "re: blue"])
+    })
+
+    test("of an answer keeps an earlier answer that a stop left in the history", function* ({ thread }) {
+      yield* Effect.andThen(thread.send("call colour colour refund"), waiting(thread, 3))
+      for (const text of ["red", "green"]) yield* thread.send(text, { messageId: text })
+      yield* Effect.andThen(thread.stop, thread.run("blue", { replace: "green" }))
+      expect((yield* history(thread)).slice(5)).toEqual(["red", "blue", "re: blue"])
     })
   })
 

@@ -6,9 +6,9 @@ import * as Effect from "effect/Effect"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
 import type { DurableError } from "../DurableError.ts"
 import { streamEnds } from "../events.ts"
-import { fitted, readEvent, type Row, type State } from "../records.ts"
+import { fitted, hasEnded, readEvent, type Row, type State } from "../records.ts"
 import type { Query, Store } from "../store.ts"
-import { type Sent, sentTo } from "./records.ts"
+import { latestTurn, type Sent, sentTo } from "./records.ts"
 
 /** A turn is `"waiting"` once all its branches wait for a person. */
 export type Status = State | "waiting"
@@ -106,6 +106,17 @@ export const nextUpdate = (
   })
   return store.until("events", runId, look)
 }
+
+/** Waits until a turn has left the queue, or until one ahead of it is blocked, and says whether it is the latter. */
+export const isBehindBlocked = Effect.fnUntraced(function* (store: Store, thread: string, turn: number) {
+  while (true) {
+    const ahead = yield* store.retryWhileDown(latestTurn(store, thread))
+    // The next turn begins as one ends, so the latest has ended only if nothing is queued.
+    if (ahead === undefined || hasEnded(ahead.state) || (ahead.turn ?? 0) >= turn) return false
+    const outcome = Effect.map(store.row(ahead.runId), (row) => (streamEnds.atOutcome(row) ? row.state : undefined))
+    if ((yield* store.until("state", ahead.runId, outcome)) === "blocked") return true
+  }
+})
 
 /** How long after loading the history a page may ask for the turn that was left out of it. */
 const owedMillis = 60_000

@@ -9,7 +9,7 @@ import type { Runner } from "../runner.ts"
 import type { Query, Store } from "../store.ts"
 import { journalTables, threadTables } from "../tables.ts"
 import type { State, Summary } from "../Thread.ts"
-import { threadRow, turnsOf } from "./records.ts"
+import { latestTurn, threadRow, turnsOf } from "./records.ts"
 import { cancelTurns, spentBy } from "./turns.ts"
 
 export const stateOf = Effect.fnUntraced(function* (store: Store, thread: string) {
@@ -55,11 +55,8 @@ export const threadsOf = (
 export const askerOf = Effect.fnUntraced(function* (store: Store, thread: string, requestId: string | undefined) {
   const { sql } = store
   const asks = sql`exists (select 1 from troupe_requests q where q.run_id = troupe_runs.run_id and q.id = ${requestId ?? ""})`
-  for (const condition of [asks, sql`state <> 'queued'`]) {
-    const [row] = yield* store.rows(sql`thread = ${thread} and ${condition} order by turn desc limit 1`)
-    if (row !== undefined) return row
-  }
-  return undefined
+  const [row] = yield* store.rows(sql`thread = ${thread} and ${asks} order by turn desc limit 1`)
+  return row ?? (yield* latestTurn(store, thread))
 })
 
 /** Cancels the turns that have not ended, and waits until they have. One that is sent meanwhile is not cancelled. */
@@ -69,14 +66,15 @@ export const stopThread = Effect.fnUntraced(function* (runner: Runner, thread: s
     const row = yield* threadRow(store, thread, "update")
     if (row === undefined) return undefined
     yield* cancelTurns(store, row)
-    return yield* turnsOf(store, row)
+    const { current, queued } = yield* turnsOf(store, row)
+    // This runs even if the caller is interrupted as it commits.
+    if (current !== undefined) yield* store.sql.afterCommit(runner.notifyInBackground(current.runId))
+    return current && (queued.at(-1) ?? current)
   })
-  const { current, queued = [] } = (yield* store.sql.withTransaction(cancel)) ?? {}
-  if (current === undefined) return
+  const last = yield* store.sql.withTransaction(cancel)
+  if (last === undefined) return
   // A turn that is gone has ended, and its thread has been deleted since.
-  yield* Effect.andThen(runner.notify(current.runId), store.ended((queued.at(-1) ?? current).runId)).pipe(
-    Effect.catchReason("DurableError", "UnknownRun", () => Effect.void)
-  )
+  yield* Effect.catchReason(store.ended(last.runId), "DurableError", "UnknownRun", () => Effect.void)
 })
 
 /** Deletes a thread whose last turn is `last`, and says whether it did. A message may have come since it was stopped. */
@@ -94,16 +92,19 @@ const removeRows = Effect.fnUntraced(function* (store: Store, thread: string, la
 
 export const deleteThread = Effect.fnUntraced(function* (runner: Runner, thread: string) {
   const { store } = runner
+  const erase = Effect.andThen(store.changes.notify("thread", thread), store.eraseDeleted({ rebuild: true }))
   let isDeleted = false
   while (!isDeleted) {
     yield* stopThread(runner, thread)
     const turns = yield* store.rows(store.sql`thread = ${thread} order by turn`)
     const last = turns.at(-1)
-    if (last === undefined) break
+    if (last === undefined) return yield* Effect.asVoid(store.eraseDeleted({ rebuild: false }))
     if (!hasEnded(last.state)) continue
     yield* runner.forget(turns)
-    isDeleted = yield* store.sql.withTransaction(removeRows(store, thread, last))
+    // Once the rows are gone, a second delete would find nothing to erase.
+    isDeleted = yield* store.sql.withTransaction(removeRows(store, thread, last)).pipe(
+      Effect.tap((isGone) => (isGone ? erase : Effect.void)),
+      Effect.uninterruptible
+    )
   }
-  yield* store.changes.notify("thread", thread)
-  yield* store.eraseDeleted({ rebuild: isDeleted })
 })

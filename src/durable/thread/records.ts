@@ -9,7 +9,7 @@ import { digest } from "../../call/key.ts"
 import { Part } from "../../message/Message.ts"
 import { checkId } from "../admission.ts"
 import type { DurableError } from "../DurableError.ts"
-import { hasEnded, readJson, type Row } from "../records.ts"
+import { hasEnded, isStorable, readJson, type Row } from "../records.ts"
 import type { Query, Store } from "../store.ts"
 
 export interface ThreadName {
@@ -58,6 +58,12 @@ export const turnsOf = (store: Store, { thread, turn }: ThreadRow): Query<Turns>
     return { latest, current, queued: rows.filter((row) => row !== latest) }
   })
 
+/** The last turn that has begun. */
+export const latestTurn = Effect.fnUntraced(function* (store: Store, thread: string) {
+  const [row] = yield* store.rows(store.sql`thread = ${thread} and state <> 'queued' order by turn desc limit 1`)
+  return row
+})
+
 /** A message that was sent to a thread. */
 export interface Sent {
   /** Counts the thread's messages in the order that they came. */
@@ -90,6 +96,12 @@ export const sentTo = ({ sql }: Store, thread: string, rest: Fragment): Query<Ar
     Effect.forEach((row) => Effect.map(readJson(Parts, row.runId, row.parts), (parts) => ({ ...row, parts })))
   )
 
-/** The messages that a turn is to put in the history, in order. */
-export const sentToRead = (store: Store, thread: string, turn: number | null): Query<Array<Sent>> =>
-  sentTo(store, thread, store.sql`and turn = ${turn} and kind <> 'answer' order by position`)
+/** The messages of one turn, in the order that they came. */
+export const sentToTurn = (store: Store, thread: string, turn: number | null): Query<Array<Sent>> =>
+  sentTo(store, thread, store.sql`and turn = ${turn} order by position`)
+
+/** The latest message that was sent with this id. */
+export const findSent = (store: Store, thread: string, id: string): Query<Sent | undefined> =>
+  isStorable(id)
+    ? Effect.map(sentTo(store, thread, store.sql`and message_id = ${id} order by position desc limit 1`), ([it]) => it)
+    : Effect.undefined

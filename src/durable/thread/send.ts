@@ -12,12 +12,11 @@ import { durableError, QueueFull, ThreadBusy, UnknownMessage } from "../DurableE
 import { addToInbox, takesMessages } from "../inbox.ts"
 import { historyLength } from "../messages.ts"
 import { highest, type Row, type RunRequest } from "../records.ts"
+import type { Runner } from "../runner.ts"
 import type { Query, Store } from "../store.ts"
-import { type Sent, sentTo, type ThreadName, type ThreadRow, type Turns, turnsOf } from "./records.ts"
+import type { SendOptions } from "../Thread.ts"
+import { findSent, type Sent, type ThreadName, type ThreadRow, type Turns, turnsOf } from "./records.ts"
 import { beginNextTurn, cancelTurns } from "./turns.ts"
-
-/** What a message does if a turn is under way. */
-export type WhenBusy = "queue" | "steer" | "interrupt" | "reject"
 
 /** How many turns may wait in a thread's queue, and how many messages may steer one turn. */
 const maxQueued = 100
@@ -28,13 +27,13 @@ export interface Outgoing extends ThreadName {
   /** Default: the id of its run if it begins one, and else a new one. */
   readonly messageId: string | undefined
   readonly parts: ReadonlyArray<Part>
-  readonly whenBusy: WhenBusy
+  readonly whenBusy: NonNullable<SendOptions["whenBusy"]>
   readonly replace: string | undefined
   /** For the turn that it begins, if it begins one. */
   readonly request: RunRequest & Required<Pick<RunRequest, "turn">>
 }
 
-export interface Delivery {
+interface Delivery {
   /** The turn that has the message. */
   readonly runId: string
   /** The run that has something new to look at, if one has. */
@@ -123,11 +122,10 @@ const deliver = Effect.fnUntraced(function* (
   const { sql } = store
   const { id: threadId, messageId, parts, replace, whenBusy } = message
   const thread = yield* lockOrCreate(store, message)
-  const find = (id: string): Query<Sent | undefined> =>
-    Effect.map(sentTo(store, thread.thread, sql`and message_id = ${id} order by position desc limit 1`), ([it]) => it)
 
   // A message may replace itself, as it does to have its answer made again.
-  const earlier = messageId === undefined || messageId === replace ? undefined : yield* find(messageId)
+  const earlier =
+    messageId === undefined || messageId === replace ? undefined : yield* findSent(store, thread.thread, messageId)
   if (earlier !== undefined) return { runId: earlier.runId, toWake: earlier.runId }
 
   const turns = yield* turnsOf(store, thread)
@@ -149,7 +147,7 @@ const deliver = Effect.fnUntraced(function* (
     return { runId, toWake: toWake ?? current?.runId }
   })
   if (replace !== undefined) {
-    const old = yield* find(replace)
+    const old = yield* findSent(store, thread.thread, replace)
     if (!old || old.replaced) return yield* durableError(new UnknownMessage({ threadId, messageId: replace }))
     yield* sql`
       update troupe_sent set replaced = 1 where thread = ${thread.thread}
@@ -168,6 +166,16 @@ const deliver = Effect.fnUntraced(function* (
   return yield* enqueue(store, message, thread, turns)
 })
 
-/** A refusal changes nothing. */
-export const storeOutgoing = (store: Store, message: Outgoing): Query<Delivery> =>
-  store.sql.withTransaction(deliver(store, message))
+/** Gives the id of the run that has the message. A refusal changes nothing. */
+export const storeOutgoing = (runner: Runner, message: Outgoing): Query<string> => {
+  const { store } = runner
+  const { changes, sql } = store
+  const keep = Effect.gen(function* () {
+    const { runId, toWake } = yield* deliver(store, message)
+    // These run even if the caller is interrupted as it commits.
+    yield* sql.afterCommit(changes.notify("thread", message.thread))
+    if (toWake !== undefined) yield* sql.afterCommit(runner.notifyInBackground(toWake))
+    return runId
+  })
+  return sql.withTransaction(keep)
+}

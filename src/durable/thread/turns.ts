@@ -7,21 +7,27 @@ import { addUsage, noUsage, Usage } from "../../message/usage.ts"
 import { historyBetween, historyLength, locate } from "../messages.ts"
 import { type Outcome, readJson, type Row, type RunRequest } from "../records.ts"
 import type { Query, Store } from "../store.ts"
-import { type Sent, sentTo, sentToRead, type ThreadRow } from "./records.ts"
+import { type Sent, sentTo, sentToTurn, type ThreadRow } from "./records.ts"
 
-/** Where a message stands in the history. An answer is not in it, so the history is cut where the answer came. */
+/**
+ * Where a message stands in the history. An answer is not in it, so the history is cut where the answer came, behind
+ * the earlier messages that were still unread then.
+ */
 const positionOf = Effect.fnUntraced(function* (store: Store, thread: string, message: Sent) {
   const row = yield* store.row(message.runId)
   const first = row.firstMessage ?? 0
   if (message.kind === "input") return first
-  const sent = yield* sentToRead(store, thread, message.turn)
+  const all = yield* sentToTurn(store, thread, message.turn)
+  const sent = all.filter(({ kind }) => kind !== "answer")
   const own = yield* historyBetween(store.sql, row, first, row.endMessage ?? undefined)
-  const positions = locate(
-    sent.map(({ parts }) => parts),
-    own
-  )
-  const found = positions[sent.findIndex(({ position }) => position === message.position)] ?? -1
-  return found === -1 ? Math.max(message.afterMessages, first) : first + found
+  const found = locate(sent, own)[sent.findIndex(({ position }) => position === message.position)] ?? -1
+  if (found !== -1) return first + found
+
+  const cameAt = Math.max(message.afterMessages - first, 0)
+  const earlier = all.filter(({ position }) => position < message.position)
+  const read = locate(earlier, own.slice(0, cameAt))
+  const unread = earlier.filter((_, at) => read[at] === -1)
+  return first + cameAt + Math.max(-1, ...locate(unread, own.slice(cameAt, cameAt + unread.length))) + 1
 })
 
 /** Deletes the history from the message that was sent as number `position`. */

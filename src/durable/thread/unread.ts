@@ -16,7 +16,7 @@ import { locate } from "../messages.ts"
 import type { WithServices } from "../provide.ts"
 import type { Row, RunRequest } from "../records.ts"
 import type { Store } from "../store.ts"
-import { sentTo } from "./records.ts"
+import { sentToTurn } from "./records.ts"
 
 /** How long the guards may take over one message, since a cancel waits for them. */
 const guardMillis = 3000
@@ -45,8 +45,7 @@ export const keepUnread = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, DurableError> {
   const { runId, thread, turn } = row
   if (thread === null) return
-  const ofTurn = sentTo(store, thread, store.sql`and turn = ${turn} order by position`)
-  const all = yield* store.retryWhileDown(Effect.andThen(closeInbox(store, row), ofTurn))
+  const all = yield* store.retryWhileDown(Effect.andThen(closeInbox(store, row), sentToTurn(store, thread, turn)))
   log.position = log.messages.length
   const own = log.between(start, log.position)
   // A message that answered a question reaches the model only through the result of the call that asked. So it counts
@@ -55,10 +54,7 @@ export const keepUnread = Effect.fnUntraced(function* (
   const sent = all.filter(
     ({ afterMessages, kind, parts }) => parts.length > 0 && (kind !== "answer" || afterMessages > replyAt)
   )
-  const positions = locate(
-    sent.map(({ parts }) => parts),
-    own
-  )
+  const positions = locate(sent, own)
   const guards = inputGuardsOf(spec, holderOf(spec, log))
 
   for (const [index, { parts, position }] of sent.filter((_, at) => positions[at] === -1).entries()) {
