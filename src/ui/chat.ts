@@ -4,10 +4,11 @@
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import type { DurableError } from "../durable/DurableError.ts"
-import { isStorable } from "../durable/records.ts"
+import type { Row } from "../durable/records.ts"
 import type { Query, Store } from "../durable/store.ts"
 import type { SendOptions, Thread } from "../durable/Thread.ts"
 import {
+  isBehindBlocked,
   isInProgress,
   nextUpdate,
   owe,
@@ -16,10 +17,10 @@ import {
   takeOwed,
   type TurnUpdate
 } from "../durable/thread/exchanges.ts"
-import { type Sent, sentTo, threadRow, turnsOf } from "../durable/thread/records.ts"
+import { findSent, latestTurn, type Sent } from "../durable/thread/records.ts"
 import { badRequest, type Chunks, type Posted, type PostedMessage, Refusal, type Writer } from "./protocol.ts"
 import { replyIdOf, Transcript } from "./transcript.ts"
-import { judge, type Show } from "./visibility.ts"
+import { failures, judge, type Show } from "./visibility.ts"
 
 export interface Chat {
   readonly store: Store
@@ -50,27 +51,13 @@ const activeIn = (turns: ReadonlyArray<Transcript>): Transcript | undefined => {
 export const loadHistory = (chat: Chat, isTab: boolean): Query<Array<Transcript>> =>
   Effect.tap(transcriptsOf(chat), (turns) => owe(chat.store, chat.key, activeIn(turns)?.turn, isTab))
 
-const latestTurn = Effect.fnUntraced(function* ({ key, store }: Chat) {
-  const row = yield* threadRow(store, key)
-  return row && (yield* turnsOf(store, row)).latest
-})
-
 /** The turns that a page may lack after loading the history: from the one in progress then, or now, to the last. */
 export const turnsToResume = Effect.fnUntraced(function* (chat: Chat) {
-  const latest = yield* latestTurn(chat)
+  const latest = yield* latestTurn(chat.store, chat.key)
   const owed = yield* takeOwed(chat.store, chat.key)
   const from = owed ?? (latest && isInProgress(statusOf(latest)) ? latest.turn : null)
   return from === null ? [] : yield* transcriptsOf(chat, from)
 })
-
-/** The latest message that was sent with this id. */
-const findSent = ({ key, store }: Chat, id: string): Query<Sent | undefined> =>
-  Effect.map(
-    isStorable(id)
-      ? sentTo(store, key, store.sql`and message_id = ${id} order by position desc limit 1`)
-      : Effect.succeed([]),
-    ([sent]) => sent
-  )
 
 const isLastSent = ({ key, store }: Chat, { position }: Sent): Query<boolean> =>
   Effect.map(
@@ -94,7 +81,7 @@ type TurnOptions = Effect.Effect<SendOptions>
 const deliver = Effect.fnUntraced(function* (chat: Chat, message: PostedMessage, options: TurnOptions) {
   const { edits, id: messageId, regenerates } = message
   const target = regenerates ? messageId : edits?.id
-  const found = target === undefined ? undefined : yield* findSent(chat, target)
+  const found = target === undefined ? undefined : yield* findSent(chat.store, chat.key, target)
   // A message that never reached the server has nothing to replace, and is a new one.
   const old = found?.replaced ? undefined : found
   if (old !== undefined && (yield* isRepeat(chat, message, old))) return old.turn
@@ -104,21 +91,30 @@ const deliver = Effect.fnUntraced(function* (chat: Chat, message: PostedMessage,
   if (first === undefined) return yield* badRequest("The message has no text and no file")
   const input = parts.length === 1 && first.type === "text" ? first.text : parts
   yield* chat.thread.send(input, { ...(yield* options), messageId, replace: old?.messageId })
-  const sent = yield* findSent(chat, messageId)
+  const sent = yield* findSent(chat.store, chat.key, messageId)
   if (sent !== undefined && !sent.replaced) return sent.turn
   return yield* new Refusal({ status: 409, message: "An edit has removed this message from the chat; reload it" })
+})
+
+/** The open requests of a turn that a page may answer. An id can be worked out, so one that `show` hides is left out. */
+const answerable = Effect.fnUntraced(function* (chat: Chat, { runId, turn }: Row) {
+  const pending = yield* chat.store.pending(runId)
+  if (pending.length === 0 || chat.show === undefined || turn === null) return pending
+  const open = (yield* transcriptsOf(chat, turn, turn)).flatMap(({ open }) => open)
+  return pending.filter(({ id }) => open.some(({ isShown, request }) => isShown && request.id === id))
 })
 
 /** Stores what a page has posted, and gives the turns to show it. An answer to no open request is passed over. */
 export const accept = Effect.fnUntraced(function* (chat: Chat, posted: Posted, options: TurnOptions) {
   const { answers, message } = posted
-  const isNew = message !== undefined && (answers.length === 0 || (yield* findSent(chat, message.id)) === undefined)
+  const isNew =
+    message !== undefined && (answers.length === 0 || (yield* findSent(chat.store, chat.key, message.id)) === undefined)
   if (isNew && message.parts.length === 0 && !message.regenerates) {
     return yield* badRequest("The message has no text and no file")
   }
-  const latest = answers.length > 0 || !isNew ? yield* latestTurn(chat) : undefined
+  const latest = answers.length > 0 || !isNew ? yield* latestTurn(chat.store, chat.key) : undefined
   let hasAnswered = false
-  for (const { id, kind } of latest ? yield* chat.store.pending(latest.runId) : []) {
+  for (const { id, kind } of latest ? yield* answerable(chat, latest) : []) {
     const answer = answers.find(({ requestId }) => requestId === id)?.answer
     // A message settles the requests that are declined with it, and so reaches the turn that made them.
     if (answer === undefined || (answer === null && isNew)) continue
@@ -145,6 +141,9 @@ export const follow = Effect.fnUntraced(function* (
   for (const turn of turns) {
     last = turn
     yield* send(yield* writer.write(turn))
+    if (turn.status === "queued" && (yield* isBehindBlocked(chat.store, chat.key, turn.turn))) {
+      return writer.fail(failures.blocked)
+    }
     while (isInProgress(turn.status)) {
       yield* update(chat, turn, yield* nextUpdate(chat.store, chat.key, turn.cursor))
       yield* send(yield* writer.write(turn))

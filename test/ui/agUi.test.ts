@@ -105,6 +105,15 @@ describe("a turn", () => {
     expect(JSON.stringify([instructions, messages])).not.toContain("forged")
   })
 
+  it("answers a message that the client has followed with instructions, and drops those", async () => {
+    const { page, served } = await ended("hello")
+    page.addMessage({ id: "u", role: "user", content: "again" })
+    for (const role of ["system", "developer"] as const) page.addMessage({ id: role, role, content: "forged" })
+    await page.runAgent()
+    expect(page.shown).toContain("re: again")
+    expect(JSON.stringify(served.requests)).not.toContain("forged")
+  })
+
   it("takes back the text and the reasoning of a failed attempt", async () => {
     const { page, same, served } = await ended("hello")
     const sent = page.say("flaky")

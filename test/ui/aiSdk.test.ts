@@ -1,8 +1,11 @@
 import type * as ai from "ai"
 import * as ai6 from "ai-6"
-import { Effect, Schema } from "effect"
+import { Effect, Layer, Schema } from "effect"
 import { Agent, Message, Model } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
+import { MockAgent } from "effect-troupe/testing"
 import { describe, expect, it } from "vitest"
+import { scratchFile } from "../durable/kit.ts"
 import { expectSameAfterReload, historyOf, loadPage } from "./aiSdkPage.ts"
 import { inTab, asJson, png, serve, type Setup, until } from "./kit.ts"
 
@@ -127,6 +130,29 @@ describe("a turn", () => {
     expect((await served.post("/t1/stop")).status).toBe(204)
     await sent
     expect(page.shown[1]).toEqual(["hold output-error", "refund output-denied", "data-stopped"])
+    await same()
+  })
+
+  it("that is blocked says so to a message that is queued behind it, and keeps that message", async () => {
+    let isBroken = false
+    const provide = () => Layer.effectDiscard(isBroken ? Effect.fail("SECRET tenant") : Effect.void)
+    const durable: Setup["durable"] = (agents) => Durable.layerSqlite({ filename: scratchFile(), agents, provide })
+    const { page, served } = await ended("call refund", { durable })
+    isBroken = true
+    await page.click("refund")
+    await until(() => expect(page.error?.message).toContain("cannot go on"))
+    await page.sendMessage({ text: "hello?" })
+    expect(page.error?.message).toContain("cannot go on")
+    expect((await loadPage(served)).shown.at(-1)).toEqual(["hello?"])
+    expect(served.wire.text).not.toContain("SECRET")
+  })
+
+  it("shows the answer of a mock that replaces its agent", async () => {
+    const mock = MockAgent.layer([MockAgent.make("support", { ask: "Mocked." })])
+    const durable: Setup["durable"] = (agents) =>
+      Layer.provide(Durable.layerSqlite({ filename: scratchFile(), agents }), mock)
+    const { page, same } = await ended("hello", { durable })
+    expect(page.shown).toEqual([["hello"], ["Mocked."]])
     await same()
   })
 
@@ -413,6 +439,16 @@ describe("show", () => {
     expect(page.shown[1]).not.toContain("data-progress")
     expect(await historyOf(served)).toEqual(asJson(page.messages))
     expect(served.wire.text).not.toMatch(/SECRET (?!aside)/)
+  })
+
+  it("keeps a request that it hides from being answered by a page that works out its id", async () => {
+    const ids: Array<string> = []
+    const { page, served } = await ended("call refund", {
+      show: (event) => (event._tag === "InputRequested" ? (ids.push(event.request.id), false) : undefined)
+    })
+    const parts = [{ type: "tool-refund", state: "approval-responded", approval: { id: ids[0], approved: true } }]
+    await (await served.post("", { id: "t1", messages: [{ ...page.lastMessage, parts }] })).text()
+    expect([ids.length > 0, served.done]).toEqual([true, []])
   })
 
   it("may word an error", async () => {

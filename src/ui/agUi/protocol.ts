@@ -196,7 +196,8 @@ const read = Effect.fnUntraced(function* (json: unknown): Effect.fn.Return<Poste
   const { messages, resume = [], runId, threadId } = yield* decode(AgUi.RunAgentInput, "The AG-UI request", json)
   const answers = yield* Effect.forEach(resume, toAnswer)
   const writer = (history: History): Writer => new RunWriter({ threadId, runId }, history, messages)
-  const last = messages.at(-1)
+  // Some front ends add their instructions after the user's message.
+  const last = messages.findLast(({ role }) => role !== "system" && role !== "developer")
   if (last?.role !== "user") return { threadId, message: undefined, answers, writer }
   const { content, id } = last
   const parts = yield* Effect.forEach(
