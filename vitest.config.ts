@@ -3,6 +3,7 @@ import { defaultExclude, defineConfig } from "vitest/config"
 /** These start and kill dozens of processes, which is slow. */
 const processes: Array<string> = [
   "test/a2a/processes.test.ts",
+  "test/a2a/durableCrash.test.ts",
   "test/durable/crash.test.ts",
   "test/durable/chaos*.test.ts",
   "test/thread/crash.test.ts"

@@ -1,5 +1,5 @@
 /**
- * Serves an agent over A2A 1.0 and 0.3, by JSON-RPC and HTTP+JSON. Tasks live in the memory of one process.
+ * Serves an agent over A2A 1.0 and 0.3, by JSON-RPC and HTTP+JSON. Tasks live in the memory of one process, or are durable runs.
  */
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -9,6 +9,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { Agent } from "../agent/definition.ts"
 import { type CallbackServices, toMillis } from "../call/options.ts"
+import type { Durable } from "../durable/service.ts"
 import { ConnectError } from "../errors/ConnectError.ts"
 import { Principal } from "../http/authenticate.ts"
 import { addDrain } from "../http/drain.ts"
@@ -34,8 +35,8 @@ export type Authenticate = Caller.Authenticate
 /** Answers an A2A message with a reply, a rejection or a task to run. If it returns nothing, a skill answers. */
 export type OnMessage = Work.OnMessage
 
-/** The options that `make`, `layer` and `routes` share. `RPush` is what `push.allow` requires. */
-export interface RouteOptions<RPush = never> {
+/** The options that `make`, `layer` and `routes` share. `RPush` is what `push.allow` requires, and `D` is `durable`. */
+export interface RouteOptions<RPush = never, D extends boolean = false> {
   /** Where calls are posted. The card is under it, at `/.well-known/agent-card.json`. Default: the root. */
   readonly path?: string | undefined
   /** The whole URL that the card gives to callers, for a server behind a proxy. Default: the one that each caller used. */
@@ -64,6 +65,11 @@ export interface RouteOptions<RPush = never> {
    * The messages that it answers are not deduplicated: it is called again for a repeated message id.
    */
   readonly onMessage?: OnMessage | undefined
+  /**
+   * Keeps each task as a run of the `Durable` layer in scope, so that it outlives this process and any replica can serve
+   * it. Default: false, which keeps tasks in memory.
+   */
+  readonly durable?: D | undefined
   /** Lets callers give webhooks, to which their tasks are posted. Default: there are no push notifications. */
   readonly push?: Push<RPush> | undefined
   /** What the server may hold, and for how long. Each limit has a default. */
@@ -71,7 +77,7 @@ export interface RouteOptions<RPush = never> {
 }
 
 /** Where and how an agent is served. */
-export interface Options<RPush = never> extends RouteOptions<RPush> {
+export interface Options<RPush = never, D extends boolean = false> extends RouteOptions<RPush, D> {
   /** The port to listen on. Default: 0, which picks a free one. */
   readonly port?: number | undefined
   /** The address to listen on. `"localhost"` takes both loopback addresses. Default: `"127.0.0.1"`. */
@@ -91,6 +97,7 @@ export interface AgentServer {
   /**
    * Refuses new tasks, gives running ones `timeout` (default: 10 seconds) to end, cancels the rest and frees the port.
    * Until then they can still be read, answered and cancelled. Closing the scope does the same; doing both is safe.
+   * With `durable`, nothing is cancelled: streams end at once, and blocking calls after `timeout`.
    */
   readonly shutdown: (options?: { readonly timeout?: Duration.Input | undefined }) => Effect.Effect<void>
 }
@@ -123,7 +130,7 @@ const toPath = (path: string): string => {
 }
 
 const toSettings = Effect.fnUntraced(function* (
-  options: RouteOptions<unknown>
+  options: RouteOptions<unknown, boolean>
 ): Effect.fn.Return<Settings, ConnectError> {
   const { acceptTeam, allowedHosts, authenticate, legacy = true, limits, onMessage, path = "", publicUrl } = options
   const scheme = options.securityScheme ?? { type: "bearer" }
@@ -133,12 +140,16 @@ const toSettings = Effect.fnUntraced(function* (
   if (scheme.type !== "bearer" && (scheme.type !== "apiKey" || !/^[\w-]+$/.test(scheme.header ?? ""))) {
     throw new TypeError('securityScheme must be { type: "bearer" } or { type: "apiKey", header: "a-header-name" }')
   }
+  if (options.durable !== undefined && typeof options.durable !== "boolean") {
+    throw new TypeError("durable must be true or false; the database is that of the Durable layer in scope")
+  }
   if (options.push !== undefined && typeof options.push?.allow !== "function") {
     throw new TypeError("push needs an allow function, which says which URLs the server may post to")
   }
   return {
     // What `allow` requires is in the type of the function that was given it.
     push: options.push as Push | undefined,
+    durable: options.durable === true,
     path: toPath(path),
     publicUrl: publicUrl === undefined ? undefined : yield* Effect.fromResult(parseAddress(publicUrl)),
     limits: resolveLimits(limits),
@@ -151,10 +162,14 @@ const toSettings = Effect.fnUntraced(function* (
 })
 
 /** Serves an agent until the scope closes. Its skills run with the services and `Executor` layers in scope here. */
-export const make = <R, RPush = never>(
+export const make = <R, RPush = never, D extends boolean = false>(
   agent: Agent<R>,
-  options: Options<RPush> = {}
-): Effect.Effect<AgentServer, ConnectError, R | CallbackServices<RPush> | Scope.Scope> =>
+  options: Options<RPush, D> = {}
+): Effect.Effect<
+  AgentServer,
+  ConnectError,
+  R | CallbackServices<RPush> | (true extends NoInfer<D> ? Durable : never) | Scope.Scope
+> =>
   Effect.gen(function* () {
     const settings = yield* toSettings(options)
     const host = toBound(options.host)
@@ -182,17 +197,24 @@ export const make = <R, RPush = never>(
   })
 
 /** Serves an agent for the life of the layer. */
-export const layer = <R, RPush = never>(
+export const layer = <R, RPush = never, D extends boolean = false>(
   agent: Agent<R>,
-  options?: Options<RPush>
-): Layer.Layer<AgentServer, ConnectError, Exclude<R | CallbackServices<RPush>, Scope.Scope>> =>
-  Layer.effect(AgentServer, make(agent, options))
+  options?: Options<RPush, D>
+): Layer.Layer<
+  AgentServer,
+  ConnectError,
+  Exclude<R | CallbackServices<RPush> | (true extends NoInfer<D> ? Durable : never), Scope.Scope>
+> => Layer.effect(AgentServer, make(agent, options))
 
 /** Adds an agent's routes to an `HttpRouter` of `effect/http`. When the layer ends, its tasks drain as in `shutdown`. */
-export const routes = <R, RPush = never>(
+export const routes = <R, RPush = never, D extends boolean = false>(
   agent: Agent<R>,
-  options: RouteOptions<RPush> = {}
-): Layer.Layer<never, ConnectError, HttpRouter | Exclude<R | CallbackServices<RPush>, Scope.Scope>> =>
+  options: RouteOptions<RPush, D> = {}
+): Layer.Layer<
+  never,
+  ConnectError,
+  HttpRouter | Exclude<R | CallbackServices<RPush> | (true extends NoInfer<D> ? Durable : never), Scope.Scope>
+> =>
   Layer.effectDiscard(
     Effect.gen(function* () {
       const settings = yield* toSettings(options)

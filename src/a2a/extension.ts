@@ -14,6 +14,8 @@ const JsonSchema = Schema.Record(Schema.String, Schema.Unknown)
 export const CardParams = Schema.Struct({
   agentId: Schema.String,
   defaultSkill: Schema.optional(Schema.String),
+  /** Its tasks are durable, so a message may be sent again to any replica. */
+  durable: Schema.optional(Schema.Boolean),
   /** A skill with no `inputSchema` takes `{ message }`. */
   skills: Schema.Array(
     Schema.Struct({
@@ -60,6 +62,11 @@ export const UpdateParams = Schema.Struct({
   sender: Schema.optional(Schema.Unknown),
   /** All that the task has spent so far. */
   usage: Schema.optional(Usage),
+  /**
+   * From a server with durable tasks: how many of the task's events its streams have covered so far. A caller that sends
+   * it back in a `Last-Event-ID` header, to any replica, gets the events from there on.
+   */
+  offset: Schema.optional(Schema.Natural),
   /** With input-required: what is asked. */
   request: Schema.optional(InputRequest),
   /** With failed, rejected and canceled: the encoded reason of a `ToolError`. */

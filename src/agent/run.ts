@@ -108,13 +108,13 @@ export const skillFor = (skill: Tool, given: unknown, hasBegun: boolean): Effect
 export const isTyped = ({ inputSchema }: Tool): boolean => inputSchema !== messageSchema
 
 /** A model-driven agent's skill that goes on in `log`, for a caller who invokes it as a tool. Any other tool stays as it is. */
-export const withLog = (skill: Tool, log: Log): Tool => {
+export const withLog = (skill: Tool, log: Log, onEnding?: (ending: Ending) => void): Tool => {
   const spec = specOf(skill.skill?.card)
   if (spec === undefined) return skill
   const execute = (): Effect.Effect<unknown, unknown> =>
     Effect.flatMap(currentFrame, ({ attachments, input, tool = spec.id }) =>
       Effect.mapBoth(work(spec, inputParts(isTyped(skill), input, attachments), log), {
-        onSuccess: toContent,
+        onSuccess: (ending) => (onEnding?.(ending), toContent(ending)),
         onFailure: (error) => toCallError(tool, error)
       })
     )

@@ -42,6 +42,8 @@ export const StoredTask = Schema.Struct({
   ),
   /** The latest total that the task has reported. */
   usage: Schema.optionalKey(Usage),
+  /** How many events of a durable task had been passed on. */
+  offset: Schema.optionalKey(Schema.Natural),
   /** Whether the task is known to have ended, so that there is nothing to cancel. */
   hasEnded: Schema.optionalKey(Schema.Boolean)
 })

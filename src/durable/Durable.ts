@@ -11,7 +11,7 @@ import * as Reactivity from "effect/reactivity/Reactivity"
 import { SqlClient } from "effect/sql/SqlClient"
 import * as Stream from "effect/Stream"
 import type { Conversation } from "../agent/Conversation.ts"
-import { type Agent, specOf } from "../agent/definition.ts"
+import type { Agent } from "../agent/definition.ts"
 import type { ModelAgent, Runnable } from "../agent/make.ts"
 import type { FollowUp, InConversation, RunOptions, RunResult } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
@@ -38,6 +38,7 @@ import { CurrentRunner, type Durable, withRunner } from "./service.ts"
 import { openBeside } from "./sqlite.ts"
 import { Store } from "./store.ts"
 import { checkTables } from "./tables.ts"
+import { Guests } from "./task/guests.ts"
 
 export type { RunInfo } from "./provide.ts"
 export type { Durable } from "./service.ts"
@@ -46,7 +47,10 @@ type AnyAgent = ModelAgent<never, unknown, unknown>
 
 /** What every runner is given. `P` is the services that `provide` gives, and `R` is what it requires. */
 export interface LayerOptions<A extends AnyAgent = AnyAgent, P = never, R = never> {
-  /** The agents that runs start from. They run with the services, catalog and executor layers of this layer. */
+  /**
+   * The agents that runs start from. They run with the services, catalog and executor layers of this layer. One that no
+   * model drives has runs only as the tasks of a server with `durable: true`.
+   */
   readonly agents: ReadonlyArray<A>
   /**
    * Gives each run services of its own, such as its tenant's. The whole layer is built afresh each time that a run starts
@@ -67,19 +71,19 @@ const layerOn = <A extends AnyAgent, P, R, REngine>(
   const provide = options.provide as Provide | undefined
   const drainTimeout = toMillis("drainTimeout", options.drainTimeout ?? "10 seconds")
   // What the agents require is in the layer's type, and their input is validated.
-  const agents = new Map(
-    options.agents.map((agent) => [agent.id, agent as Agent<unknown> as ModelAgent<unknown, unknown>])
-  )
-  if (agents.size < options.agents.length || !options.agents.every(({ card }) => specOf(card) !== undefined)) {
-    throw new TypeError("A durable layer takes agents from Agent.make, each with an id of its own")
+  const given = options.agents as ReadonlyArray<Agent<unknown>> as ReadonlyArray<Agent>
+  if (!given.every((agent) => agent?.card !== undefined) || new Set(given.map(({ id }) => id)).size < given.length) {
+    throw new TypeError("A durable layer takes agents, each with an id of its own")
   }
   return Layer.unwrap(
     Effect.map(Effect.context<never>(), (services) => {
       const start = Effect.gen(function* () {
         const store = new Store((yield* SqlClient).withoutTransforms())
         if (pollInterval !== undefined) yield* Effect.forkScoped(store.changes.poll(store.sql, pollInterval))
+        const agents = new Map(given.map((agent) => [agent.id, agent]))
+        const guests = new Guests(agents, drainTimeout)
         return yield* Runner.start(
-          { store, agents, services, provide, isShared: pollInterval !== undefined },
+          { store, agents, guests, services, provide, isShared: pollInterval !== undefined },
           drainTimeout
         )
       })
@@ -144,7 +148,15 @@ export function layerClient(
       : Effect.catchTag(provided, "SqlError", fromSqlError)
     const store = new Store(sql, clientPatience)
     yield* Effect.forkScoped(store.changes.poll(sql, "100 millis"))
-    const host = { store, agents: new Map(), services: Context.empty(), provide: undefined, isShared: true }
+    const agents = new Map<string, Agent>()
+    const host = {
+      store,
+      agents,
+      guests: new Guests(agents, 0),
+      services: Context.empty(),
+      provide: undefined,
+      isShared: true
+    }
     return new Runner(host, undefined, yield* Effect.scope)
   })
   return Layer.effect(CurrentRunner, start)

@@ -8,9 +8,8 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Result from "effect/Result"
 import type { Scope } from "effect/Scope"
-import { specOf } from "../agent/definition.ts"
+import { type Agent, specOf } from "../agent/definition.ts"
 import type { Log } from "../agent/log.ts"
-import type { ModelAgent } from "../agent/make.ts"
 import { runToEnd } from "../agent/run.ts"
 import { toolsBelow } from "../agent/tools.ts"
 import { CurrentFrame, enter, inFrame, withDeadline } from "../call/frame.ts"
@@ -26,6 +25,7 @@ import { readRegistry } from "../tool/registry.ts"
 import { cancelRemoteTasks } from "./cancel.ts"
 import { forgetIfUnused } from "./deletes.ts"
 import type { DurableError } from "./DurableError.ts"
+import { endedId } from "./events.ts"
 import { openLog } from "./log.ts"
 import { settle, toStoredOutcome } from "./outcome.ts"
 import { strand } from "./placement.ts"
@@ -33,6 +33,8 @@ import { type Provide, runServices } from "./provide.ts"
 import { hasEnded, type Outcome, type Row, type RunRequest, type State } from "./records.ts"
 import { type SqlJournal, sqlJournal, TakenOver } from "./sqlJournal.ts"
 import type { Store } from "./store.ts"
+import type { Guests } from "./task/guests.ts"
+import { runTask, type TaskEnd } from "./task/run.ts"
 import { hasReply, keepStandIn } from "./thread/standIn.ts"
 import { keepUnread } from "./thread/unread.ts"
 
@@ -40,7 +42,9 @@ import { keepUnread } from "./thread/unread.ts"
 export interface Host {
   readonly store: Store
   /** What they require is in `services`. */
-  readonly agents: ReadonlyMap<string, ModelAgent<unknown, unknown>>
+  readonly agents: ReadonlyMap<string, Agent>
+  /** Those of them that servers have lent, with services of their own. */
+  readonly guests: Guests
   readonly services: Context.Context<never>
   readonly provide: Provide | undefined
   /** Whether other runners may share the store. */
@@ -56,7 +60,7 @@ export type Next =
   /** It has work to do, which is for its next owner. */
   | { readonly _tag: "HandOver" }
 
-interface AttemptResult {
+interface AttemptResult extends TaskEnd {
   readonly state: State
   readonly outcome: Outcome
 }
@@ -71,18 +75,14 @@ const failed = (
   outcome: { error: new RunError({ agentId, reason, messages, usage }) }
 })
 
-/** The id of the event that says that a run was ended from outside. */
-const endedId = "ended"
-
 const blocked = (row: Row, detail: string): AttemptResult => failed(row, new CannotResume({ detail }))
 
 const toolsOf = ({ agents }: Host): Effect.Effect<ReadonlyArray<Tool>> =>
-  Effect.map(Effect.context<never>(), (services) =>
-    toolsBelow(
-      [...agents.values()].flatMap(({ card }) => specOf(card) ?? []),
-      readRegistry(services)
-    )
-  )
+  Effect.map(Effect.context<never>(), (services) => {
+    const all = [...agents.values()]
+    const specs = all.flatMap(({ card }) => specOf(card) ?? [])
+    return [...all.flatMap(({ tools }) => tools), ...toolsBelow(specs, readRegistry(services))]
+  })
 
 /** Passes the answers that come during an attempt to its branches, until the run is cancelled or taken over. */
 const watch = (store: Store, row: Row, { records }: SqlJournal): Effect.Effect<void, DurableError | TakenOver> => {
@@ -98,7 +98,7 @@ const watch = (store: Store, row: Row, { records }: SqlJournal): Effect.Effect<v
 }
 
 interface RunSetup {
-  readonly agent: ModelAgent<unknown, unknown>
+  readonly agent: Agent
   readonly journal: SqlJournal
   readonly log: Log
   /** Where the run's own messages start in the log. */
@@ -112,22 +112,28 @@ interface RunSetup {
 /** Runs the agent over its journal. It ends with no result if it is cancelled. */
 const runOverJournal = (
   row: Row,
-  { context, input, limits }: RunRequest,
+  { context, input, limits, task }: RunRequest,
   { agent, cancelled, journal: { records }, log, shouldStop, start, timeout }: RunSetup
 ): Effect.Effect<Attempt<AttemptResult | undefined>> => {
-  const run = runToEnd(agent, input, { conversation: log, timeout }, { position: start, spent: records.usage })
-  const work = Effect.match(run, {
-    onSuccess: (result): AttemptResult => ({ state: "completed", outcome: { result } }),
-    onFailure: (error): AttemptResult => {
-      // A run that has begun may fit the next deploy.
-      if (error._tag === "CatalogError") {
-        return row.epoch > 1 ? blocked(row, error.message) : { state: "failed", outcome: { error } }
-      }
-      const { messages, reason, usage } = error
-      const stored = failed(row, reason instanceof ToolError ? withoutDefectText(reason) : reason, messages, usage)
-      return { ...stored, state: "failed" }
-    }
-  })
+  const rewind = { position: start, spent: records.usage }
+  const toResult = (outcome: Outcome): AttemptResult => {
+    if ("result" in outcome) return { state: "completed", outcome }
+    const { error } = outcome
+    // A run that has begun may fit the next deploy.
+    if (error._tag === "CatalogError") return row.epoch > 1 ? blocked(row, error.message) : { state: "failed", outcome }
+    const { messages, reason, usage } = error
+    const stored = failed(row, reason instanceof ToolError ? withoutDefectText(reason) : reason, messages, usage)
+    return { ...stored, state: "failed" }
+  }
+  const work =
+    task === undefined
+      ? Effect.match(runToEnd(agent, input, { conversation: log, timeout }, rewind), {
+          onSuccess: (result) => toResult({ result }),
+          onFailure: (error) => toResult({ error })
+        })
+      : Effect.map(runTask(agent, task, { runId: row.runId, log, rewind, timeout }), (ended) =>
+          typeof ended === "string" ? blocked(row, ended) : { ...ended, ...toResult(ended.outcome) }
+        )
   const body = Effect.raceFirst(work, Effect.as(cancelled, undefined))
   return Effect.flatMap(enter({ ...limits, context }), (frame) => {
     frame.tree.meter.seedUsage(records.usage)
@@ -138,13 +144,13 @@ const runOverJournal = (
 /** Takes a run as far as it can go. `ending` is why it must end instead, if it must. */
 const advance = Effect.fnUntraced(function* (
   host: Host,
+  agent: Agent | undefined,
   row: Row,
   request: RunRequest,
   ending: RunReason | undefined,
   shouldStop: () => boolean
 ): Effect.fn.Return<AttemptResult | "Waiting" | "Stopped", DurableError | TakenOver, Scope> {
-  const { agents, provide, store } = host
-  const agent = agents.get(row.agentId)
+  const { provide, store } = host
   const spec = specOf(agent?.card)
   const journal = yield* sqlJournal(store, row)
   const { records } = journal
@@ -232,6 +238,7 @@ const advance = Effect.fnUntraced(function* (
   const ended = outcome.value.outcome
   if ("error" in ended && ended.error._tag === "CatalogError") yield* announce(ended.error.reason, records.usage)
   if (!hasEnded(outcome.value.state)) return outcome.value
+  if ("error" in ended && outcome.value.isUnannounced) yield* announce(ended.error.reason, records.usage)
   // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
   yield* cancelTasks
   if ("error" in ended) yield* keepMessages(ended.error.reason)
@@ -269,14 +276,19 @@ export const attemptRun = Effect.fnUntraced(function* (
     if (!(yield* strand(host, row, shouldStop))) return { _tag: "HandOver" }
   }
 
+  const [agent, guest] = [host.agents.get(row.agentId), host.guests.get(row.agentId)]
+  const mustStop = (): boolean => shouldStop() || guest?.isLeaving === true
   const result = yield* Effect.fromResult(request).pipe(
-    Effect.flatMap((request) => Effect.scoped(advance(host, row, request, ending, shouldStop))),
+    Effect.flatMap((request) => {
+      const advanced = Effect.scoped(advance(host, agent, row, request, ending, mustStop))
+      return guest ? guest.attempt(advanced) : advanced
+    }),
     // An outcome that cannot be stored must end the run here. Later it would pass for a fault of the database.
     Effect.tap((result) =>
       typeof result === "string" ? Effect.void : Effect.sync(() => toStoredOutcome(row, result.outcome))
     ),
     Effect.provideService(CurrentFrame, undefined),
-    Effect.provideContext(services),
+    Effect.provideContext(guest?.services ?? services),
     // A run must be able to end even if its records cannot be read or written.
     Effect.catchTag("DurableError", ({ message }) =>
       Effect.succeed(ending ? failed(row, ending, history) : blocked(row, message))
@@ -287,9 +299,13 @@ export const attemptRun = Effect.fnUntraced(function* (
   if (result === "Stopped") return { _tag: "HandOver" }
   if (result === "Waiting") yield* store.retryWhileDown(store.markAsleep(row))
   else {
-    const { isStored, next } = yield* store.retryWhileDown(settle(store, row, result.state, result.outcome))
+    const { isStored, next } = yield* store.retryWhileDown(
+      settle(store, row, result.state, result.outcome, result.ending)
+    )
     if (!isStored) return { _tag: "HandOver" }
     if (hasEnded(result.state)) return { _tag: "Ended", nextTurn: next }
+    // A server has lent the agent during this attempt, too early to find the run blocked.
+    if (agent === undefined && host.agents.has(row.agentId)) return { _tag: "HandOver" }
   }
   return { _tag: "Sleep", epoch: row.epoch, deadline }
 })

@@ -33,6 +33,7 @@ import { type Provide, runServices } from "./provide.ts"
 import type { Row } from "./records.ts"
 import { readJournal } from "./sqlJournal.ts"
 import type { Query, Store } from "./store.ts"
+import { isRawAgentId } from "./task/records.ts"
 
 type Agents = ReadonlyMap<string, Agent<unknown>>
 
@@ -185,11 +186,14 @@ const walkNestedRuns = Effect.fnUntraced(function* (walk: Walk, key: string): Ef
 
 const reasonsFor = Effect.fnUntraced(
   function* (store: Store, agents: Agents, provide: Provide | undefined, row: Row) {
+    // Only its server knows what `onMessage` does.
+    if (isRawAgentId(row.agentId)) return []
     const agent = agents.get(row.agentId)
     if (agent === undefined) return [`its agent "${row.agentId}" is missing${hint(row.agentId, [...agents.keys()])}`]
     const spec = specOf(agent.card)
     if (spec === undefined) return []
     const request = yield* store.request(row.runId)
+    if (request.task?.refusal !== undefined) return []
     const records = new Records((yield* readJournal(store, row, false)).stored)
     const [{ execution }, { stageId }] = [row, request.limits]
     const walk: Walk = { agents, records, execution, stageId, begun: begunIn(records), reasons: new Set() }

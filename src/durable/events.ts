@@ -12,6 +12,9 @@ import type { Query, Store } from "./store.ts"
 
 export type StoredEvent = AgentEvent & { readonly offset: number }
 
+/** The id of the event that says that a run was ended from outside. */
+export const endedId = "ended"
+
 /** When a stream of a run's events ends, once it has given those that are stored. */
 export const streamEnds = {
   now: (): boolean => true,

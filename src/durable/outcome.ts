@@ -14,6 +14,8 @@ import type { DurableError } from "./DurableError.ts"
 import { recentHistory } from "./messages.ts"
 import { hasEnded, type Outcome, outcomeText, type Row, type State } from "./records.ts"
 import type { Query, Store } from "./store.ts"
+import type { Ending } from "./task/records.ts"
+import { noteStatus } from "./task/status.ts"
 import { threadRow } from "./thread/records.ts"
 import { endTurn } from "./thread/turns.ts"
 
@@ -35,7 +37,7 @@ export interface Settled {
 }
 
 /** Stores an attempt's outcome. A run that has ended loses its open requests, and leaves its thread to the next turn. */
-export const settle = (store: Store, row: Row, state: State, outcome: Outcome): Query<Settled> => {
+export const settle = (store: Store, row: Row, state: State, outcome: Outcome, ending?: Ending): Query<Settled> => {
   const { changes, sql } = store
   const { epoch, execution, runId } = row
   const json = toStoredOutcome(row, outcome)
@@ -48,7 +50,10 @@ export const settle = (store: Store, row: Row, state: State, outcome: Outcome): 
     if (settled.length === 0) return { isStored: false }
     if (!hasEnded(state)) return { isStored: true }
     yield* sql`delete from troupe_requests where run_id = ${runId} and answer is null`
-    return { isStored: true, next: thread && (yield* endTurn(store, thread, row, outcome)) }
+    yield* noteStatus(store, runId, { outcome, ending })
+    const next = thread && (yield* endTurn(store, thread, row, outcome))
+    if (next !== undefined) yield* noteStatus(store, next.runId)
+    return { isStored: true, next }
   })
   return sql
     .withTransaction(write)

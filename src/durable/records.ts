@@ -13,6 +13,7 @@ import { RunError } from "../errors/RunError.ts"
 import { Limits } from "../journal/state.ts"
 import { Message, Usage } from "../message/Message.ts"
 import { Damaged, type DurableError, durableError } from "./DurableError.ts"
+import { TaskCall } from "./task/records.ts"
 
 /** Text that every database stores as it is: PostgreSQL takes no NUL, and UTF-8 no half of a surrogate pair. */
 export const isStorable = (id: unknown): id is string => typeof id === "string" && !/[\0\p{Cs}]/u.test(id)
@@ -28,6 +29,8 @@ export const RunRequest = Schema.Struct({
   context: Schema.optionalKey(Schema.Json),
   /** Milliseconds since the epoch. */
   deadline: Schema.optionalKey(Schema.Finite),
+  /** Set for an A2A task. */
+  task: Schema.optionalKey(TaskCall),
   /** Set for a thread's turn, whose history is the thread's. */
   turn: Schema.optionalKey(
     Schema.Struct({

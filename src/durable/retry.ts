@@ -14,6 +14,7 @@ import { forgetLater } from "./deletes.ts"
 import { CannotRetry, type DurableError, durableError } from "./DurableError.ts"
 import { readJson, type Row } from "./records.ts"
 import type { Query, Store } from "./store.ts"
+import { taskRow } from "./task/records.ts"
 
 const root = Key.child("", 0)
 
@@ -48,6 +49,8 @@ const reopenFailed = Effect.fnUntraced(function* (store: Store, row: Row) {
   if (row.thread !== null) {
     return yield* refusal(row, "it is a turn of a thread, which has moved on; send its message again, with `replace`")
   }
+  if (yield* taskRow(sql, runId))
+    return yield* refusal(row, "it is an A2A task, whose caller has been told that it failed")
   const { outcome } = yield* store.rowAndOutcome(runId)
   const reason = outcome && "error" in outcome ? outcome.error.reason : undefined
   if (reason?._tag !== "ModelError" && reason?._tag !== "HookFailed") {

@@ -10,7 +10,9 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Scope } from "effect/Scope"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import type { Agent } from "../agent/definition.ts"
+import type { TaskHost, Tasks } from "../a2a/server/tasks.ts"
+import type { ServerContext } from "../a2a/server/work.ts"
+import { type Agent, specOf } from "../agent/definition.ts"
 import { digest } from "../call/key.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { checkInput, checkSameAgent } from "./admission.ts"
@@ -27,10 +29,11 @@ import {
 import type { Engine } from "./engines.ts"
 import { type Row, type RunRequest } from "./records.ts"
 import type { Query, Store } from "./store.ts"
+import { pruneTurnTasks } from "./task/status.ts"
 import { startUpkeep } from "./upkeep.ts"
 import { forget, registerWorkflow, wake } from "./workflow.ts"
 
-export class Runner {
+export class Runner implements TaskHost {
   readonly store: Store
   readonly host: Host
   private readonly engine: Context.Context<Engine> | undefined
@@ -78,6 +81,11 @@ export class Runner {
   /** The layer's agent that a caller means by `given`. A client has none, and takes the caller's word. */
   agentFor(given: Agent<unknown>): Effect.Effect<Agent, DurableError> {
     const { agents } = this.host
+    if (specOf(given.card) === undefined) {
+      return durableError(
+        new InvalidInput({ detail: `no model drives "${given.id}"; serve it with durable: true instead` })
+      )
+    }
     // Only its input schema is used, which requires nothing.
     if (this.engine === undefined) return Effect.succeed(given as Agent)
     const agent = agents.get(given.id)
@@ -125,6 +133,12 @@ export class Runner {
     }).pipe(Effect.onInterrupt(() => this.notifyInBackground(runId)))
   }
 
+  /** Keeps a server's A2A tasks as runs, until the scope closes. */
+  serve(server: ServerContext): Effect.Effect<Tasks, never, Scope> {
+    const loaded = Effect.promise(() => import("./task/durableTasks.ts"))
+    return Effect.flatMap(loaded, ({ durableTasks }) => durableTasks(this, server))
+  }
+
   /** Deletes the engine's rows. They go before ours, so a delete that is cut short leaves runs to be deleted again. */
   forget(rows: ReadonlyArray<Pick<Row, "workflow">>): Query<void> {
     const workflows = rows.map(({ workflow }) => workflow)
@@ -136,7 +150,9 @@ export class Runner {
   prune(age: number): Query<number> {
     const { store } = this
     return Effect.gen({ self: this }, function* () {
-      const rows = yield* store.endedBy((yield* Clock.currentTimeMillis) - age)
+      const time = (yield* Clock.currentTimeMillis) - age
+      const rows = yield* store.endedBy(time)
+      yield* pruneTurnTasks(store, time)
       for (const row of rows) yield* Effect.andThen(this.forget([row]), store.remove(row))
       if (rows.length > 0) yield* Effect.ignore(store.eraseDeleted({ rebuild: false }))
       return rows.length

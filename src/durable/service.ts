@@ -4,6 +4,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import { durableKey } from "../a2a/server/tasks.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
 import type { Runner } from "./runner.ts"
 
@@ -12,7 +13,7 @@ export interface Durable {
   readonly "~effect-troupe/Durable": true
 }
 
-export const CurrentRunner = Context.Service<Durable, Runner>("effect-troupe/Durable")
+export const CurrentRunner = Context.Service<Durable, Runner>(durableKey)
 
 export const withRunner = <A, E>(
   use: (runner: Runner) => Effect.Effect<A, E | SqlError>

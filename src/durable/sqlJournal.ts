@@ -24,6 +24,7 @@ import { inboxStore } from "./inbox.ts"
 import { type MessageRow, ownMessages } from "./messages.ts"
 import { inChunks, readJson, type Row } from "./records.ts"
 import type { Store } from "./store.ts"
+import { noteStatus } from "./task/status.ts"
 
 /** Another attempt at the run has begun, so this one must end with no result. */
 export class TakenOver extends Data.TaggedError("TakenOver") {}
@@ -173,6 +174,7 @@ const write = (
       })),
       (rows) => sql`insert into troupe_events ${sql.insert(rows)} on conflict (run_id, position) do nothing`
     )
+    if (batch.requests.size > 0) yield* noteStatus(store, run_id)
     return true
   })
   return Effect.catchTag(sql.withTransaction(transaction), "TakenOver", () => Effect.succeed(false))
@@ -295,7 +297,7 @@ export const sqlJournal = Effect.fnUntraced(function* (
     queued = new Batch()
     if (!(yield* store.retryWhileDown(write(store, row, found, batch)))) return yield* new TakenOver()
     writing = undefined
-    if (batch.events.length > 0) yield* store.changes.notify("events", row.runId)
+    if (batch.events.length + batch.requests.size > 0) yield* store.changes.notify("events", row.runId)
     yield* batch.isWritten.open
   })
   yield* Effect.forkScoped(Deferred.into(Effect.forever(writeNext), lost))

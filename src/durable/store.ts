@@ -32,6 +32,7 @@ import {
   type Row
 } from "./records.ts"
 import { journalTables } from "./tables.ts"
+import { noteStatus } from "./task/status.ts"
 
 export type Query<A> = Effect.Effect<A, SqlError | DurableError>
 
@@ -248,7 +249,7 @@ export class Store {
       const row = yield* this.lockedRow(runId)
       const isWaiting = !hasEnded(row.state) && !row.cancelling
       if (isStorable(requestId)) {
-        if (isWaiting && (yield* this.keepAnswer(row, requestId, answer))) return
+        if (isWaiting && (yield* this.keepAnswer(row, requestId, answer))) return yield* noteStatus(this, runId)
         const [answered] =
           yield* sql`select id from troupe_requests where run_id = ${runId} and id = ${requestId} and answer is not null`
         if (answered) return yield* durableError(new AlreadyAnswered({ runId, requestId }))

@@ -50,7 +50,23 @@ const journal = {
     primary key (run_id, position)`
 }
 
-export const journalTables: ReadonlyArray<string> = Object.keys(journal)
+/** The columns of the tables that hold what a run has as an A2A task. */
+const tasks = {
+  troupe_tasks: `run_id text primary key, agent_id text not null, owner text not null, context_id text not null,
+    made_context integer not null, is_raw integer not null, root_key text not null, state text not null, detail text,
+    usage text, changes integer not null, events_at_wait integer not null, updated_at double precision not null, result text`,
+  troupe_task_messages: `run_id text not null, position integer not null, message_key text unique, message text not null,
+    primary key (run_id, position)`,
+  troupe_webhooks: "run_id text not null, id text not null, webhook text not null, primary key (run_id, id)",
+  troupe_pushes: `run_id text not null, webhook_id text not null, position integer not null, agent_id text not null,
+    state text not null, detail text, usage text, updated_at double precision not null, due_at double precision not null,
+    tries integer not null, primary key (run_id, webhook_id, position)`
+}
+
+export const taskTables: ReadonlyArray<string> = Object.keys(tasks)
+
+/** The tables whose rows go with their run. */
+export const journalTables: ReadonlyArray<string> = [...Object.keys(journal), ...taskTables]
 
 /** The columns of the tables that hold threads. */
 const threads = {
@@ -78,6 +94,10 @@ const indexes = [
   "troupe_runs_blocked on troupe_runs (state) where state = 'blocked'",
   "troupe_runs_due on troupe_runs (state) where due = 1",
   "troupe_runs_turn on troupe_runs (thread, turn) where thread is not null",
+  "troupe_tasks_owner on troupe_tasks (agent_id, owner, updated_at, run_id)",
+  "troupe_tasks_state on troupe_tasks (agent_id, state, owner, updated_at, run_id)",
+  "troupe_tasks_context on troupe_tasks (context_id, owner, updated_at, run_id)",
+  "troupe_pushes_due on troupe_pushes (agent_id, due_at)",
   "troupe_threads_rank on troupe_threads (owner, rank)",
   "troupe_history_mark on troupe_history (thread, mark, position) where mark is not null",
   "troupe_sent_id on troupe_sent (thread, message_id, position)",
@@ -98,7 +118,7 @@ export const prepareTables: Effect.Effect<void, DurableError | SqlError, SqlClie
       return yield* durableError(new NewerFormat({ format: found.version, supported: format }))
     }
 
-    const others = Object.entries({ ...journal, ...threads }).map(([name, columns]) => `${name} (${columns})`)
+    const others = Object.entries({ ...journal, ...tasks, ...threads }).map(([name, columns]) => `${name} (${columns})`)
     for (const table of [runs, deletes, ...others]) yield* sql.unsafe(`create table if not exists ${table}`)
     for (const column of laterColumns) yield* sql.unsafe(`alter table troupe_runs add column ${column}`)
     for (const index of indexes) yield* sql.unsafe(`create index if not exists ${index}`)

@@ -27,6 +27,8 @@ export interface Protocol {
   readonly streaming: boolean
   /** Whether the agent declares the extension that carries the call tree. */
   readonly extension: boolean
+  /** Set if its tasks outlive its processes, and a message runs once whichever of its replicas get it. */
+  readonly durable?: boolean | undefined
 }
 
 /** What an agent says of itself, as plain JSON. */

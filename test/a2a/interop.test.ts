@@ -13,7 +13,7 @@ import { Inbound } from "../../src/a2a/server/inbound.ts"
 import { Content } from "../../src/tool/result.ts"
 import { collect, gate } from "../promise/serve.ts"
 import { dialects, sdkServer, type Turn } from "./sdkServer.ts"
-import { message, serve } from "./serverPeer.ts"
+import { message, records, serve } from "./serverPeer.ts"
 
 const run = Effect.runPromise
 
@@ -97,7 +97,7 @@ describe.each(dialects)("A2A $version over $binding", (dialect) => {
     }
   )
 
-  describe("the SDK's client, our server", () => {
+  describe.each(records)("the SDK's client, our server with tasks $kept", ({ serve }) => {
     const start = async (work: (text: string) => Effect.Effect<unknown, unknown>) => {
       const inputSchema = Schema.Struct({ text: Schema.String })
       const { url } = await serve([

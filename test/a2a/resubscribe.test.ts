@@ -4,7 +4,7 @@ import { Deferred, Effect, Stream } from "effect"
 import { Agent, AgentClient, Call, Model } from "effect-troupe"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { extensionUri } from "../../src/a2a/extension.ts"
-import { eventsOf, extended, message, serve, skill, textOf } from "./serverPeer.ts"
+import { eventsOf, extended, message, records, serve, skill, textOf } from "./serverPeer.ts"
 
 const asExtended = { headers: { "a2a-extensions": extensionUri } }
 const durable = extended({ durable: true })
@@ -93,9 +93,9 @@ const cuttable = async (port: number) => {
   return { cut, address: `a2a://127.0.0.1:${(proxy.address() as AddressInfo).port}` }
 }
 
-it.each(["is still at work", "has ended"])(
-  "counts each event and token once when a stream was cut and the task %s",
-  async (state) => {
+it.each(records.flatMap((record) => ["is still at work", "has ended"].map((state) => ({ ...record, state }))))(
+  "counts each event and token once when a stream was cut and the task, kept $kept, $state",
+  async ({ serve, state }) => {
     const [away, done, back] = [Deferred.makeUnsafe<void>(), Deferred.makeUnsafe<void>(), Deferred.makeUnsafe<void>()]
     const usage = { inputTokens: 10, outputTokens: 1 }
     const model = Model.make({

@@ -5,7 +5,7 @@ import { ClientFactory } from "@a2a-js/sdk/client"
 import { Effect, Logger, Schema } from "effect"
 import { Agent, AgentCard, Call, Executor, Tool } from "effect-troupe"
 import { HttpRouter } from "effect/http"
-import { describe, expect, it, onTestFinished } from "vitest"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import * as AgentServer from "../../src/a2a/AgentServer.ts"
 import { extensionUri } from "../../src/a2a/extension.ts"
 import { admitTeam } from "../../src/a2a/server/caller.ts"
@@ -13,7 +13,18 @@ import { Inbound } from "../../src/a2a/server/inbound.ts"
 import { assemble } from "../../src/agent/definition.ts"
 import { currentFrame } from "../../src/call/frame.ts"
 import { noUsage } from "../../src/message/usage.ts"
-import { dataOf, eventsOf, extended, json, message, paramsOf, type Reply, serve, textOf } from "./serverPeer.ts"
+import {
+  dataOf,
+  eventsOf,
+  extended,
+  json,
+  message,
+  paramsOf,
+  records,
+  type Reply,
+  serve,
+  textOf
+} from "./serverPeer.ts"
 
 const skill = (id: string, work: Effect.Effect<unknown, unknown>) =>
   Tool.make(id, { description: id, execute: () => work })
@@ -70,7 +81,7 @@ describe("the card", () => {
   })
 })
 
-describe("the official SDK's client", () => {
+describe.each(records)("the official SDK's client, with tasks $kept", ({ serve }) => {
   const request = (text: string) => SendMessageRequest.fromJSON({ message: message(text) })
 
   it("sends text and streams progress", async () => {
@@ -91,7 +102,7 @@ describe("the official SDK's client", () => {
   })
 
   it("cancels a task, which interrupts its handler and ends its stream", async () => {
-    let interrupted = false
+    let [started, interrupted] = [false, false]
     const stop = Effect.delay(
       Effect.sync(() => (interrupted = true)),
       10
@@ -99,7 +110,10 @@ describe("the official SDK's client", () => {
     const { url } = await serve([
       skill(
         "hang",
-        Effect.onInterrupt(Effect.never, () => stop)
+        Effect.onInterrupt(
+          Effect.suspend(() => ((started = true), Effect.never)),
+          () => stop
+        )
       )
     ])
     const client = await new ClientFactory().createFromUrl(url)
@@ -107,6 +121,7 @@ describe("the official SDK's client", () => {
     for await (const { payload } of client.sendMessageStream(request("go"))) {
       if (payload?.$case === "statusUpdate") states.push(payload.value.status?.state)
       if (payload?.$case !== "task") continue
+      await vi.waitUntil(() => started, 5000)
       const task = await client.cancelTask({ id: payload.value.id, tenant: "", metadata: undefined })
       expect([task.status?.state, interrupted]).toEqual([TaskState.TASK_STATE_CANCELED, true])
     }
@@ -114,7 +129,7 @@ describe("the official SDK's client", () => {
   })
 })
 
-describe("reading a message", () => {
+describe.each(records)("reading a message, with tasks $kept", ({ serve }) => {
   it("picks the skill that is named, and lists them when none is", async () => {
     const { send } = await serve([greet, add])
     expect(dataOf(await send(message({ a: 1, b: 2 }, extended({ skill: "add" }))))).toBe(3)
@@ -179,29 +194,7 @@ describe("reading a message", () => {
   })
 })
 
-describe("the call tree", () => {
-  it("reaches the handler with its place, limits, metadata and trace, and without credentials", async () => {
-    const look = Effect.all({ call: Call.current, trace: Effect.map(Effect.currentSpan, (span) => span.traceId) })
-    const { send } = await serve([skill("look", look)])
-    const trace = "ab".repeat(16)
-    const params = { runId: "r", key: "3/1", path: ["lead"], tokensLeft: 9, timeLeftMs: 6e4, metadata: { User: "名" } }
-    const headers = {
-      user: "copy",
-      "x-tenant": "t",
-      authorization: "Bearer s",
-      cookie: "s",
-      "x-api-key": "s",
-      "x-client-secret": "s",
-      "x-session-id": "i",
-      traceparent: `00-${trace}-${"cd".repeat(8)}-01`
-    }
-    const seen = dataOf(await send(message({}, extended(params)), { headers }))
-    const call = { runId: "r", key: "3/1", path: ["lead", "worker"], tokensLeft: 9, deadline: expect.any(Number) }
-    expect(seen).toMatchObject({ call, trace })
-    expect(seen).toHaveProperty("call.metadata", { User: "名", "x-tenant": "t", "x-session-id": "i" })
-    expect(paramsOf(await send(message({}, extended({ path: ["worker"] })))).error).toMatchObject({ _tag: "Cycle" })
-  })
-
+describe.each(records)("the call tree, with tasks $kept", ({ serve }) => {
   it("takes none of HTTP's own headers for metadata", async () => {
     const { url } = await serve([
       skill(
@@ -255,15 +248,6 @@ describe("the call tree", () => {
     expect(lines.join()).toContain("server.test.ts")
   })
 
-  it("sends progress without data that is not JSON, and says so in the log", async () => {
-    const { around, lines } = capturingLogs()
-    const { stream } = await serve([skill("big", Call.progress("half", 1n))], {}, around)
-    const [, progress, last] = await stream(message({}))
-    expect(paramsOf(progress?.statusUpdate).event).toMatchObject({ text: "half" })
-    expect(last?.statusUpdate?.status.state).toBe("TASK_STATE_COMPLETED")
-    expect(lines.join()).toContain("not JSON")
-  })
-
   it("gives each task its own copy of the team, and ignores a later release's fields", async () => {
     const team = [{ agentId: "a", endpoint: { address: "a2a://127.0.0.1:1" }, mood: "calm" }]
     const rename = Effect.map(Inbound, (inbound) =>
@@ -294,23 +278,40 @@ describe("the call tree", () => {
   })
 })
 
-describe("requests for input", () => {
-  it("come one at a time, and events in between reach the next stream", async () => {
-    const work = Effect.all([Call.ask("one?"), Call.ask("two?"), Call.progress("meanwhile")], { concurrency: 3 })
-    const { stream } = await serve([skill("ask", work)])
-    const first = await stream(message({}, extended({})))
-    const taskId = first[0]!.task!.id
-    const { request } = paramsOf(first.at(-1)?.statusUpdate)
-    expect([first.length, request?.question]).toEqual([2, "one?"])
-
-    const stale = await stream(message("", { taskId, ...extended({ requestId: "other", answer: "no" }) }))
-    expect(stale.map(({ task }) => paramsOf(task).request)).toEqual([request])
-    const second = await stream(message("", { taskId, ...extended({ requestId: request?.id, answer: "1" }) }))
-    expect(second.slice(1).map((e) => e.statusUpdate?.status.message?.parts[0]?.text)).toEqual(["meanwhile", "two?"])
-    const third = await stream(message("2", { taskId }))
-    expect(third[1]?.artifactUpdate?.artifact.parts).toEqual([{ data: ["1", "2", null] }])
+describe("the call tree, in memory", () => {
+  it("reaches the handler with its place, limits, metadata and trace, and without credentials", async () => {
+    const look = Effect.all({ call: Call.current, trace: Effect.map(Effect.currentSpan, (span) => span.traceId) })
+    const { send } = await serve([skill("look", look)])
+    const trace = "ab".repeat(16)
+    const params = { runId: "r", key: "3/1", path: ["lead"], tokensLeft: 9, timeLeftMs: 6e4, metadata: { User: "名" } }
+    const headers = {
+      user: "copy",
+      "x-tenant": "t",
+      authorization: "Bearer s",
+      cookie: "s",
+      "x-api-key": "s",
+      "x-client-secret": "s",
+      "x-session-id": "i",
+      traceparent: `00-${trace}-${"cd".repeat(8)}-01`
+    }
+    const seen = dataOf(await send(message({}, extended(params)), { headers }))
+    const call = { runId: "r", key: "3/1", path: ["lead", "worker"], tokensLeft: 9, deadline: expect.any(Number) }
+    expect(seen).toMatchObject({ call, trace })
+    expect(seen).toHaveProperty("call.metadata", { User: "名", "x-tenant": "t", "x-session-id": "i" })
+    expect(paramsOf(await send(message({}, extended({ path: ["worker"] })))).error).toMatchObject({ _tag: "Cycle" })
   })
 
+  it("sends progress without data that is not JSON, and says so in the log", async () => {
+    const { around, lines } = capturingLogs()
+    const { stream } = await serve([skill("big", Call.progress("half", 1n))], {}, around)
+    const [, progress, last] = await stream(message({}))
+    expect(paramsOf(progress?.statusUpdate).event).toMatchObject({ text: "half" })
+    expect(last?.statusUpdate?.status.state).toBe("TASK_STATE_COMPLETED")
+    expect(lines.join()).toContain("not JSON")
+  })
+})
+
+describe.each(records)("requests for input, with tasks $kept", ({ serve }) => {
   it("take a plain yes as approval, and other text as a denial", async () => {
     const { send } = await serve([{ ...greet, needsApproval: true }])
     const reply = async (text: string) => send(message(text, { taskId: (await send(message("Ada"))).id }))
@@ -330,14 +331,35 @@ describe("requests for input", () => {
   })
 })
 
-it("lists a task's artifacts only when asked to, and then even if it has none", async () => {
-  const { rpc, send } = await serve([skill("fail", Effect.fail("no"))])
-  await send(message({}))
-  expect((await rpc("ListTasks", {})).result.tasks[0]).not.toHaveProperty("artifacts")
-  expect((await rpc("ListTasks", { includeArtifacts: true })).result.tasks[0]).toHaveProperty("artifacts", [])
+describe("requests for input, in memory", () => {
+  it("come one at a time, and events in between reach the next stream", async () => {
+    const work = Effect.all([Call.ask("one?"), Call.ask("two?"), Call.progress("meanwhile")], { concurrency: 3 })
+    const { stream } = await serve([skill("ask", work)])
+    const first = await stream(message({}, extended({})))
+    const taskId = first[0]!.task!.id
+    const { request } = paramsOf(first.at(-1)?.statusUpdate)
+    expect([first.length, request?.question]).toEqual([2, "one?"])
+
+    const stale = await stream(message("", { taskId, ...extended({ requestId: "other", answer: "no" }) }))
+    expect(stale.map(({ task }) => paramsOf(task).request)).toEqual([request])
+    const second = await stream(message("", { taskId, ...extended({ requestId: request?.id, answer: "1" }) }))
+    expect(second.slice(1).map((e) => e.statusUpdate?.status.message?.parts[0]?.text)).toEqual(["meanwhile", "two?"])
+    const third = await stream(message("2", { taskId }))
+    expect(third[1]?.artifactUpdate?.artifact.parts).toEqual([{ data: ["1", "2", null] }])
+  })
 })
 
-it("lists tasks by context, a page at a time", async () => {
+it.each(records)(
+  "lists a task's artifacts only when asked to, and then even if it has none ($kept)",
+  async ({ serve }) => {
+    const { rpc, send } = await serve([skill("fail", Effect.fail("no"))])
+    await send(message({}))
+    expect((await rpc("ListTasks", {})).result.tasks[0]).not.toHaveProperty("artifacts")
+    expect((await rpc("ListTasks", { includeArtifacts: true })).result.tasks[0]).toHaveProperty("artifacts", [])
+  }
+)
+
+it.each(records)("lists tasks by context, a page at a time ($kept)", async ({ serve }) => {
   const { rpc, send } = await serve([greet])
   const ids = []
   for (const contextId of ["c", "c", "other", "c"]) ids.push((await send(message("Ada", { contextId }))).id)

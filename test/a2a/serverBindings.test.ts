@@ -3,13 +3,13 @@ import { Agent, AgentServer, Call } from "effect-troupe"
 import { HttpRouter } from "effect/http"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { agent, options } from "./conformance/agent.ts"
-import { json, message, serve, skill, textOf } from "./serverPeer.ts"
+import { json, message, records, skill, textOf } from "./serverPeer.ts"
 
 const post = (body: object) => ({ method: "POST", headers: json, body: JSON.stringify(body) })
 const read = async (url: string, init?: RequestInit): Promise<unknown> => (await fetch(url, init)).json()
 const legacyMessage = { kind: "message", messageId: "m", role: "user", parts: [{ kind: "text", text: "hi" }] }
 
-describe("HTTP+JSON", () => {
+describe.each(records)("HTTP+JSON, with tasks $kept", ({ serve }) => {
   it("subscribes by GET and by POST, lists and cancels", async () => {
     const { send, url } = await serve(skill(Call.ask("who?")), { path: "/a" })
     const { id } = await send(message({}))
@@ -29,7 +29,9 @@ describe("HTTP+JSON", () => {
     expect((await fetch(`${url}/message:send`)).headers.get("allow")).toBe("POST")
     expect((await fetch(`${url}/message:send`, post({}))).status).toBe(400)
   })
+})
 
+describe("HTTP+JSON", () => {
   it("is among the routes added to an HttpRouter", async () => {
     const routes = AgentServer.routes(Agent.fromTools("worker", { tools: skill(Effect.void) }), { path: "/a" })
     const { dispose, handler } = HttpRouter.toWebHandler(routes, { disableLogger: true })
@@ -43,7 +45,7 @@ describe("HTTP+JSON", () => {
   })
 })
 
-describe("A2A 0.3", () => {
+describe.each(records)("A2A 0.3, with tasks $kept", ({ serve }) => {
   it("is spoken over both bindings, and is on the card", async () => {
     const { post: rpc, url } = await serve(skill(Effect.succeed("ok")))
     expect(await read(`${url}/.well-known/agent.json`)).toMatchObject({ protocolVersion: "0.3.0", url: `${url}/` })
@@ -63,7 +65,7 @@ describe("A2A 0.3", () => {
   })
 })
 
-describe("onMessage", () => {
+describe.each(records)("onMessage, with tasks $kept", ({ serve }) => {
   it("answers with a bare message, a rejection, chunks or a question", async () => {
     const { get, send, stream } = await serve(agent, options)
     const named = (messageId: string, taskId?: string) => message("hi", { messageId, taskId })
@@ -100,10 +102,14 @@ describe("onMessage", () => {
 
   it("has its work aborted by a cancel", async () => {
     const aborted = vi.fn<() => void>()
-    const run = ({ signal }: { signal: AbortSignal }) =>
-      new Promise<void>((resolve) => signal.addEventListener("abort", () => resolve(aborted())))
+    const run = vi.fn(
+      ({ signal }: { signal: AbortSignal }) =>
+        new Promise<void>((resolve) => signal.addEventListener("abort", () => resolve(aborted())))
+    )
     const { begin, rpc } = await serve(agent, { onMessage: () => ({ run }) })
-    await rpc("CancelTask", { id: (await begin(message({}))).id })
+    const { id } = await begin(message({}))
+    await vi.waitFor(() => expect(run).toHaveBeenCalledOnce(), 5000)
+    await rpc("CancelTask", { id })
     expect(aborted).toHaveBeenCalledOnce()
   })
 })

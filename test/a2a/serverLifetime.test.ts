@@ -11,6 +11,7 @@ import {
   json,
   message,
   paramsOf,
+  records,
   type Reply,
   serve,
   serveOnTestClock,
@@ -18,7 +19,7 @@ import {
   textOf
 } from "./serverPeer.ts"
 
-describe("a task", () => {
+describe.each(records)("a task that is kept $kept", ({ serve }) => {
   it("runs once however often its message is sent", async () => {
     const { release, seen, tools } = gated()
     const { begin, send } = await serve(tools)
@@ -33,7 +34,9 @@ describe("a task", () => {
       1
     ])
   })
+})
 
+describe("a task in memory", () => {
   it("stops when its caller vanishes, unless that caller is plain or durable", async () => {
     const { release, seen, tools } = gated()
     const { get, post, rpc } = await serve(tools, { limits: { orphanTimeout: 20 } })
@@ -84,7 +87,7 @@ describe("a task", () => {
   })
 })
 
-describe("limits", () => {
+describe.each(records)("limits, with tasks $kept", ({ serve }) => {
   it("refuse a body that is too large, with or without a stated length", async () => {
     const { post, send, url } = await serve(skill(Effect.succeed("ok")), { limits: { bodyBytes: 1000 } })
     expect((await post("SendMessage", { message: message("x".repeat(500_000)) })).status).toBe(413)
@@ -96,13 +99,25 @@ describe("limits", () => {
   it("refuse one task too many as busy, until there is room", async () => {
     const { release, tools } = gated()
     const { begin, post, send } = await serve(tools, { limits: { runningTasks: 1 } })
-    await begin(message({}))
+    const first = message({})
+    await begin(first)
     const response = await post("SendMessage", { message: message({}) })
     expect([response.status, ((await response.json()) as Reply).error.code]).toEqual([503, -32000])
     release()
+    await send(first)
     expect(textOf(await send(message({})))).toBe("done")
   })
 
+  it("keep a refusal short, however much of the request it quotes", async () => {
+    const { rpc } = await serve([])
+    const long = "x".repeat(100_000)
+    for (const { error } of [await rpc("GetTask", { id: long }), await rpc(long, {})]) {
+      expect(error.message.length).toBeLessThan(1100)
+    }
+  })
+})
+
+describe("limits, in memory", () => {
   it.each([{ storedTasks: 2 }, { storedBytes: 25_000 }])("drop the oldest finished tasks at %o", async (limits) => {
     const { rpc, send } = await serve(skill(Effect.succeed("x".repeat(10_000))), { limits })
     const ids = []
@@ -118,14 +133,6 @@ describe("limits", () => {
     const task = await get(id)
     expect(task.artifacts?.[0]?.parts[0]?.data).toEqual([6000, 6000, 6000])
     expect(JSON.stringify(task.history).length).toBeLessThan(10_000)
-  })
-
-  it("keep a refusal short, however much of the request it quotes", async () => {
-    const { rpc } = await serve([])
-    const long = "x".repeat(100_000)
-    for (const { error } of [await rpc("GetTask", { id: long }), await rpc(long, {})]) {
-      expect(error.message.length).toBeLessThan(1100)
-    }
   })
 
   it("deliver a long burst of events whole and in order", async () => {

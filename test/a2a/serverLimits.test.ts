@@ -2,7 +2,18 @@ import { Effect } from "effect"
 import { Agent, Call, Model, Tool } from "effect-troupe"
 import { describe, expect, it, vi } from "vitest"
 import type { AgentEvent } from "../../src/call/AgentEvent.ts"
-import { extended, gated, message, paramsOf, type Reply, serve, serveOnTestClock, skill, textOf } from "./serverPeer.ts"
+import {
+  extended,
+  gated,
+  message,
+  paramsOf,
+  records,
+  type Reply,
+  serve,
+  serveOnTestClock,
+  skill,
+  textOf
+} from "./serverPeer.ts"
 
 const hour = 3_600_000
 const day = 24 * hour
@@ -10,7 +21,7 @@ const day = 24 * hour
 const eventsIn = (stream: Array<Reply["result"]>) =>
   stream.flatMap(({ statusUpdate }) => (paramsOf(statusUpdate).event as AgentEvent | undefined) ?? [])
 
-describe("a served model-driven agent", () => {
+describe.each(records)("a served model-driven agent, with tasks $kept", ({ serve }) => {
   const answering = (text: string) => {
     const asked: Array<unknown> = []
     const model = Model.make({
@@ -59,7 +70,7 @@ describe("a served model-driven agent", () => {
   })
 })
 
-describe("size", () => {
+describe.each(records)("size, with tasks $kept", ({ serve }) => {
   it("trims an event's payload and lets the task go on", async () => {
     const { stream } = await serve(skill(Call.progress("half", "x".repeat(2000))), { limits: { eventBytes: 1024 } })
     const events = await stream(message({}))

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto"
-import { Clock, Deferred, Effect, Exit, Scope } from "effect"
+import { Clock, Deferred, Effect, Exit, Layer, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { Agent, Tool } from "effect-troupe"
+import { Durable } from "effect-troupe/durable"
 import { onTestFinished } from "vitest"
 import * as AgentServer from "../../src/a2a/AgentServer.ts"
 import { extensionUri, type UpdateParams } from "../../src/a2a/extension.ts"
 import type * as Wire from "../../src/a2a/protocol.ts"
+import { scratchFile } from "../durable/kit.ts"
 
 export interface Reply {
   readonly result: Wire.StreamEvent & Wire.Task & { tasks: Array<Wire.Task>; nextPageToken: string; totalSize: number }
@@ -75,8 +77,22 @@ export const serve = async (
   return { server, ...peer(server.address.replace("a2a", "http")) }
 }
 
+/** `serve` with `durable: true`, on a SQLite file of its own. */
+export const serveDurable: typeof serve = (skills, options, around = (effect) => effect) => {
+  const layer = Durable.layerSqlite({ filename: scratchFile(), agents: [], drainTimeout: 0 })
+  const scope = Scope.makeUnsafe()
+  onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
+  // The layer that `durable` requires is provided below.
+  return serve(skills, { ...options, durable: true as never }, (effect) =>
+    around(Effect.flatMap(Effect.orDie(Layer.buildWithScope(layer, scope)), (it) => Effect.provideContext(effect, it)))
+  )
+}
+
 /** Each kind of task record, with the `serve` that uses it. */
-export const records = [{ kept: "in memory", serve }]
+export const records = [
+  { kept: "in memory", serve, isDurable: false },
+  { kept: "in a database", serve: serveDurable, isDurable: true }
+]
 
 export const skill = (work: Effect.Effect<unknown, unknown>) => [
   Tool.make("work", { description: "Works", execute: () => work })

@@ -8,7 +8,7 @@ import { AgentCard, AgentServer, Call, createAgentServer, defineSkill } from "ef
 import { describe, expect, it, onTestFinished } from "vitest"
 import { admitTeam } from "../../src/a2a/server/caller.ts"
 import { ca, cert, key } from "./certificate.ts"
-import { dataOf, extended, gated, json, message, peer, serve, skill, textOf } from "./serverPeer.ts"
+import { dataOf, extended, gated, json, message, peer, records, serve, skill, textOf } from "./serverPeer.ts"
 
 const bearer = (name: string) => ({ authorization: `Bearer ${name}` })
 const known = (token: string | undefined) => (token === "ann" || token === "bo" ? token : undefined)
@@ -20,7 +20,7 @@ const statusOf = async (url: string, options: RequestOptions, body?: string) => 
   return response.resume().statusCode
 }
 
-describe("authenticate", () => {
+describe.each(records)("authenticate, with tasks $kept", ({ serve }) => {
   const forms: Record<string, AgentServer.Options["authenticate"]> = {
     value: ({ token }) => known(token),
     promise: ({ headers }) => Promise.resolve(known(headers.authorization?.slice(7))),
@@ -80,7 +80,9 @@ describe("authenticate", () => {
     expect((await ann.send(message({}, { contextId }))).contextId).toBe(contextId)
     expect(textOf(await ann.send(message("Ann", { taskId: id })))).toBe("Ann")
   })
+})
 
+describe("a principal", () => {
   it("makes a caller's team trusted from any machine", async () => {
     const team = [AgentCard.make({ agentId: "a", endpoint: { address: "a2a://127.0.0.1:1" } })]
     const caller = { headers: { "x-forwarded-for": "elsewhere" }, remoteAddress: "127.0.0.1", principal: "ann" }

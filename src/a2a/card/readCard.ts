@@ -76,7 +76,8 @@ const decodeOwn = Schema.decodeUnknownResult(
         version: Schema.String,
         tenant: Schema.optional(Schema.String),
         streaming: Schema.Boolean,
-        extension: Schema.Boolean
+        extension: Schema.Boolean,
+        durable: Schema.optional(Schema.Boolean)
       })
     )
   })
@@ -167,7 +168,16 @@ const readA2a = (raw: Fields, base: URL | undefined): Read<AgentCard> => {
     // A registry's entry may point at the agent's real card, which the first call then reads.
     if (url !== written && base === undefined) return card
     const streaming = capabilities.streaming === true || capabilities.streaming === "true"
-    return { ...card, protocol: { ...chosen, url: url.href, streaming, extension: extension !== undefined } }
+    return {
+      ...card,
+      protocol: {
+        ...chosen,
+        url: url.href,
+        streaming,
+        extension: extension !== undefined,
+        ...(params?.durable && { durable: true })
+      }
+    }
   })
 }
 

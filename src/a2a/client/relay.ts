@@ -18,6 +18,7 @@ import { paramsIn, partsOf } from "./taskView.ts"
 const decodeEvent = Schema.decodeUnknownOption(AgentEvent)
 const decodeUsage = Schema.decodeUnknownOption(Usage)
 
+const isOffset = Schema.is(Schema.Natural)
 const isPart = Schema.is(Part)
 
 /** A later release may have other types of part. The start or the end of a call is passed on without them. */
@@ -33,6 +34,8 @@ const totalOf = ({ inputTokens, outputTokens }: Tokens): number => inputTokens +
 export class Relay {
   /** The task's total that is already on a meter. For a task that an earlier call started, its first snapshot says. */
   spent: Usage | undefined
+  /** How many of a durable task's events have been passed on. Another stream goes on from there. */
+  offset: number | undefined
   private sender: AgentCard
   private lastSaid: Message | undefined
   private readonly frame: Frame
@@ -56,6 +59,7 @@ export class Relay {
   pass({ artifactUpdate, message, statusUpdate, task }: StreamEvent, isWorking: boolean): Effect.Effect<void> {
     const params = paramsIn((statusUpdate ?? task ?? artifactUpdate)?.metadata)
     if (!task || isTerminal(task.status.state)) this.spent ??= noUsage
+    if (isOffset(params?.offset)) this.offset = params.offset
     if (params?.usage !== undefined) this.record(params.usage)
     this.spent ??= noUsage
     // A poll that brings nothing new is no sign of life.

@@ -223,6 +223,7 @@ const toStored = ({ card, protocol, url }: RemoteCall, retry: number, { relay, v
     protocol: { url: url.origin + url.pathname, binding, version, extension, ...(tenant !== undefined && { tenant }) },
     ...(view.id !== undefined && { taskId: view.id }),
     ...(relay.spent !== undefined && { usage: relay.spent }),
+    ...(relay.offset !== undefined && { offset: relay.offset }),
     ...(A2a.isTerminal(view.status.state) && { hasEnded: true })
   }
 }
@@ -264,6 +265,7 @@ export const remoteCall = Effect.fnUntraced(function* (
     if (retry > 0 && earlier === undefined) yield* save(true)
     if (earlier?.task?.taskId !== undefined) {
       task.relay.spent = earlier.task.usage ?? task.relay.spent
+      task.relay.offset = earlier.task.offset
       view.id = earlier.task.taskId
       yield* save(false)
       yield* reattach(task, view.id)

@@ -134,11 +134,12 @@ const recover = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
   do {
     yield* pause(tries.wait)
     const [updates, since] = [view.updates, performance.now()]
-    failure = yield* tolerate(read(task, () => transport.subscribe(id)))
+    failure = yield* tolerate(read(task, () => transport.subscribe(id, task.relay.offset)))
     const wasOpen = failure === undefined || failure._tag === "Disconnected"
     if (view.updates > updates || (wasOpen && performance.now() - since > healthyMillis)) tries = new Tries()
-    // A task that ended meanwhile cannot be subscribed to.
-    if (!view.isSettled) failure = yield* tolerate(read(task, () => transport.get(id)))
+    // A task that ended meanwhile cannot be subscribed to. A durable one can, and a snapshot would skip its last events.
+    const willStream = task.relay.offset !== undefined && (failure === undefined || isOutage(failure))
+    if (!view.isSettled && !willStream) failure = yield* tolerate(read(task, () => transport.get(id)))
     if (view.isSettled) return
   } while (tries.allowAnother(failure))
   // Some agents, and some proxies, can tell of a task but not stream it again.
@@ -174,15 +175,38 @@ const afterSend = (task: RemoteTask, failure: Mishap | undefined): Effect.Effect
   return failure === undefined || isOutage(failure) ? follow(task, view.id) : Effect.fail(failure)
 }
 
-/** Sends the message that starts a task, once, and follows the task until it ends or waits for its caller. */
+/**
+ * Sends a message and reads the replies. An agent with durable tasks is sent it again for as long as an outage keeps any
+ * reply from coming, since another of its replicas may be up.
+ */
+const send = (
+  task: RemoteTask,
+  message: Message,
+  metadata?: Readonly<Record<string, unknown>>
+): Effect.Effect<Mishap | undefined, Failure> => {
+  const { relay, transport, view } = task
+  const once = tolerate(read(task, () => transport.send(message, metadata, relay.offset), true))
+  if (!transport.isDurable) return once
+  return Effect.gen(function* () {
+    const [tries, heard] = [new Tries(), view.heard]
+    /** A failure after which the message may have arrived. No later one may say that nothing was done. */
+    let doubt: Mishap | undefined
+    while (true) {
+      const failure = yield* once
+      if (failure === undefined || view.heard > heard || !isOutage(failure)) return failure
+      if (!failure.isRetryable) doubt = failure
+      if (!tries.allowAnother(failure)) return doubt ?? failure
+      yield* pause(tries.wait)
+    }
+  })
+}
+
+/** Sends the message that starts a task, and follows the task until it ends or waits for its caller. */
 export const start = (
   task: RemoteTask,
   message: Message,
   metadata?: Readonly<Record<string, unknown>>
-): Effect.Effect<void, Failure> =>
-  Effect.flatMap(tolerate(read(task, () => task.transport.send(message, metadata), true)), (failure) =>
-    afterSend(task, failure)
-  )
+): Effect.Effect<void, Failure> => Effect.flatMap(send(task, message, metadata), (failure) => afterSend(task, failure))
 
 /**
  * Watches a task that waits for its caller, and returns once `isWaiting` no longer holds: it may be cancelled, expire,
@@ -207,7 +231,7 @@ export const awaitChange = Effect.fnUntraced(function* (
   for (let wait = first, misses = 0; isWaiting(); wait = Math.min(wait * 1.5, longest)) {
     yield* pause(misses > 0 ? firstWatchWait / 2 : wait)
     if (task.transport.streaming && !needsSignIn && misses === 0) {
-      yield* watch(replace(task, () => task.transport.subscribe(id)))
+      yield* watch(replace(task, () => task.transport.subscribe(id, task.relay.offset)))
       if (!isWaiting()) return
     }
     const failure = yield* watch(replace(task, () => task.transport.get(id)))
@@ -231,19 +255,19 @@ const hasGoneOn = Effect.fnUntraced(function* (task: RemoteTask, id: string) {
 })
 
 /**
- * Answers a waiting task, and follows it until it ends or waits again. The message is sent again only if no connection
- * could be made. A task that has gone on by itself gets none, since that could start its work a second time.
+ * Answers a waiting task, and follows it until it ends or waits again. Beyond what `send` does, the message is sent
+ * again only if no connection could be made. A task that has gone on by itself gets none, since that could start its work a second time.
  */
 export const reply = Effect.fnUntraced(function* (
   task: RemoteTask,
   { asked, isSignIn, taskId }: Thread,
   message: Message
 ): Effect.fn.Return<void, Failure> {
-  const { transport, view } = task
+  const { view } = task
   const goneOn = isSignIn ? hasGoneOn(task, taskId) : Effect.succeed(false)
   for (const tries = new Tries(); !(yield* goneOn); yield* pause(tries.wait)) {
     view.resume(view.needsSignIn ? digest(view.status) : asked)
-    const failure = yield* tolerate(read(task, () => transport.send(message), true))
+    const failure = yield* send(task, message)
     // The task may have gone on just before the message came, and have refused it for that reason.
     if (failure?._tag === "Protocol" && !isOutage(failure)) {
       if (yield* goneOn) break

@@ -43,6 +43,8 @@ export class TaskView {
   status: A2a.TaskStatus = { state: "TASK_STATE_SUBMITTED" }
   /** How many events have come that were not snapshots. */
   updates = 0
+  /** How many events of any kind have come. */
+  heard = 0
   private params: Readonly<Record<string, unknown>> | undefined
   private readonly artifacts = new Map<string, { readonly parts: Array<Part>; readonly size: number }>()
   private artifactsSize = 0
@@ -119,6 +121,7 @@ export class TaskView {
     const update = statusUpdate ?? artifactUpdate
     this.id ??= task?.id ?? update?.taskId
     this.contextId ||= (task ?? update ?? message)?.contextId || undefined
+    this.heard++
     if (update) this.updates++
     if (statusUpdate) {
       this.status = statusUpdate.status

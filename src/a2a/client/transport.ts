@@ -45,11 +45,14 @@ export interface Replies {
 export interface Transport {
   readonly address: string
   readonly streaming: boolean
+  /** Whether the agent's tasks are durable, so that any of its replicas runs a repeated message once. */
+  readonly isDurable: boolean
   /**
    * Asks for a stream or an immediate reply, never a blocking one: a task can be cancelled only once its id is known.
+   * Here and in `subscribe`, `offset` says how many of a durable task's events the caller has had.
    */
-  send(message: Message, metadata?: Readonly<Record<string, unknown>>): Replies
-  subscribe(taskId: string): Replies
+  send(message: Message, metadata?: Readonly<Record<string, unknown>>, offset?: number): Replies
+  subscribe(taskId: string, offset?: number): Replies
   get(taskId: string): Replies
   cancel(taskId: string): Replies
 }
@@ -219,7 +222,12 @@ export const transportOf = (protocol: Card.Protocol, target: Target): Transport 
   const { request, unwrap } = (protocol.binding === "JSONRPC" ? jsonRpc : rest)(target.url, protocol, dialect)
   const asTask = (result: unknown): unknown => ({ task: dialect.decodeTask(result) })
 
-  const call = (operation: Operation, decode: (result: unknown) => unknown, repeatable = true): Replies => {
+  const call = (
+    operation: Operation,
+    decode: (result: unknown) => unknown,
+    repeatable = true,
+    offset?: number
+  ): Replies => {
     const { body, url } = request(operation)
     const isStream = operation.method === "SendStreamingMessage" || operation.method === "SubscribeToTask"
     const headers: Record<string, string> = Object.assign({}, target.headers)
@@ -227,6 +235,7 @@ export const transportOf = (protocol: Card.Protocol, target: Target): Transport 
     if (body) headers["content-type"] = "application/json"
     headers.accept = isStream ? "text/event-stream" : "application/json"
     headers["a2a-version"] = version
+    if (offset !== undefined) headers["last-event-id"] = String(offset)
     const exchange = new Exchange({
       url,
       headers,
@@ -243,17 +252,19 @@ export const transportOf = (protocol: Card.Protocol, target: Target): Transport 
   return {
     address: target.url.origin,
     streaming,
-    send: (message, metadata) => {
+    isDurable: protocol.durable === true,
+    send: (message, metadata, offset) => {
       const encoded = dialect.encodeSend({ message, configuration, metadata })
       const params = isRecord(encoded) ? encoded : {}
       // Only a server that has the extension promises to run a repeated message once.
       return call(
         { method: streaming ? "SendStreamingMessage" : "SendMessage", params },
         dialect.decodeEvent,
-        extension
+        extension,
+        offset
       )
     },
-    subscribe: (id) => call({ method: "SubscribeToTask", id }, dialect.decodeEvent),
+    subscribe: (id, offset) => call({ method: "SubscribeToTask", id }, dialect.decodeEvent, true, offset),
     get: (id) => call({ method: "GetTask", id }, asTask),
     cancel: (id) => call({ method: "CancelTask", id }, asTask)
   }

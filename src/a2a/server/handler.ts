@@ -6,8 +6,10 @@ import { createHash } from "node:crypto"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { Scope } from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import type { Agent } from "../../agent/definition.ts"
+import { runCallback } from "../../call/options.ts"
 import { middlewares } from "../../call/step.ts"
 import { type Handler, header, type HttpReply, type HttpRequest } from "../../http/exchange.ts"
 import { guardOrigin } from "../../http/origin.ts"
@@ -29,14 +31,21 @@ import { memoryTasks } from "./memoryTasks.ts"
 import { makeOperations } from "./operations.ts"
 import type { Push } from "./push.ts"
 import { type Refusal, refuse } from "./refusal.ts"
-import type { Tasks } from "./tasks.ts"
+import { durableKey, type TaskHost, type Tasks } from "./tasks.ts"
 import type { OnMessage, ServerContext } from "./work.ts"
 
 /** The card of an agent that is served at `url`. */
-const servedAt = (card: AgentCard, url: URL): AgentCard => ({
+const servedAt = (card: AgentCard, url: URL, durable: boolean): AgentCard => ({
   ...card,
   endpoint: toEndpoint(url),
-  protocol: { url: url.href, binding: "JSONRPC", version: "1.0", streaming: true, extension: true }
+  protocol: {
+    url: url.href,
+    binding: "JSONRPC",
+    version: "1.0",
+    streaming: true,
+    extension: true,
+    ...(durable && { durable })
+  }
 })
 
 const modes = ["text/plain", "application/json"]
@@ -46,14 +55,20 @@ interface CardOptions {
   readonly legacy: boolean
   readonly scheme: SecurityScheme | undefined
   readonly pushNotifications: boolean
+  readonly durable: boolean
 }
 
-const toWireCard = (card: AgentCard, { legacy, pushNotifications, scheme }: CardOptions, url: string): object => {
+const toWireCard = (
+  card: AgentCard,
+  { durable, legacy, pushNotifications, scheme }: CardOptions,
+  url: string
+): object => {
   const { agentId, defaultSkill, description, name, skills, version } = card
   const urls = { JSONRPC: url, "HTTP+JSON": url.replace(/\/$/, "") }
   const params: CardParams = {
     agentId,
     defaultSkill,
+    ...(durable && { durable }),
     skills: skills.map(({ inputSchema, name: id, outputSchema }) => ({ id, inputSchema, outputSchema }))
   }
   const extension = { uri: extensionUri, description: "Typed skills and call trees", required: false, params }
@@ -120,6 +135,7 @@ export interface Settings {
   readonly allowedHosts: ReadonlyArray<string> | undefined
   readonly onMessage: OnMessage | undefined
   readonly push: Push | undefined
+  readonly durable: boolean
 }
 
 /** An agent behind HTTP, with no socket of its own. */
@@ -149,16 +165,23 @@ const readiness = (isDraining: boolean): HttpReply => ({
   body: isDraining ? "draining\n" : "ready\n"
 })
 
+const durableHost = (context: Context.Context<never>): TaskHost => {
+  const host = Context.getOrUndefined(context, Context.Service<TaskHost>(durableKey))
+  if (host !== undefined) return host
+  throw new TypeError("A server with durable: true needs a durable layer, such as Durable.layerSqlite")
+}
+
 /** `localUrl` is where the server listens, if that is known. Tasks run with the services that are in scope here. */
 export const makeService = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
-  { acceptTeam, allowedHosts, limits, legacy, onMessage, path, publicUrl, push, security }: Settings,
+  { acceptTeam, allowedHosts, durable, limits, legacy, onMessage, path, publicUrl, push, security }: Settings,
   localUrl?: URL
-): Effect.fn.Return<Service, never, R> {
+): Effect.fn.Return<Service, never, R | Scope> {
   const context = yield* Effect.context<R>()
+  const services = Context.omit(Tracer.ParentSpan)(context)
   const clock = yield* Clock.Clock
   const url = publicUrl ?? localUrl
-  const card = url === undefined ? agent.card : servedAt(agent.card, url)
+  const card = url === undefined ? agent.card : servedAt(agent.card, url, durable)
   const server: ServerContext = {
     // `fork` provides what the tools require.
     agent: agent as Agent,
@@ -167,14 +190,22 @@ export const makeService = Effect.fnUntraced(function* <R>(
     acceptTeam,
     onMessage,
     credentialHeader: security && credentialHeader(security.scheme),
-    push,
+    // Under a router, a request does not have the server's services.
+    push: push && {
+      allow: (url) =>
+        Effect.provideContext(
+          runCallback(() => push.allow(url)),
+          services
+        )
+    },
     clock,
     executor: middlewares.read(context),
-    fork: Effect.runForkWith(Context.omit(Tracer.ParentSpan)(context))
+    services,
+    fork: Effect.runForkWith(services)
   }
-  const tasks = memoryTasks(server)
+  const tasks = durable ? yield* durableHost(context).serve(server) : memoryTasks(server)
   const backend = { operations: makeOperations(server, tasks), limits, legacy }
-  const cardOptions = { legacy, scheme: security?.scheme, pushNotifications: push !== undefined }
+  const cardOptions = { durable, legacy, scheme: security?.scheme, pushNotifications: push !== undefined }
   const cardReply = publishCard(agent.card, cardOptions, clock.currentTimeMillisUnsafe())
   const cards = new Set(cardPaths.flatMap((cardPath) => [cardPath, path + cardPath]))
   const guard = guardOrigin(allowedHosts, publicUrl, localUrl)

@@ -1,11 +1,15 @@
 /**
  * What a caller is told of a task's events and of its failure, wherever the task is kept.
  */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
-import { Failed, isRefusal, ToolReason } from "../../errors/ToolError.ts"
+import { Failed, isRefusal, type ToolError, ToolReason } from "../../errors/ToolError.ts"
 import { type Part, toText } from "../../message/Message.ts"
 import { clip } from "../../schema/json.ts"
+import { isLogged } from "../../tool/execution.ts"
 import type * as Wire from "../protocol.ts"
 
 /**
@@ -84,6 +88,15 @@ export const reportFailure = (
   const reported =
     reason.message.length > room ? new Failed({ detail: clip(reason.message, room), code: reason._tag }) : reason
   return { text: reported.message, error: encodeReason(reported) }
+}
+
+/** Logs the stack of what a skill threw, which its caller never gets. The pipeline logs some errors by itself. */
+export const logUnplanned = (error: ToolError, wasInPipeline = true): Effect.Effect<void> => {
+  // A tagged error is an outcome that the tool's author planned for.
+  const thrown = error.cause
+  const isUnplanned = Predicate.isError(thrown) && !Predicate.hasProperty(thrown, "_tag")
+  const needsLog = isUnplanned && !(wasInPipeline && isLogged(error))
+  return needsLog ? Effect.logError(`The skill ${error.tool} threw`, Cause.die(thrown)) : Effect.void
 }
 
 export const resultTooLarge = (bytes: number, limit: number): Failed =>

@@ -3,13 +3,14 @@
  * `durable/task` is the other. Both refuse in the words below.
  */
 import type * as Effect from "effect/Effect"
+import type { Scope } from "effect/Scope"
 import type { Caller } from "../../http/exchange.ts"
 import type { AnswerParams } from "../extension.ts"
 import type * as Wire from "../protocol.ts"
 import type { Webhook } from "./push.ts"
 import { type Refusal, refuse } from "./refusal.ts"
 import type { Subscriber } from "./streams.ts"
-import type { TaskRequest } from "./work.ts"
+import type { ServerContext, TaskRequest } from "./work.ts"
 
 /** A message that has been decoded and checked. It starts a task, or with a `taskId` it answers one. */
 export interface Incoming extends TaskRequest {
@@ -72,6 +73,14 @@ export interface Tasks {
   readonly isDraining: () => boolean
   /** Refuses new tasks from now on, and gives what is under way `timeout` milliseconds. It may be run twice. */
   readonly drain: (timeout: number) => Effect.Effect<void>
+}
+
+/** The context key of a durable layer's service. The server finds it by this, so that the root loads none of that code. */
+export const durableKey = "effect-troupe/Durable"
+
+/** What a server needs of that service. */
+export interface TaskHost {
+  serve(server: ServerContext): Effect.Effect<Tasks, never, Scope>
 }
 
 type Refused = Effect.Effect<never, Refusal>

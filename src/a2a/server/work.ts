@@ -5,10 +5,10 @@
 import { randomUUID } from "node:crypto"
 import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import type { Agent } from "../../agent/definition.ts"
@@ -29,7 +29,6 @@ import {
 } from "../../errors/ToolError.ts"
 import type { Caller } from "../../http/exchange.ts"
 import type { AgentCard } from "../../message/card.ts"
-import { isLogged } from "../../tool/execution.ts"
 import { invoke } from "../../tool/pipeline.ts"
 import { promiseWork } from "../../tool/promiseWork.ts"
 import type { CallParams } from "../extension.ts"
@@ -42,7 +41,7 @@ import { readCall } from "./input.ts"
 import type { ResolvedLimits } from "./limits.ts"
 import type { LiveTask } from "./liveTask.ts"
 import type { Push } from "./push.ts"
-import { isReported, withoutMessages } from "./reports.ts"
+import { isReported, logUnplanned, withoutMessages } from "./reports.ts"
 
 /** What `run` has of its task. */
 export interface RawTask {
@@ -133,6 +132,8 @@ export interface ServerContext {
   readonly push: Push | undefined
   readonly executor: Tree["executor"]
   readonly clock: Clock.Clock
+  /** What was in scope where the server was made. `fork` runs in it. */
+  readonly services: Context.Context<never>
   readonly fork: (effect: Effect.Effect<void>) => Fiber.Fiber<void>
 }
 
@@ -272,11 +273,7 @@ const failTask = (task: LiveTask, request: TaskRequest, cause: Cause.Cause<ToolE
   const error = Cause.findError(cause)
   if (Result.isSuccess(error)) {
     task.fail(withoutDefectText(error.success).reason)
-    // A tagged error is an outcome that the tool's author planned for.
-    const thrown = error.success.cause
-    const isUnplanned = Predicate.isError(thrown) && !Predicate.hasProperty(thrown, "_tag")
-    const needsLog = isUnplanned && (request.raw !== undefined || !isLogged(error.success))
-    return needsLog ? Effect.logError(`The skill ${error.success.tool} threw`, Cause.die(thrown)) : Effect.void
+    return logUnplanned(error.success, request.raw === undefined)
   }
   if (Cause.hasInterruptsOnly(cause)) return Effect.sync(() => task.fail(new Cancelled({})))
   task.fail(new Failed({ detail: describeThrown(Cause.squash(cause)) }))

@@ -14,6 +14,7 @@ import { historyLength } from "../messages.ts"
 import { highest, type Row, type RunRequest } from "../records.ts"
 import type { Runner } from "../runner.ts"
 import type { Query, Store } from "../store.ts"
+import { noteStatus } from "../task/status.ts"
 import type { SendOptions } from "../Thread.ts"
 import { findSent, type Sent, type ThreadName, type ThreadRow, type Turns, turnsOf } from "./records.ts"
 import { beginNextTurn, cancelTurns } from "./turns.ts"
@@ -41,7 +42,7 @@ interface Delivery {
 }
 
 /** Locks the thread's row, which the first message makes. `rank` orders an owner's threads within one millisecond too. */
-const lockOrCreate = Effect.fnUntraced(function* ({ sql }: Store, { agentId, id, owner, thread }: Outgoing) {
+export const lockOrCreate = Effect.fnUntraced(function* ({ sql }: Store, { agentId, id, owner, thread }: Outgoing) {
   const now = yield* Clock.currentTimeMillis
   const [row] = yield* sql<ThreadRow>`
     insert into troupe_threads (thread, owner, id, rank, agent_id, turn, events, usage, created_at, updated_at)
@@ -83,7 +84,7 @@ const steer = Effect.fnUntraced(function* (store: Store, message: Outgoing, { ru
  * Gives the message to a turn that waits for a person. It answers the oldest question, or else denies every approval.
  * An answer is only text, so a message with a file steers the turn too.
  */
-const reply = Effect.fnUntraced(function* (store: Store, message: Outgoing, { runId }: Row) {
+export const reply = Effect.fnUntraced(function* (store: Store, message: Outgoing, { runId }: Row) {
   const row = yield* store.lockedRow(runId)
   const pending = row.state === "running" && !row.cancelling ? yield* store.pending(runId) : []
   if (pending.length === 0) return { hasAnswered: false, isStored: false }
@@ -99,7 +100,7 @@ const reply = Effect.fnUntraced(function* (store: Store, message: Outgoing, { ru
   return { hasAnswered: true, isStored: true }
 })
 
-const enqueue = Effect.fnUntraced(function* (
+export const enqueue = Effect.fnUntraced(function* (
   store: Store,
   message: Outgoing,
   thread: ThreadRow,
@@ -133,6 +134,7 @@ const deliver = Effect.fnUntraced(function* (
   const isReply = current !== undefined && replace === undefined && parts.length > 0
   const replied = isReply ? yield* reply(store, message, current) : undefined
   if (current && replied?.hasAnswered) {
+    yield* noteStatus(store, current.runId)
     const { runId } = replied.isStored ? current : yield* enqueue(store, message, thread, turns)
     return { runId, toWake: current.runId }
   }

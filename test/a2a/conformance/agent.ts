@@ -48,5 +48,9 @@ export const agent = Agent.fromTools("conformance", {
   tools: [Tool.make("greet", { description: "Greets", execute: () => Effect.succeed(greeting) })]
 })
 
-/** The suite refuses a card that has fields of 0.3. */
-export const options: AgentServer.Options = { onMessage, legacy: false }
+/** The suite refuses a card that has fields of 0.3. Notifications go only to this machine. */
+export const options: AgentServer.Options = {
+  onMessage,
+  legacy: false,
+  push: { allow: (url) => url.hostname === "127.0.0.1" }
+}

@@ -1,0 +1,252 @@
+/**
+ * A server's tasks as durable runs. The server keeps nothing of them but its open streams, so any replica can answer any
+ * request, and one that stops cancels nothing.
+ */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
+import * as Latch from "effect/Latch"
+import * as Predicate from "effect/Predicate"
+import type { Scope } from "effect/Scope"
+import * as Wire from "../../a2a/protocol.ts"
+import { asksForExtension } from "../../a2a/server/caller.ts"
+import { type Refusal, refuse } from "../../a2a/server/refusal.ts"
+import { streamOf, Subscriber, toJson } from "../../a2a/server/streams.ts"
+import { type Incoming, refusals, type Tasks } from "../../a2a/server/tasks.ts"
+import type { ServerContext } from "../../a2a/server/work.ts"
+import { type Caller, header } from "../../http/exchange.ts"
+import { checkSameAgent } from "../admission.ts"
+import { isStorable } from "../records.ts"
+import type { Runner } from "../runner.ts"
+import { currentRow, follow, heldFrom, isSettled } from "./follow.ts"
+import { addWebhook, removeWebhook, startOutbox, webhooksOf } from "./outbox.ts"
+import { rawAgent } from "./raw.ts"
+import { findTask, listTasks, liveStatusOf, snapshotOf, statusOf } from "./read.ts"
+import { admit, type Desk, receive, type Received, type Refusable, takerOf } from "./receive.ts"
+import type { TaskRow } from "./records.ts"
+import { noteStatus } from "./status.ts"
+
+/** The owner of all the tasks and threads of a server that has no `authenticate`. */
+const anonymous = "(anonymous)"
+
+/** Says what went wrong with the store in the log alone. `Busy` promises that nothing was started, so a write never gives it. */
+const refusing = <A>(work: Refusable<A>, isWrite = false): Effect.Effect<A, Refusal> =>
+  Effect.catch(work, (error) => {
+    if (!Predicate.hasProperty(error, "_tag")) return Effect.fail(error)
+    const reason = error._tag === "DurableError" ? error.reason : undefined
+    if (reason?._tag === "UnknownRun") return refusals.noTask(reason.runId)
+    if (reason?._tag === "QueueFull")
+      return refuse("Busy", `the context is at its limit of ${reason.limit} queued tasks`)
+    if (reason?._tag === "NotStopped") return refuse("Busy", "the cancel is stored, but the task has not stopped yet")
+    const refused = isWrite
+      ? refuse("InternalError", "The server may not have stored this; send it again with the same ids")
+      : reason === undefined || reason.isRetryable
+        ? refuse("Busy", "its database cannot be used")
+        : refuse("InternalError", "The server could not read the task; its log has the cause")
+    return Effect.andThen(Effect.logError(`A request for a durable task failed: ${error.message}`), refused)
+  })
+
+/** How many of a task's events a caller says that it has had. */
+const offsetOf = (caller: Caller): number | undefined => {
+  const sent = header(caller, "last-event-id") ?? ""
+  return /^\d{1,9}$/.test(sent) ? Number(sent) : undefined
+}
+
+/** Has the runner take the served agent if its layer lacks it, and wakes the runs that were blocked for want of it. */
+const register = Effect.fnUntraced(function* (runner: Runner, { agent, onMessage, services }: ServerContext) {
+  const { host, store } = runner
+  const { sql } = store
+  const known = host.agents.get(agent.id)
+  if (known !== undefined) {
+    yield* Effect.orDie(Effect.mapError(checkSameAgent(agent, known), ({ message }) => new TypeError(message)))
+  }
+  const agents = onMessage ? [agent, rawAgent(agent, onMessage)] : [agent]
+  for (const each of agents) yield* host.guests.lend(each, services)
+  const theirs = sql.in(
+    "agent_id",
+    agents.map(({ id }) => id)
+  )
+  const blocked = Effect.tap(store.rows(sql`state = 'blocked' and ${theirs}`), store.unblock(theirs))
+  for (const { runId } of yield* Effect.orDie(store.retryWhileDown(blocked))) yield* runner.notifyInBackground(runId)
+})
+
+export const durableTasks = Effect.fnUntraced(function* (
+  runner: Runner,
+  server: ServerContext
+): Effect.fn.Return<Tasks, never, Scope> {
+  const { store } = runner
+  const { agent, card, limits, push } = server
+  yield* register(runner, server)
+  if (push !== undefined) yield* startOutbox(store, agent.id, push)
+  const [followers, blockingCalls] = [yield* FiberSet.make(), yield* FiberSet.make<unknown, Refusal>()]
+  const streamCounts = new Map<string, number>()
+  const isDraining = Latch.makeUnsafe(false)
+  const hasDrained = Latch.makeUnsafe(false)
+
+  const deskOf = ({ principal: owner = anonymous }: Caller): Effect.Effect<Desk, Refusal> =>
+    isStorable(owner) && owner.length <= 255
+      ? Effect.succeed({ store, server, agentId: agent.id, owner, wake: (runId) => runner.notifyInBackground(runId) })
+      : refuse("InvalidRequest", "A durable server needs a principal of at most 255 characters, with no NUL")
+
+  const find = (caller: Caller, taskId: string): Refusable<TaskRow> =>
+    Effect.flatMap(deskOf(caller), (desk) => findTask(store, desk, taskId)).pipe(
+      Effect.flatMap((task) => (task ? Effect.succeed(task) : refusals.noTask(taskId)))
+    )
+
+  const whileLocked = <A>(taskId: string, change: Refusable<A>): Refusable<A> =>
+    store.sql.withTransaction(Effect.andThen(store.lockedRow(taskId), change))
+
+  const admission = (desk: Desk, message: Wire.Message): Effect.Effect<void, Refusal> =>
+    Effect.suspend(() => (isDraining.isOpen() ? refusals.draining : refusing(admit(desk, message))))
+
+  const take = (incoming: Incoming): Effect.Effect<Received, Refusal> =>
+    Effect.flatMap(deskOf(incoming.caller), (desk) =>
+      refusing(receive(desk, incoming, admission(desk, incoming.message)), true)
+    )
+
+  /**
+   * Opens a stream. `isNew` says that the caller's message has just changed the task. With `endsAtWait`, a task that
+   * already awaits input sends only its snapshot.
+   */
+  const open = Effect.fnUntraced(function* (
+    caller: Caller,
+    task: TaskRow,
+    options: { isNew: boolean; endsAtWait: boolean; speaksExtension: boolean; historyLength?: number | undefined }
+  ) {
+    const { endsAtWait, historyLength, isNew, speaksExtension } = options
+    const { taskId } = task
+    const count = Math.min(yield* store.eventCount(taskId), heldFrom(task))
+    const resumed = speaksExtension ? offsetOf(caller) : undefined
+    const offset = Math.min(resumed ?? (isNew || speaksExtension ? task.eventsAtWait : count), count)
+    // A caller stops reading at a settled state, so it is shown none until it has had the events before it.
+    const isBehind = isSettled(task) && (isNew || offset < count)
+    const shown: TaskRow = isBehind ? { ...task, state: "TASK_STATE_WORKING", changes: -1 } : task
+    const { params, status } = yield* statusOf(shown)
+    const first = { status, params: speaksExtension ? { ...params, offset } : params }
+    const snapshot = yield* snapshotOf(store, shown, { historyLength, offset, status: first })
+    if (Wire.isTerminal(shown.state) || (endsAtWait && isSettled(shown))) return streamOf({ task: snapshot }, server)
+
+    const others = streamCounts.get(taskId) ?? 0
+    if (others >= limits.subscribers) {
+      // A message that has been taken must not be refused. Its caller can subscribe or poll.
+      return isNew ? streamOf({ task: snapshot }, server) : yield* refusals.tooManyStreams(limits.subscribers)
+    }
+    const isClosed = Latch.makeUnsafe(false)
+    const subscriber = new Subscriber(card, limits, () => isClosed.openUnsafe())
+    subscriber.push({ json: toJson({ task: snapshot }) })
+    streamCounts.set(taskId, others + 1)
+    const end = Effect.sync(() => {
+      const left = (streamCounts.get(taskId) ?? 1) - 1
+      if (left === 0) streamCounts.delete(taskId)
+      else streamCounts.set(taskId, left)
+      subscriber.end()
+    })
+    const following = Effect.ignore(
+      refusing(follow(store, { subscriber, card, limits, speaksExtension, shown, offset }))
+    )
+    const fiber = server.fork(Effect.ensuring(Effect.raceAllFirst([isDraining.await, isClosed.await, following]), end))
+    FiberSet.addUnsafe(followers, fiber)
+    return subscriber
+  })
+
+  const settled = (taskId: string): Refusable<unknown> =>
+    store.until(
+      "events",
+      taskId,
+      Effect.map(currentRow(store, taskId), (task) => isSettled(task) || undefined)
+    )
+
+  const current = Effect.fnUntraced(function* (task: TaskRow, historyLength: number | undefined) {
+    const status = yield* liveStatusOf(store, task, Math.floor(limits.eventBytes / 16))
+    return yield* snapshotOf(store, task, { historyLength, status })
+  })
+
+  return {
+    hasTaken: (caller, messageId) =>
+      refusing(
+        Effect.map(
+          Effect.flatMap(deskOf(caller), (desk) => takerOf(desk, messageId)),
+          Predicate.isNotUndefined
+        )
+      ),
+
+    admit: (caller, message) => Effect.flatMap(deskOf(caller), (desk) => admission(desk, message)),
+
+    send: Effect.fnUntraced(
+      function* (incoming: Incoming, waits: boolean) {
+        const { task } = yield* take(incoming)
+        const { historyLength } = incoming
+        if (!waits) return yield* snapshotOf(store, task, { historyLength })
+        // A replica that stops gives the task as it stands, so that its caller has the id to go on with.
+        const wait = refusing(Effect.raceFirst(hasDrained.await, settled(task.taskId)))
+        yield* Effect.acquireUseRelease(FiberSet.run(blockingCalls, wait), Fiber.join, Fiber.interrupt)
+        return yield* current(yield* currentRow(store, task.taskId), historyLength)
+      },
+      (sent) => refusing(sent, true)
+    ),
+
+    stream: (incoming) =>
+      Effect.flatMap(take(incoming), ({ isNew, task }) => {
+        const { answer, caller, historyLength, params } = incoming
+        const speaksExtension = (params ?? answer) !== undefined || asksForExtension(caller)
+        return refusing(open(caller, task, { isNew, endsAtWait: true, speaksExtension, historyLength }), true)
+      }),
+
+    get: (caller, taskId, historyLength) =>
+      refusing(Effect.flatMap(find(caller, taskId), (task) => current(task, historyLength))),
+
+    list: (caller, query) => refusing(Effect.flatMap(deskOf(caller), (desk) => listTasks(store, desk, query))),
+
+    cancel: Effect.fnUntraced(
+      function* (caller: Caller, taskId: string) {
+        if (!Wire.isTerminal((yield* find(caller, taskId)).state)) {
+          yield* runner.cancel(taskId)
+          // A turn that was in its queue has not ended as a run.
+          yield* whileLocked(taskId, noteStatus(store, taskId))
+          yield* store.changes.notify("events", taskId)
+          if (!Wire.isTerminal((yield* currentRow(store, taskId)).state)) yield* store.ended(taskId)
+        }
+        const task = yield* currentRow(store, taskId)
+        if (task.state !== "TASK_STATE_CANCELED") return yield* refusals.notCancelable(task.state)
+        return yield* snapshotOf(store, task, {})
+      },
+      (cancelled) => refusing(cancelled)
+    ),
+
+    subscribe: Effect.fnUntraced(
+      function* (caller: Caller, taskId: string) {
+        const task = yield* find(caller, taskId)
+        const speaksExtension = asksForExtension(caller)
+        if (Wire.isTerminal(task.state) && !speaksExtension) return yield* refusals.noStream(task.state)
+        if (isDraining.isOpen()) return yield* refusals.draining
+        return yield* open(caller, task, { isNew: false, endsAtWait: false, speaksExtension })
+      },
+      (opened) => refusing(opened)
+    ),
+
+    webhooks: (caller, taskId) => refusing(Effect.andThen(find(caller, taskId), webhooksOf(store, taskId))),
+
+    setWebhook: (caller, taskId, webhook) =>
+      find(caller, taskId).pipe(
+        Effect.andThen(whileLocked(taskId, addWebhook(store, taskId, webhook, limits.pushConfigs))),
+        Effect.flatMap((isAdded) => (isAdded ? Effect.void : refusals.tooManyWebhooks(limits.pushConfigs))),
+        refusing
+      ),
+
+    deleteWebhook: (caller, taskId, id) =>
+      find(caller, taskId).pipe(
+        Effect.andThen(isStorable(id) ? whileLocked(taskId, removeWebhook(store, taskId, id)) : Effect.void),
+        Effect.asVoid,
+        refusing
+      ),
+
+    isDraining: () => isDraining.isOpen(),
+
+    drain: (timeout) =>
+      isDraining.open.pipe(
+        Effect.andThen(Effect.timeoutOption(FiberSet.awaitEmpty(blockingCalls), timeout)),
+        Effect.andThen(hasDrained.open),
+        Effect.asVoid
+      )
+  }
+})
