@@ -6,7 +6,7 @@ import { describe, expect, expectTypeOf, it, vi } from "vitest"
 import { receiver } from "./receiver.ts"
 import { sdkClient } from "./sdkClient.ts"
 import { dialects } from "./sdkServer.ts"
-import { gated, message, peer, records, skill, textOf } from "./serverPeer.ts"
+import { gated, message, peer, records, serve, skill, textOf } from "./serverPeer.ts"
 
 const push = { allow: (url: URL) => url.hostname === "127.0.0.1" }
 const asking = skill(Call.ask("who?"))
@@ -166,6 +166,19 @@ describe.each(records)("push notifications of tasks that are kept $kept", ({ ser
     expect((await bo.rpc("ListTaskPushNotificationConfigs", { taskId })).error.code).toBe(-32001)
     expect((await ann.rpc("GetTaskPushNotificationConfig", { taskId, id: "a" })).result).toEqual({ taskId, ...config })
   })
+})
+
+it("holds 16 notifications in memory for a receiver that is behind, and never drops the last", async () => {
+  const held: Array<ServerResponse> = []
+  const hook = await receiver((response, count) => (count === 1 ? held.push(response) : response.end()))
+  const { around, logged } = capturingLogs()
+  const { rpc, send } = await serve(skill(Effect.replicateEffect(Call.ask("more?"), 20)), { push }, around)
+  const taskId = (await rpc("SendMessage", withPush({ url: hook.url }))).result.task?.id
+  for (let answers = 0; answers < 20; answers++) await send(message("yes", { taskId }))
+  await Promise.all([logged("16 were waiting"), hook.heard("WORKING")])
+  held[0]?.end()
+  await vi.waitFor(() => expect(hook.states().at(-1)).toBe("COMPLETED"), 5000)
+  expect(hook.posts).toHaveLength(16)
 })
 
 it("shows what allow requires in the server's type", () => {

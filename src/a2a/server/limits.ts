@@ -4,7 +4,10 @@
 import type * as Duration from "effect/Duration"
 import { toCount, toMillis } from "../../call/options.ts"
 
-/** What a server may hold, and for how long. The sizes of tasks and backlogs are the length of their JSON. */
+/**
+ * What a server may hold, and for how long. The sizes of tasks and backlogs are the length of their JSON. With
+ * `durable: true`, the limits on waiting and stored tasks, on contexts and on expiry do not apply.
+ */
 export interface Limits {
   /** A larger request gets HTTP 413. Default: 16 MiB. */
   readonly bodyBytes?: number | undefined

@@ -124,6 +124,10 @@ const send = ({ authentication, token, url, version }: Webhook, task: Wire.Task)
   )
 }
 
+/** Names only the webhook's origin, since the rest of its URL may be a secret. */
+export const logDropped = (taskId: string, { url }: Webhook, why: string): Effect.Effect<void> =>
+  Effect.logWarning(`A push notification of the task ${taskId} to ${new URL(url).origin} was dropped: ${why}`)
+
 /**
  * Posts a task once, after `earlierTries`, and follows no redirect. It gives the milliseconds to wait before another
  * try, or nothing if there is to be none.
@@ -141,10 +145,6 @@ export const post = Effect.fnUntraced(function* (
     Effect.raceFirst(Effect.as(pause(postMillis), tooSlow))
   )
   const wait = miss?.isRetryable ? retryWaits[earlierTries] : undefined
-  if (miss !== undefined && wait === undefined) {
-    // The rest of a webhook's URL may be a secret.
-    const { origin } = new URL(webhook.url)
-    yield* Effect.logWarning(`A push notification of the task ${task.id} to ${origin} was dropped: ${miss.detail}`)
-  }
+  if (miss !== undefined && wait === undefined) yield* logDropped(task.id, webhook, miss.detail)
   return wait
 })

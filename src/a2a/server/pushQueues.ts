@@ -7,7 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
 import { pause } from "../../http/client.ts"
 import type * as Wire from "../protocol.ts"
-import { maxPosts, post, type Push, type Webhook } from "./push.ts"
+import { logDropped, maxPosts, post, type Push, type Webhook } from "./push.ts"
 import type { ServerContext } from "./work.ts"
 
 /** Past this many notifications for one webhook, the oldest that is not being posted is dropped. */
@@ -54,8 +54,12 @@ export class PushQueues {
     if (queues?.size === 0) this.queues.delete(taskId)
   }
 
+  /** Drops the webhooks of a task that the server no longer keeps. */
   forget(taskId: string): void {
-    if (this.queues.has(taskId)) for (const { id } of this.webhooks(taskId)) this.delete(taskId, id)
+    for (const { unsent, webhook } of this.queues.get(taskId)?.values() ?? []) {
+      if (unsent.length > 0) this.fork(logDropped(taskId, webhook, "the task is no longer kept"))
+      this.delete(taskId, webhook.id)
+    }
   }
 
   /** Sends a task to each of its webhooks. */
@@ -65,7 +69,10 @@ export class PushQueues {
 
   private enqueue(queue: Queue, task: Wire.Task): void {
     const { unsent } = queue
-    if (unsent.length === maxQueued) unsent.splice(1, 1)
+    if (unsent.length === maxQueued) {
+      unsent.splice(1, 1)
+      this.fork(logDropped(task.id, queue.webhook, `${maxQueued} were waiting`))
+    }
     if (unsent.push(task) === 1) queue.sender = this.fork(Effect.andThen(Effect.yieldNow, this.empty(queue)))
   }
 

@@ -43,6 +43,8 @@ export const addWebhook = Effect.fnUntraced(function* (store: Store, runId: stri
 
 /** After this long, the notification of a replica that has died is another's to post. */
 const leaseMillis = postMillis + 5000
+/** A try may also end in a crash, or at a row that cannot be read. Without a limit, that could go on for ever. */
+const maxLeases = 20
 const lookMillis = 200
 
 /** The task's own fields are as they were when it was queued. */
@@ -55,13 +57,20 @@ const deliver = Effect.fnUntraced(function* (store: Store, push: Push, queued: Q
   const { sql } = store
   const { changes, taskId, tries, webhookId } = queued
   const ours = sql`run_id = ${taskId} and webhook_id = ${webhookId} and position = ${changes} and tries = ${tries + 1}`
+  const drop = sql`delete from troupe_pushes where ${ours}`
+  if (tries >= maxLeases) {
+    yield* Effect.logWarning(
+      `A push notification of the task ${taskId} was dropped: ${maxLeases} tries were cut off or failed`
+    )
+    return yield* Effect.asVoid(drop)
+  }
   const task = yield* taskRow(sql, taskId)
   const webhook = (yield* webhooksOf(store, taskId)).find(({ id }) => id === webhookId)
   const snapshot = task && (yield* snapshotOf(store, { ...task, ...queued }, { historyLength: 0 }))
   // A replica that stops gives its lease back.
   const release = Effect.ignore(sql`update troupe_pushes set due_at = 0 where ${ours}`)
   const wait = webhook && snapshot && (yield* Effect.onInterrupt(post(push, webhook, snapshot, tries), () => release))
-  if (wait === undefined) yield* sql`delete from troupe_pushes where ${ours}`
+  if (wait === undefined) yield* drop
   else yield* sql`update troupe_pushes set due_at = ${(yield* Clock.currentTimeMillis) + wait} where ${ours}`
 })
 
