@@ -20,11 +20,16 @@ const millisPer = new Map([
   ["h", 3_600_000]
 ])
 
+/** A time such as `90s` in milliseconds, or `NaN`. A bare number is seconds. */
+export const parseMillis = (text: string): number => {
+  const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
+  return Number(amount) * (millisPer.get(unit) ?? NaN)
+}
+
 /** Parses the text of `--timeout` into milliseconds. */
 export const readTimeout = (text: string | undefined): Effect.Effect<number | undefined, CommandError> => {
   if (text === undefined) return Effect.undefined
-  const [, amount, unit = ""] = /^(\d*\.?\d+) ?([a-z]*)$/.exec(text) ?? []
-  const millis = Number(amount) * (millisPer.get(unit) ?? NaN)
+  const millis = parseMillis(text)
   return millis > 0
     ? Effect.succeed(millis)
     : Effect.fail(

@@ -1,12 +1,13 @@
 /**
- * Whatever goes wrong reaches the user as one line on stderr.
+ * Whatever goes wrong reaches the user as one line on stderr, and with `--json` also as one line of JSON on stdout.
  */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as CliError from "effect/cli/CliError"
 import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
 import { describeThrown } from "../errors/ToolError.ts"
-import { oneLine } from "./output.ts"
+import { escapedJson, oneLine } from "./output.ts"
 
 /** An error that the user can fix. Its message gives the cause, and then what to do. */
 export class CommandError extends Data.TaggedError("CommandError")<{ readonly message: string }> {}
@@ -68,11 +69,30 @@ export const explain = (error: unknown): string => {
 /** Writes one line on stderr, with control characters escaped. */
 export const printError = (text: string): void => void process.stderr.write(`troupe: ${oneLine(text)}\n`)
 
+/** Read from the arguments themselves, since the parser gives nothing for a command line that it refuses. Flags follow the command. */
+export const wantsJson = (args: ReadonlyArray<string>): boolean =>
+  Arr.takeWhile(args.slice(1), (arg) => arg !== "--").some((arg) => /^--json(=(true|yes|on|y|1))?$/.test(arg))
+
+/** A word for programs to tell failures apart by: the tag of a library error's reason, or else one of the command's own. */
+const reasonOf = (error: unknown): string => {
+  if (CliError.isCliError(error)) return "Usage"
+  if (error instanceof CommandError) return "CannotRun"
+  const reason = Predicate.hasProperty(error, "reason") ? error.reason : undefined
+  return Predicate.hasProperty(reason, "_tag") ? String(reason._tag) : "Failed"
+}
+
+/** Tells why the command has failed. */
+export const printFailure = (error: unknown, json: boolean): void => {
+  const message = explain(error)
+  printError(message)
+  if (json) process.stdout.write(`${escapedJson({ error: { reason: reasonOf(error), message } })}\n`)
+}
+
 /** Reports why the command ended, if that needs saying, and gives its exit code. */
-export const report = (cause: Cause.Cause<unknown>): number => {
+export const report = (cause: Cause.Cause<unknown>, json = false): number => {
   if (Cause.hasInterruptsOnly(cause)) return 130
   const error = Cause.squash(cause)
   if (CliError.isCliError(error) && error._tag === "ShowHelp" && error.errors.length === 0) return 0
-  if (!(error instanceof Reported)) printError(explain(error))
+  if (!(error instanceof Reported)) printFailure(error, json)
   return 1
 }

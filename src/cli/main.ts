@@ -14,10 +14,13 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
-import { printError, explain, report } from "./failure.ts"
+import { printError, printFailure, report, wantsJson } from "./failure.ts"
 import { troupe } from "./troupe.ts"
 
 const { stderr, stdout } = process
+
+const args = process.argv.slice(2)
+const json = wantsJson(args)
 
 const usual = CliOutput.Presenter.defaultValue()
 
@@ -42,7 +45,7 @@ let failure: number | undefined
 const exit = (code: number): void =>
   void stdout.write("", () => stderr.write("", () => setImmediate(() => process.exit(failure ?? code))))
 
-const fiber = Effect.runFork(Effect.provide(troupe(process.argv.slice(2)), services))
+const fiber = Effect.runFork(Effect.provide(troupe(args), services))
 
 /**
  * Interrupts the command, whose finalizers cancel remote tasks. A second signal does not force an exit, since launchers
@@ -54,7 +57,7 @@ const stop = (code: number): void => {
 }
 
 const crash = (error: unknown): void => {
-  if (failure === undefined) printError(explain(error))
+  if (failure === undefined) printFailure(error, json && stdout.writable)
   stop(1)
 }
 
@@ -69,4 +72,4 @@ stdout.on("error", (error: NodeJS.ErrnoException) => {
 })
 stderr.on("error", () => {})
 
-fiber.addObserver((ended) => exit(Exit.isSuccess(ended) ? 0 : report(ended.cause)))
+fiber.addObserver((ended) => exit(Exit.isSuccess(ended) ? 0 : report(ended.cause, json)))

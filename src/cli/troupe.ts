@@ -108,6 +108,18 @@ const serve = Command.make(
     file: argument("module", "A module whose default or `agent` export is the agent"),
     port: optional(Flag.Int("port"), "The port; the default is the module's own, or a free one"),
     host: optional(Flag.String("host"), "The interface; the default is the module's own, or 127.0.0.1"),
+    publicUrl: optional(Flag.String("public-url"), "The URL that the card gives to callers, behind a proxy"),
+    db: optional(Flag.String("db"), "Keep tasks in this SQLite file, or in postgres://user:password@host:5432/name"),
+    runnerHost: optional(
+      Flag.String("runner-host"),
+      "On PostgreSQL, where other replicas reach this one; the default is 127.0.0.1"
+    ),
+    runnerPort: optional(Flag.Int("runner-port"), "The port for that; the default is a free one"),
+    drainTimeout: Flag.String("drain-timeout").pipe(
+      Flag.withDescription("The time that work has to finish after SIGTERM; the default is 10s"),
+      Flag.withDefault("10s")
+    ),
+    logRequests: toggle("log-requests", "Print a line for each request"),
     json
   },
   lazily(async () => (await import("./commands/serve.ts")).serve)
@@ -119,7 +131,7 @@ const mcp = Command.make(
     sources,
     timeout: timeout("each call", "120s"),
     headers,
-    json: toggle("json", "Changes nothing: MCP is JSON already")
+    json: toggle("json", "Changes only how a failure is told: MCP is JSON already")
   },
   lazily(async () => (await import("./commands/mcp.ts")).mcp)
 ).pipe(Command.withDescription("Offer agents as an MCP server on stdin and stdout"))

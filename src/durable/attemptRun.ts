@@ -22,6 +22,7 @@ import type { Message } from "../message/Message.ts"
 import { addUsage, noUsage, type Usage } from "../message/usage.ts"
 import type { Tool } from "../tool/definition.ts"
 import { readRegistry } from "../tool/registry.ts"
+import { withUnacknowledged } from "../call/unacknowledged.ts"
 import { cancelRemoteTasks } from "./cancel.ts"
 import { forgetIfUnused } from "./deletes.ts"
 import type { DurableError } from "./DurableError.ts"
@@ -178,8 +179,10 @@ const advance = Effect.fnUntraced(function* (
       yield* records.store.event({ ...last, reason: reason._tag, message: reason.message }, endedId)
   })
   /** Ends the run from its records, without its loop. */
-  const end = Effect.fnUntraced(function* (reason: RunReason) {
-    const usage = addUsage(records.usage, yield* cancelTasks)
+  const end = Effect.fnUntraced(function* (why: RunReason) {
+    const cancels = yield* cancelTasks
+    const reason = withUnacknowledged(why, cancels.unacknowledged)
+    const usage = addUsage(records.usage, cancels.usage)
     yield* announce(reason, usage)
     yield* keepMessages(reason)
     return failed(row, reason, log.messages, usage)

@@ -17,14 +17,27 @@ import type { Tool } from "../tool/definition.ts"
 /** How long each task's agent is tried for. */
 const cancelMillis = 3000
 
-/** `tools` gives those that may hold a remote agent's headers. The result is the usage that the replies add. */
+interface Cancels {
+  /** What the replies add to the run's usage. */
+  readonly usage: Usage
+  /** A task that may still be at work, and why. */
+  readonly unacknowledged: string | undefined
+}
+
+/** `tools` gives those that may hold a remote agent's headers. */
 export const cancelRemoteTasks = Effect.fnUntraced(function* (
   runId: string,
   records: Records,
   tools: Effect.Effect<ReadonlyArray<Tool>>
-): Effect.fn.Return<Usage> {
+): Effect.fn.Return<Cancels> {
+  let unacknowledged: string | undefined
   const leftToExpire = (task: string, why: string): Effect.Effect<void> =>
-    Effect.logWarning(`The run ${JSON.stringify(runId)} has ended, but its task ${task} is left to expire: ${why}`)
+    Effect.suspend(() => {
+      unacknowledged ??= `the task ${task}: ${why}`
+      return Effect.logWarning(
+        `The run ${JSON.stringify(runId)} has ended, but its task ${task} is left to expire: ${why}`
+      )
+    })
 
   const cancel = (task: StoredTask, known: ReadonlyArray<Tool>): Effect.Effect<Usage> => {
     const { agentId, taskId } = task
@@ -44,8 +57,8 @@ export const cancelRemoteTasks = Effect.fnUntraced(function* (
   const open = [...records.steps.values()].flatMap(({ remote, state }) =>
     remote && !remote.hasEnded && state !== "done" ? [remote] : []
   )
-  if (open.length === 0) return noUsage
+  if (open.length === 0) return { usage: noUsage, unacknowledged }
   const known = yield* tools
   const spent = yield* Effect.forEach(open, (task) => cancel(task, known), { concurrency: "unbounded" })
-  return spent.reduce(addUsage, noUsage)
+  return { usage: spent.reduce(addUsage, noUsage), unacknowledged }
 })

@@ -3,6 +3,14 @@
  */
 import type * as Effect from "effect/Effect"
 
+/** What a handler adds to a request's line in the log, in words of its own and never the caller's. */
+export interface RequestNotes {
+  /** What was asked for, such as `SendMessage`. */
+  operation?: string
+  /** Why that was refused. JSON-RPC gives most errors the status 200. */
+  error?: string
+}
+
 /** Who is asking. */
 export interface Caller {
   /** By lower-case name. */
@@ -10,6 +18,8 @@ export interface Caller {
   readonly remoteAddress: string | undefined
   /** The caller's name, once `authenticate` has accepted it. */
   readonly principal?: string | undefined
+  /** Set if the request is logged. */
+  readonly notes?: RequestNotes | undefined
 }
 
 export interface HttpRequest extends Caller {

@@ -8,8 +8,9 @@ import type { Socket } from "node:net"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import type { EventBody, Handler } from "./exchange.ts"
+import type { EventBody, Handler, RequestNotes } from "./exchange.ts"
 import { bind, type ListenError, portOf, unbind } from "./port.ts"
+import { logOnClose, RequestLog } from "./requestLog.ts"
 
 type Pem = string | Buffer
 
@@ -84,9 +85,11 @@ const exchange = (
   handle: Handler,
   request: IncomingMessage,
   response: ServerResponse,
-  stallTimeout: number
+  stallTimeout: number,
+  notes: RequestNotes | undefined
 ): Effect.Effect<void> =>
   handle({
+    notes,
     method: request.method ?? "GET",
     url: request.url ?? "/",
     headers: request.headers,
@@ -152,6 +155,7 @@ export const listen = Effect.fnUntraced(function* (
   timeouts: Timeouts
 ): Effect.fn.Return<Listener, ListenError> {
   const fork = Effect.runForkWith(yield* Effect.context())
+  const log = yield* RequestLog
   const handler = Deferred.makeUnsafe<Handler>()
   const idle = Latch.makeUnsafe(true)
   let open = 0
@@ -159,8 +163,11 @@ export const listen = Effect.fnUntraced(function* (
   const onRequest: RequestListener = (request, response) => {
     open++
     idle.closeUnsafe()
+    const notes = log && logOnClose(request, response, log)
     const fiber = fork(
-      Effect.flatMap(Deferred.await(handler), (handle) => exchange(handle, request, response, timeouts.stallTimeout))
+      Effect.flatMap(Deferred.await(handler), (handle) =>
+        exchange(handle, request, response, timeouts.stallTimeout, notes)
+      )
     )
     response.on("close", () => {
       fiber.interruptUnsafe()

@@ -64,6 +64,21 @@ export const createAgentHandler = (config: AgentHandlerConfig): Handler => {
   return toHandler(Layer.provide(routes, Layer.succeed(References.LogToStderr, true)))
 }
 
+/** A config as the options of `AgentServer.make`. */
+export const optionsOf = Effect.fnUntraced(function* (
+  config: AgentServerConfig
+): Effect.fn.Return<AgentServer.Options, ConnectError> {
+  const url = yield* Effect.fromResult(parseAddress(config.address))
+  if ((url.protocol === "https:") !== (config.tls !== undefined)) {
+    const detail =
+      config.tls === undefined
+        ? "an a2as:// address needs tls: { key, cert }; behind a proxy that ends TLS, listen on a2a:// and set publicUrl"
+        : "with tls, the address must start with a2as://"
+    return yield* new ConnectError({ address: config.address, reason: new CannotListen({ detail }) })
+  }
+  return { ...config, host: hostOf(url), port: portOf(url), path: url.pathname }
+})
+
 /** Serves skills as an A2A agent. */
 export const createAgentServer = (config: AgentServerConfig): AgentServerHandle => {
   const agent = agentOf(config, "createAgentServer")
@@ -72,21 +87,9 @@ export const createAgentServer = (config: AgentServerConfig): AgentServerHandle 
 
   const start = Effect.gen(function* () {
     if (running !== undefined) return running.server.port
-    const url = yield* Effect.fromResult(parseAddress(config.address))
-    if ((url.protocol === "https:") !== (config.tls !== undefined)) {
-      const detail =
-        config.tls === undefined
-          ? "an a2as:// address needs tls: { key, cert }; behind a proxy that ends TLS, listen on a2a:// and set publicUrl"
-          : "with tls, the address must start with a2as://"
-      return yield* new ConnectError({ address: config.address, reason: new CannotListen({ detail }) })
-    }
+    const options = yield* optionsOf(config)
     const scope = yield* Scope.make()
-    const server = yield* AgentServer.make(agent, {
-      ...config,
-      host: hostOf(url),
-      port: portOf(url),
-      path: url.pathname
-    }).pipe(
+    const server = yield* AgentServer.make(agent, options).pipe(
       Scope.provide(scope),
       Effect.onError(() => Scope.close(scope, Exit.void))
     )

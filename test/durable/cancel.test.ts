@@ -176,18 +176,19 @@ describe.each(endings)("when %s ends a durable run that waits,", (_, status, rea
       })
     )
 
-    it.live("or, if its server is down, is logged as left to expire", () =>
+    it.live("or, if its server is down, is logged as left to expire, and the run's error says so", () =>
       Effect.gen(function* () {
         const { connect, server } = yield* serveFar
         const lead = overFar(yield* connect())
         const { endWith } = yield* waitingRun(lead)
         yield* server.shutdown({ timeout: 0 })
         const lines: Array<string> = []
-        yield* Effect.provide(
+        const { message } = yield* Effect.provide(
           endWith(lead),
           Logger.layer([Logger.map(Logger.formatLogFmt, (line) => lines.push(line))])
         )
 
+        assert.match(message, /its cancel was not acknowledged \(the task ".+" on "far"/)
         assert.lengthOf(
           lines.filter((line) => line.includes("far")),
           1

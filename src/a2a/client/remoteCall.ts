@@ -13,16 +13,8 @@ import type { StoredTask } from "../../call/journal.ts"
 import * as Key from "../../call/key.ts"
 import { isCredential } from "../../call/options.ts"
 import { requestInput } from "../../call/requestInput.ts"
-import { reportUnacknowledged } from "../../call/unacknowledged.ts"
-import {
-  Cancelled,
-  Failed,
-  OutcomeUnknown,
-  TimedOut,
-  ToolReason,
-  Unanswered,
-  Unauthorized
-} from "../../errors/ToolError.ts"
+import { reportUnacknowledged, withUnacknowledged } from "../../call/unacknowledged.ts"
+import { Cancelled, Failed, OutcomeUnknown, ToolReason, Unanswered, Unauthorized } from "../../errors/ToolError.ts"
 import { pause } from "../../http/client.ts"
 import type { AgentCard, Protocol } from "../../message/card.ts"
 import type { Answer, InputRequest } from "../../message/inputRequest.ts"
@@ -169,6 +161,9 @@ const askWhileWaiting = Effect.fnUntraced(function* (
   return yield* Effect.as(Effect.fromResult(first), null)
 })
 
+/** An agent's words, fit for one line of a log that a terminal may show. */
+const loggable = (text: string): string => clip(text, 600).replace(/\p{Cc}+/gu, " ")
+
 /** Sends the call's first message in its context, and once more in none if the agent turns that down. */
 const open = (
   { card, protocol, skill }: RemoteCall,
@@ -185,7 +180,7 @@ const open = (
       (refusal) =>
         Effect.andThen(
           Effect.logWarning(
-            `"${card.agentId}" refused a message in its context, so it goes in a new one: ${refusal.message}`
+            `"${card.agentId}" refused a message in its context, so it goes in a new one: ${loggable(refusal.message)}`
           ),
           Effect.suspend(() => send({ ...message, messageId: Key.digest([message.messageId, "afresh"]) }))
         )
@@ -202,7 +197,7 @@ const cancel = ({ card, frame }: RemoteCall, task: RemoteTask, cause: Cause.Caus
   return Effect.flatMap(abandon(task, isLost), (doubt) => {
     if (doubt === undefined || isLost) return Effect.void
     const which = task.view.id === undefined ? "a task" : `the task ${JSON.stringify(clip(task.view.id, 200))}`
-    return reportUnacknowledged(frame, `${which} of "${card.agentId}" at ${task.transport.address}: ${doubt}`)
+    return reportUnacknowledged(frame, loggable(`${which} of "${card.agentId}" at ${task.transport.address}: ${doubt}`))
   })
 }
 
@@ -313,9 +308,7 @@ export const remoteCall = Effect.fnUntraced(function* (
     Effect.onError((cause) => (checkpoint?.isLeaving() ? detach(task) : cancel(call, task, cause))),
     Effect.mapError((reason) => {
       context?.failed(reason)
-      const { unacknowledged } = frame.state
-      if (reason._tag !== "TimedOut" || unacknowledged === undefined) return reason
-      return new TimedOut({ limit: reason.limit, millis: reason.millis, unacknowledged })
+      return withUnacknowledged(reason, frame.state.unacknowledged)
     }),
     // A task that was lost may have spent more than it had reported.
     Effect.tapError(({ _tag }) => Effect.sync(() => (isLost = _tag === "Disconnected"))),

@@ -63,6 +63,7 @@ const dispatch = (
   request: OperationRequest
 ): Effect.Effect<unknown, Refusal> => {
   const { push } = dialect
+  if (request.caller.notes) request.caller.notes.operation = method
   const decoded = (decode: (raw: unknown) => unknown): OperationRequest => ({
     ...request,
     params: decode(request.params)
@@ -136,9 +137,14 @@ const streamReply = (
 /** Answers every failure with `refused`. A defect's cause goes only to the log. */
 export const orRefused = (
   reply: Effect.Effect<HttpReply, Refusal>,
-  refused: (refusal: Refusal) => HttpReply
-): Effect.Effect<HttpReply> =>
-  reply.pipe(
+  { notes }: HttpRequest,
+  toReply: (refusal: Refusal) => HttpReply
+): Effect.Effect<HttpReply> => {
+  const refused = (refusal: Refusal): HttpReply => {
+    if (notes) notes.error = refusal.kind
+    return toReply(refusal)
+  }
+  return reply.pipe(
     Effect.catch((refusal) => Effect.succeed(refused(refusal))),
     Effect.catchDefect((defect) =>
       Effect.as(
@@ -147,6 +153,7 @@ export const orRefused = (
       )
     )
   )
+}
 
 type Id = string | number | null
 
@@ -183,7 +190,7 @@ const answer = (backend: Backend, request: HttpRequest, { bytes, json }: Body): 
     const headers = { "content-type": "application/json", ...extensionHeaders(request, dialect) }
     return { status: 200, headers, body: JSON.stringify({ jsonrpc: "2.0", id, result }) }
   })
-  return orRefused(reply, (refusal) => jsonRpcRefusal(refusal, id))
+  return orRefused(reply, request, (refusal) => jsonRpcRefusal(refusal, id))
 }
 
 /** Answers a request of the JSON-RPC binding. */

@@ -236,6 +236,7 @@ export const makeService = Effect.fnUntraced(function* <R>(
     const forbidden = guard(request)
     return orRefused(
       forbidden === undefined ? Effect.suspend(() => serve(request, target, route)) : invalid(403, forbidden),
+      request,
       (refusal) => (route === undefined ? jsonRpcRefusal(refusal) : restRefusal(refusal, request, route))
     )
   }

@@ -160,11 +160,15 @@ export const answer: Command<OnRequest & { readonly text: string }> = command(fu
 
 export const cancel: Command<OnRun> = command(function* (options) {
   const { runId } = options
-  const { status } = yield* Effect.andThen(Durable.cancel(runId), Durable.status(runId))
+  const { error, status } = yield* Effect.andThen(Durable.cancel(runId), Durable.status(runId))
+  const unacknowledged = error?.reason._tag === "Cancelled" ? error.reason.unacknowledged : undefined
+  const doubt = unacknowledged
+    ? `, but a remote agent did not acknowledge that and may still be at work (${unacknowledged})`
+    : ""
   yield* tell(
     options,
-    { runId, status },
-    status === "cancelled" ? `Cancelled ${runId}` : `${runId} had already ${status}`
+    { runId, status, unacknowledged },
+    status === "cancelled" ? `Cancelled ${runId}${doubt}` : `${runId} had already ${status}`
   )
 })
 

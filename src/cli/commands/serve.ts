@@ -2,25 +2,28 @@
  * `troupe serve`: the agent that a module exports, until a signal stops it.
  */
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { hostOf, parseAddress, portOf } from "../../a2a/address.ts"
+import { parseAddress } from "../../a2a/address.ts"
 import * as AgentServer from "../../a2a/AgentServer.ts"
 import { type Agent, specOf } from "../../agent/definition.ts"
-import { toBound, toDialled } from "../../http/port.ts"
-import { createAgentServer } from "../../promise/createAgentServer.ts"
+import { toBound } from "../../http/port.ts"
+import { type LoggedRequest, RequestLog } from "../../http/requestLog.ts"
+import { agentOf, optionsOf } from "../../promise/createAgentServer.ts"
 import { type Config, importModule, isAgent, isConfig, valueOf } from "../agentModule.ts"
+import { parseMillis } from "../agents.ts"
 import { CommandError } from "../failure.ts"
-import { oneLine, print, printJson } from "../output.ts"
+import { escapedJson, oneLine, print, printJson } from "../output.ts"
+import { readRunner, type RunnerFlags } from "../runner.ts"
 
-interface Options {
+interface Options extends RunnerFlags {
   readonly file: string
   readonly port: number | undefined
   readonly host: string | undefined
+  readonly publicUrl: string | undefined
+  readonly drainTimeout: string
+  readonly logRequests: boolean
   readonly json: boolean
-}
-
-interface Served extends Pick<AgentServer.AgentServer, "address" | "port" | "shutdown"> {
-  readonly agentId: string
 }
 
 const load = Effect.fnUntraced(function* (file: string): Effect.fn.Return<Agent | Config, unknown, Scope.Scope> {
@@ -41,30 +44,71 @@ const withoutModel = (agent: Agent): ReadonlyArray<string> => {
   return spec.model === undefined ? [spec.id] : spec.tools.filter(isAgent).flatMap(withoutModel)
 }
 
-const serveAgent = Effect.fnUntraced(function* (agent: Agent, { host, port }: Options) {
-  const [id] = withoutModel(agent)
-  if (id !== undefined) {
-    return yield* new CommandError({
-      message: `The agent "${id}" has no model; give it one: Agent.make("${id}", { model })`
-    })
+/** The agent that a module exports, and the options that it asks for. */
+const toServe = Effect.fnUntraced(function* (
+  exported: Agent | Config
+): Effect.fn.Return<readonly [Agent, AgentServer.Options], unknown> {
+  if (!isAgent(exported)) {
+    const address = exported.address ?? `${exported.tls ? "a2as" : "a2a"}://127.0.0.1:0`
+    return [agentOf(exported, "troupe serve"), yield* optionsOf({ ...exported, address })]
   }
-  return { ...(yield* AgentServer.make(agent, { host, port })), agentId: agent.id } satisfies Served
+  const [id] = withoutModel(exported)
+  if (id === undefined) return [exported, {}]
+  return yield* new CommandError({
+    message: `The agent "${id}" has no model; give it one: Agent.make("${id}", { model })`
+  })
 })
 
-const serveConfig = Effect.fnUntraced(function* (config: Config, options: Options) {
-  const own = yield* Effect.fromResult(parseAddress(config.address ?? `${config.tls ? "a2as" : "a2a"}://127.0.0.1:0`))
-  const host = toBound(options.host ?? hostOf(own))
-  const at = (name: string, port: number): string =>
-    `${own.protocol === "https:" ? "a2as" : "a2a"}://${name}:${port}${own.pathname.replace(/\/$/, "")}`
-  const address = at(host.includes(":") ? `[${host}]` : host, options.port ?? portOf(own))
-  const server = createAgentServer({ ...config, address })
-  const shutdown: Served["shutdown"] = (limit) => Effect.promise(() => server.shutdown(limit))
-  const port = yield* Effect.acquireRelease(
-    Effect.promise(() => server.start()),
-    () => shutdown()
+const checkPort = (flag: string, port = 0): Effect.Effect<void, CommandError> =>
+  port >= 0 && port <= 65_535
+    ? Effect.void
+    : Effect.fail(new CommandError({ message: `There is no port ${port}; give ${flag} from 0 to 65535` }))
+
+const checkPublicUrl = (url: string | undefined): Effect.Effect<unknown, CommandError> =>
+  url === undefined
+    ? Effect.void
+    : Effect.mapError(
+        Effect.fromResult(parseAddress(url)),
+        ({ reason }) =>
+          new CommandError({
+            message: `--public-url must be a URL such as https://agents.example.com/desk: ${"detail" in reason ? reason.detail : reason.message}`
+          })
+      )
+
+const readDrainTimeout = (text: string): Effect.Effect<number, CommandError> =>
+  Effect.filterOrFail(
+    Effect.succeed(parseMillis(text)),
+    (millis) => millis >= 0,
+    () => new CommandError({ message: `--drain-timeout takes a time, such as 0, 30s or 5m, not "${text}"` })
   )
-  return { agentId: config.agentId, address: at(toDialled(host), port), port, shutdown } satisfies Served
-})
+
+const toLine = ({
+  cutOff,
+  error,
+  method,
+  millis,
+  operation,
+  path,
+  remoteAddress,
+  status,
+  time
+}: LoggedRequest): string =>
+  oneLine(
+    [
+      time,
+      remoteAddress ?? "-",
+      method,
+      path || "-",
+      status ?? "-",
+      `${millis}ms`,
+      operation,
+      error,
+      cutOff && "(cut off)"
+    ].join(" ")
+  )
+
+const requestLog = ({ json, logRequests }: Options): ((request: LoggedRequest) => void) | undefined =>
+  logRequests ? (request) => void process.stdout.write(`${json ? escapedJson(request) : toLine(request)}\n`) : undefined
 
 const terminated = Effect.callback<void>((resume) => {
   const onSignal = (): void => resume(Effect.void)
@@ -72,15 +116,28 @@ const terminated = Effect.callback<void>((resume) => {
   return Effect.sync(() => process.off("SIGTERM", onSignal))
 })
 
-export const serve = Effect.fnUntraced(function* (options: Options): Effect.fn.Return<void, unknown, Scope.Scope> {
-  if (options.port !== undefined && (options.port < 0 || options.port > 65_535)) {
-    return yield* new CommandError({ message: `There is no port ${options.port}; give --port from 0 to 65535` })
+export const serve = Effect.fnUntraced(function* (flags: Options): Effect.fn.Return<void, unknown, Scope.Scope> {
+  // All that can be refused is refused before the database is opened, which may create it.
+  yield* checkPort("--port", flags.port)
+  yield* checkPort("--runner-port", flags.runnerPort)
+  yield* checkPublicUrl(flags.publicUrl)
+  const drainTimeout = yield* readDrainTimeout(flags.drainTimeout)
+  const runnerFor = yield* readRunner(flags)
+  const [agent, own] = yield* toServe(yield* load(flags.file))
+  if (own.durable && runnerFor === undefined) {
+    return yield* new CommandError({ message: `${flags.file} asks for durable tasks; give --db a database for them` })
   }
-  const exported = yield* load(options.file)
-  const { address, agentId, port, shutdown } = yield* isAgent(exported)
-    ? serveAgent(exported, options)
-    : serveConfig(exported, options)
-  yield* options.json ? printJson({ agentId, address, port }) : print(oneLine(`Serving ${agentId} at ${address}`))
-  // SIGTERM leaves the running tasks to drain as the scope closes. Ctrl-C cancels them at once.
+
+  const host = toBound(flags.host ?? own.host)
+  const options = { ...own, host, port: flags.port ?? own.port, publicUrl: flags.publicUrl ?? own.publicUrl }
+  const runner = runnerFor && (yield* Layer.build(runnerFor(agent, { host, drainTimeout })))
+  const start = runner
+    ? Effect.provideContext(AgentServer.make(agent, { ...options, durable: true }), runner)
+    : AgentServer.make(agent, options)
+  const { address, port, shutdown } = yield* Effect.provideService(start, RequestLog, requestLog(flags))
+  yield* Effect.addFinalizer(() => shutdown({ timeout: drainTimeout }))
+  const agentId = agent.id
+  yield* flags.json ? printJson({ agentId, address, port }) : print(oneLine(`Serving ${agentId} at ${address}`))
+  // SIGTERM leaves the running tasks to drain as the scope closes. Ctrl-C does not wait for them.
   return yield* Effect.onInterrupt(terminated, () => shutdown({ timeout: 0 }))
 }, Effect.scoped)
