@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import { CurrentFrame, emit } from "../call/frame.ts"
+import { CurrentReferee, untilMistake } from "../call/referee.ts"
 import { RestartLimit, RunError } from "../errors/RunError.ts"
 import { describeThrown, withCause } from "../errors/ToolError.ts"
 import { noUsage } from "../message/usage.ts"
@@ -110,7 +111,10 @@ export const group = Effect.fnUntraced(function* <const Children extends Readonl
     }
   })
 
-  yield* Effect.onError(supervise, () => stop([...running.keys()]))
+  yield* untilMistake(
+    yield* CurrentReferee,
+    Effect.onError(supervise, () => stop([...running.keys()]))
+  )
   return children.map((_, index) => results.get(index)) as {
     -readonly [K in keyof Children]: Effect.Success<Children[K]>
   }

@@ -24,6 +24,8 @@ export class Run {
   /** The agent that was called. Its limits hold for the whole run. */
   readonly first: Spec
   readonly log: Log
+  /** Where the run's own messages start in the log. */
+  readonly start: number
   readonly view: View
   readonly meter: Meter
   /** The input, until it has passed `checkInput` and is in the log. */
@@ -36,6 +38,7 @@ export class Run {
   constructor(first: Spec, log: Log, meter: Meter) {
     this.first = first
     this.log = log
+    this.start = log.position
     this.view = new View(log)
     this.meter = meter
   }
@@ -52,6 +55,8 @@ export interface Active extends Speaker {
 }
 
 const missing = Model.make({ name: "none", generate: () => ModelError.of("Missing") })
+
+const modelFor = ({ id }: Spec, provided: Model.Model): Model.Model => provided.forAgent?.(id) ?? provided
 
 /** A handoff keeps the call's key, and puts its target in the first agent's place at the end of the path. */
 const frameFor = (call: Frame, { card, id }: Spec): Frame =>
@@ -75,7 +80,12 @@ export const activate = Effect.fnUntraced(function* (
   const agent: Active = {
     spec,
     frame,
-    model: spec.model ?? Option.getOrElse(yield* Effect.serviceOption(Model.Model), () => missing),
+    model:
+      spec.model ??
+      modelFor(
+        spec,
+        Option.getOrElse(yield* Effect.serviceOption(Model.Model), () => missing)
+      ),
     instructions: known?.instructions ?? (yield* readInstructions(spec, frame, Key.decision(key, "instructions"))),
     prepared: run.prepared,
     tools,

@@ -10,6 +10,7 @@ import * as Schema from "effect/Schema"
 import type { Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import { type Returned, runCallback } from "../call/options.ts"
+import { unlessMistake } from "../call/referee.ts"
 import type { RunContext } from "../call/register.ts"
 import { runStep } from "../call/step.ts"
 import { ModelError } from "../errors/ModelError.ts"
@@ -92,6 +93,7 @@ export const callHook = <A>(
 ): Effect.Effect<A, HookFailed> =>
   runCallback(call).pipe(
     Effect.flatMap((given) => Effect.try({ try: () => read(given), catch: (thrown) => thrown })),
+    Effect.tapCause((cause) => unlessMistake(`the hook ${hook}`, cause, "bugs", Effect.void)),
     Effect.catchCause((cause) => {
       const thrown = Cause.squash(cause)
       const failed = (detail: string) => Effect.fail(withCause(new HookFailed({ hook, detail }), thrown))

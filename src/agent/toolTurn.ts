@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { atWork, emit, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
+import { tellReferee } from "../call/referee.ts"
 import { runStep } from "../call/step.ts"
 import { RestartLimit } from "../errors/RunError.ts"
 import { Inactive, InvalidJson, isRefusal, type ToolError, Truncated, withCause } from "../errors/ToolError.ts"
@@ -183,7 +184,8 @@ export const makeToolTurn = (
         if (isAtLimit && typeof onFailure === "object") {
           return withCause(new RestartLimit({ maxRestarts: onFailure.maxRestarts, detail: error.message }), error)
         }
-        return onFailure === "escalate" && !isForModel(error) ? error : Effect.void
+        if (onFailure === "escalate" && !isForModel(error)) return error
+        return tellReferee((referee) => referee.refused(frame.tree.runId, Key.modelCall(key, index), error))
       })
     }
     // Most steps make one call, and `forEach` would hold more memory than the rest of the turn while it waits.

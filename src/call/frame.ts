@@ -18,6 +18,7 @@ import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
 import { runCallback, type Awaitable, type Returned, toAmount, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
+import { unlessMistake } from "./referee.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
 import type { Stopwatch } from "./stopwatch.ts"
@@ -253,10 +254,14 @@ export interface Options<RInput = never, REvent = RInput> {
 const answerWith =
   (onInput: (request: InputRequest) => unknown): Tree["onInput"] =>
   (request) =>
-    Effect.flatMap(Effect.orDie(runCallback(() => onInput(request))), (answer = null) =>
-      isAnswer(answer)
-        ? Effect.succeed(answer)
-        : Effect.die(new TypeError(`onInput must give text, a boolean or nothing, not ${Formatter.format(answer)}`))
+    runCallback(() => onInput(request)).pipe(
+      Effect.tapCause((cause) => unlessMistake("onInput", cause, "all", Effect.void)),
+      Effect.orDie,
+      Effect.flatMap((answer = null) =>
+        isAnswer(answer)
+          ? Effect.succeed(answer)
+          : Effect.die(new TypeError(`onInput must give text, a boolean or nothing, not ${Formatter.format(answer)}`))
+      )
     )
 
 // A broken observer must not turn work that was done into a failure.
@@ -264,7 +269,7 @@ const observeWith =
   (onEvent: (event: AgentEvent) => unknown, outer: Sink | undefined): Sink =>
   (event, sender) =>
     runCallback(() => onEvent(event)).pipe(
-      Effect.catchCause((cause) => Effect.logWarning("onEvent failed", cause)),
+      Effect.catchCause((cause) => unlessMistake("onEvent", cause, "all", Effect.logWarning("onEvent failed", cause))),
       Effect.andThen(outer?.(event, sender) ?? Effect.void)
     )
 

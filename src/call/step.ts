@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import type { Compiled } from "../schema/compile.ts"
 import type { Frame, Tree } from "./frame.ts"
 import type { Meter } from "./meter.ts"
 
@@ -53,6 +54,8 @@ export interface Step<A = unknown, E = unknown> {
   readonly composite?: boolean | undefined
   /** Whether its work goes on in another process, so that to run it again finds that work rather than repeats it. @internal */
   readonly reattaches?: boolean | undefined
+  /** What the result of a tool or a skill is meant to fit. @internal */
+  readonly outputSchema?: Compiled | undefined
   /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
   mismatch?(result: A): string | undefined
   /** Hears the result that leaves the middleware, with the meter that counts for this step. @internal */

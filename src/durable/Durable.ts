@@ -28,7 +28,7 @@ import { awaitResult, currentOutcome } from "./outcome.ts"
 import type { Provide } from "./provide.ts"
 import { hasEnded, type Row } from "./records.ts"
 import { Runner } from "./runner.ts"
-import { CurrentRunner, type Durable, withRunner } from "./service.ts"
+import { CurrentRunner, type Durable, streamOf, withRunner } from "./service.ts"
 import { Store } from "./store.ts"
 
 export type { RunInfo } from "./provide.ts"
@@ -208,7 +208,9 @@ export const events = (
 ): Stream.Stream<AgentEvent & { readonly offset: number }, DurableError, Durable> => {
   const offset = toCount("offset", options.offset ?? 0, 0)
   const isOver = options.follow === false ? streamEnds.now : streamEnds.atOutcome
-  return Stream.unwrap(CurrentRunner.useSync(({ store }) => runEvents(store, runId, offset, isOver)))
+  return Stream.unwrap(
+    CurrentRunner.useSync((runner) => streamOf(runner, runEvents(runner.store, runId, offset, isOver)))
+  )
 }
 
 /** Answers a pending request, from any process on the store. Only the first answer counts. */

@@ -19,7 +19,7 @@ import { threadEvents } from "./events.ts"
 import { awaitResult } from "./outcome.ts"
 import { isStorable } from "./records.ts"
 import type { Runner } from "./runner.ts"
-import { type Durable, withRunner } from "./service.ts"
+import { type Durable, streamOf, withRunner } from "./service.ts"
 import type { Query } from "./store.ts"
 import { askerOf, deleteThread, stateOf, stopThread, threadsOf } from "./thread/queries.ts"
 import { keyOf, threadRow } from "./thread/records.ts"
@@ -146,7 +146,11 @@ export const make = <I, O, A = unknown>(
     state: withThread(({ store }, thread) => stateOf(store, thread)),
     events: ({ follow, offset = 0 } = {}) => {
       const from = toCount("offset", offset, 0)
-      return Stream.unwrap(withThread(({ store }, thread) => Effect.succeed(threadEvents(store, thread, from, follow))))
+      return Stream.unwrap(
+        withThread((runner, thread) =>
+          Effect.succeed(streamOf(runner, threadEvents(runner.store, thread, from, follow)))
+        )
+      )
     },
     answer: (requestId, answer) =>
       withThread(

@@ -11,6 +11,7 @@ import type { Scope } from "effect/Scope"
 import { WorkflowEngine } from "effect/workflow/WorkflowEngine"
 import type { Agent } from "../agent/definition.ts"
 import { digest } from "../call/key.ts"
+import { CurrentReferee, type Referee } from "../call/referee.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { checkInput, checkSameAgent } from "./admission.ts"
 import type { Host } from "./attemptRun.ts"
@@ -29,12 +30,15 @@ import { forget, registerWorkflow, wake } from "./workflow.ts"
 
 export class Runner {
   readonly store: Store
+  /** Set if the runs are part of a strict test, whose mistakes must reach those who wait for them. */
+  readonly referee: Referee | undefined
   private readonly agents: Host["agents"]
   private readonly engine: Context.Context<Engine>
   private readonly scope: Scope
 
-  constructor({ agents, store }: Host, engine: Context.Context<Engine>, scope: Scope) {
+  constructor({ agents, services, store }: Host, engine: Context.Context<Engine>, scope: Scope) {
     this.store = store
+    this.referee = Context.get(services, CurrentReferee)
     this.agents = agents
     this.engine = engine
     this.scope = scope

@@ -4,6 +4,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import * as Stream from "effect/Stream"
+import { untilMistake } from "../call/referee.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
 import type { Runner } from "./runner.ts"
 
@@ -18,5 +20,11 @@ export const withRunner = <A, E>(
   use: (runner: Runner) => Effect.Effect<A, E | SqlError>
 ): Effect.Effect<A, E | DurableError, Durable> =>
   CurrentRunner.use((runner) =>
-    Effect.mapError(use(runner), (error) => (isSqlError(error) ? fromSqlError(error) : error))
+    Effect.mapError(untilMistake(runner.referee, use(runner)), (error) =>
+      isSqlError(error) ? fromSqlError(error) : error
+    )
   )
+
+/** A stream of stored events, which dies if a strict test finds a mistake in any run. */
+export const streamOf = <A, E>({ referee }: Runner, events: Stream.Stream<A, E>): Stream.Stream<A, E> =>
+  referee ? Stream.interruptWhen(events, referee.mistake) : events

@@ -8,6 +8,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { atWork, emit, type Frame, inFrame } from "../call/frame.ts"
+import { unlessMistake } from "../call/referee.ts"
 import { callerPrefix, intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { ModelError } from "../errors/ModelError.ts"
@@ -65,7 +66,9 @@ const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError =>
 }
 
 const orModelError = <A, R>(model: string, effect: Effect.Effect<A, unknown, R>): Effect.Effect<A, ModelError, R> =>
-  Effect.catchCause(effect, (cause) => Effect.fail(toModelError(model, cause)))
+  Effect.catchCause(effect, (cause) =>
+    unlessMistake(`the model "${model}"`, cause, "nothing", Effect.fail(toModelError(model, cause)))
+  )
 
 /** How `Model.wrap` asks the model inside it. An attempt puts its own way here, which counts each reply. */
 export const BareCall = Context.Reference<

@@ -90,6 +90,8 @@ export interface Model<R = never> extends CommonOptions {
   readonly generate: (request: Request) => Effect.Effect<Reply, unknown, R>
   /** Whether `generate` is that of `Model.wrap`. @internal */
   readonly isWrapped?: boolean | undefined
+  /** For the model of `Model.layer`: another that this agent is to have in its place. @internal */
+  readonly forAgent?: ((agentId: string) => Model | undefined) | undefined
   /** The models to try when this one has failed and has no retries left. @internal */
   readonly fallbacks?: ReadonlyArray<Model<R>> | undefined
 }

@@ -3,12 +3,22 @@
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import type { Run } from "../agent/active.ts"
 import * as Executor from "../call/Executor.ts"
 import { currentFrame } from "../call/frame.ts"
-import { runCallback, type Returned } from "../call/options.ts"
+import * as Key from "../call/key.ts"
+import type { Returned } from "../call/options.ts"
+import { CurrentReferee } from "../call/referee.ts"
 import { insteadOfWork } from "../call/step.ts"
+import type { ToolCall } from "../message/Message.ts"
 import * as Model from "../model/Model.ts"
+import { Cursor } from "./cursor.ts"
+import { mistakeAt, type Site, siteOf } from "./mistakes.ts"
+import { openMocks, openStrict, runEntry, type ScriptedCall } from "./strict.ts"
 
 /** Text, a whole reply, several calls at once, or an error. Retries take the next entry. */
 type Said = string | Model.Reply | ReadonlyArray<Model.Reply> | Error
@@ -18,6 +28,25 @@ export type Entry = Said | Effect.Effect<Said, unknown> | ((request: Model.Reque
 
 /** A script for each agent id: a list of entries, or one entry that answers every step. */
 export type Scripts = Readonly<Record<string, ReadonlyArray<Entry> | Exclude<Entry, ReadonlyArray<unknown>>>>
+
+type Lists = ReadonlyMap<string, ReadonlyArray<Entry>>
+
+/** How scripts are read, and how hard a test is on its own mistakes. */
+export interface Options {
+  /**
+   * Makes the program die at a scripted call that names no offered tool or misfits its schema, at a missing or finished
+   * script, at a mock's answer that misfits the `outputSchema`, and at a defect or a failed assertion in any callback. When
+   * the scope closes, it dies at an unused entry or a mock that was never matched. Default: false.
+   */
+  readonly strict?: boolean | undefined
+  /**
+   * With `"run"`, each run of an agent starts at the top of its script. With `"conversation"`, every agent, sub-agents
+   * too, reads on across the turns of a conversation or a thread. Default: `"run"`.
+   */
+  readonly cursor?: "run" | "conversation" | undefined
+  /** The ids of agents that keep their own models, or that of an outer `Model.layer`. Default: none. */
+  readonly passthrough?: ReadonlyArray<string> | undefined
+}
 
 /** A request as it was sent. */
 export type SentRequest = Omit<Model.Request, "emit">
@@ -34,10 +63,25 @@ export const requests: Effect.Effect<ReadonlyArray<SentRequest>, never, TestMode
   ...self.requests
 ])
 
+/** Where a call was written, and whether it is wrong on purpose. */
+type Origin = Pick<ScriptedCall, "site" | "invalid">
+
+/** The key of a call's `Origin`. The field is not enumerable, so spreads, deep equality and JSON all skip it. */
+const originKey: unique symbol = Symbol("effect-troupe/TestModel/origin")
+
 /** An entry that calls a tool. A string is sent as it is, so it can be broken JSON. Put several in an array to call at once. */
-export const call = (name: string, input: unknown = {}): Model.Reply => ({
-  toolCalls: [{ id: "", name, arguments: typeof input === "string" ? input : JSON.stringify(input) }]
-})
+export const call = (
+  name: string,
+  input: unknown = {},
+  options: {
+    /** Tells a strict test that the name or the input is wrong on purpose, to test the recovery. Default: false. */
+    readonly invalid?: boolean | undefined
+  } = {}
+): Model.Reply => {
+  const made = { id: "", name, arguments: typeof input === "string" ? input : JSON.stringify(input) }
+  const origin: Origin = { site: siteOf(call), invalid: options.invalid === true }
+  return { toolCalls: [Object.defineProperty(made, originKey, { value: origin })] }
+}
 
 const isList = <A>(value: A | ReadonlyArray<A>): value is ReadonlyArray<A> => Array.isArray(value)
 
@@ -50,70 +94,136 @@ const toReply = (said: Said): Effect.Effect<Model.Reply, Error> => {
   )
 }
 
-/**
- * Fails a step that the script has no entry for, and logs that too. A sub-agent's failure goes only to its caller's
- * model, whose script may go on as if nothing had happened.
- */
-const unscripted = (message: string): Effect.Effect<never, string> =>
-  Effect.andThen(Effect.logWarning(message), Effect.fail(message))
-
-/**
- * The position in the script for a run that resumes at `step`: past that many replies. An error entry is not a reply.
- */
-const positionAt = (entries: ReadonlyArray<Entry>, step: number): number => {
-  let position = 0
-  for (let replies = 0; replies < step; position++) if (!(entries[position] instanceof Error)) replies++
-  return position
+const checkOptions = (scripts: Scripts, options: Options): void => {
+  const { cursor = "run", passthrough = [], strict = false, ...others } = options
+  const refuse = (fault: string): never => {
+    throw new TypeError(`The options of TestModel.layer are not valid: ${fault}`)
+  }
+  for (const name of Object.keys(others))
+    refuse(`there is no option "${name}" (there are: strict, cursor, passthrough)`)
+  if (!Predicate.isBoolean(strict)) refuse(`strict must be true or false, not ${Formatter.format(strict)}`)
+  if (cursor !== "run" && cursor !== "conversation") {
+    refuse(`cursor must be "run" or "conversation", not ${Formatter.format(cursor)}`)
+  }
+  if (!Array.isArray(passthrough) || !passthrough.every(Predicate.isString))
+    refuse("passthrough must be a list of agent ids")
+  for (const id of passthrough)
+    if (Object.hasOwn(scripts, id)) refuse(`"${id}" is in passthrough, and has a script too`)
 }
 
-/**
- * Answers each agent from the script under its id, even one with a model of its own. Each run reads its script from the
- * start, and a restart or a handoff back reads on. A summary takes an entry too. A script that is not a list answers every step.
- */
-export const layer = (scripts: Scripts): Layer.Layer<Model.Model | TestModel> =>
-  Layer.suspend(() => {
-    const sent: Array<SentRequest> = []
-    /** For each run of an agent: the last entry that it used, and how many replies it had been given by then. */
-    const places = new Map<string, { readonly position: number; readonly replies: number }>()
-    /** The entry that answered each step. A state that is resumed twice asks for the same steps twice. */
-    const answered = new Map<string, number>()
+const originOf = (call: (ToolCall & { readonly [originKey]?: Origin }) | undefined): Origin | undefined =>
+  call?.[originKey]
 
-    const generate = Effect.fnUntraced(function* (request: Model.Request) {
-      const { emit: _emit, ...recorded } = request
-      const { agentId } = request
-      sent.push(recorded)
-      const script = Object.hasOwn(scripts, agentId) ? scripts[agentId] : undefined
-      if (script === undefined) {
-        return yield* unscripted(
-          `TestModel has no script for "${agentId}" (it has: ${Object.keys(scripts).join(", ")})`
-        )
-      }
-      const { key, parentKey, state, tree } = yield* currentFrame
-      const run = `${tree.runId} ${parentKey} ${agentId}`
-      const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
-      // A run that has been resumed may have had replies that this layer never gave.
-      const last = places.get(run)
-      const replies = typeof state.progress === "number" ? state.progress : 0
-      const reached = last ? last.position + Math.max(1, replies - last.replies) : positionAt(entries, replies)
-      const step = `${tree.runId} ${key}`
-      const position = isList(script) ? (answered.get(step) ?? reached) : 0
-      places.set(run, { position, replies })
-      const entry = entries[position]
-      if (entry === undefined)
-        return yield* unscripted(`the script of "${agentId}" ended after ${entries.length} entries`)
-      const reply = yield* toReply(
-        yield* runCallback<Said>(() => (typeof entry === "function" ? entry(request) : entry))
-      )
-      answered.set(step, position)
-      return reply
-    })
+const isReply = (entry: Entry | undefined): entry is Model.Reply => Predicate.hasProperty(entry, "toolCalls")
 
-    return Layer.mergeAll(
-      Layer.succeed(TestModel, { requests: sent }),
-      Layer.succeed(Model.Model, Model.make({ name: "test", generate })),
-      // A model step's work is given its request.
-      Executor.layer((step, run) =>
-        step.kind === "model" ? insteadOfWork(step, run, (request) => generate(request as Model.Request)) : run
-      )
-    )
+/** The calls of an entry, as far as they can be known without running it. */
+const callsOf = (entry: Entry | undefined): ReadonlyArray<ToolCall> =>
+  [entry]
+    .flat()
+    .filter(isReply)
+    .flatMap(({ toolCalls = [] }) => toolCalls)
+
+const describeEntry = (entry: Entry | undefined): string => {
+  const names = callsOf(entry).map(({ name }) => `"${name}"`)
+  if (names.length > 0) return `a call to ${names.join(", ")}`
+  if (Predicate.isString(entry)) return JSON.stringify(entry.length > 60 ? `${entry.slice(0, 60)}…` : entry)
+  if (entry instanceof Error) return "an error"
+  return Predicate.isFunction(entry) ? "a function" : Effect.isEffect(entry) ? "an Effect" : "a reply"
+}
+
+/** The error for the entries that no run has reached, if there are any. `site` is that of the layer. */
+const unusedEntries = (lists: Lists, { furthest }: Cursor, site: Site): Error | undefined => {
+  const unused = [...lists].flatMap(([agentId, entries]) => {
+    const used = furthest.get(agentId) ?? 0
+    if (used >= entries.length) return []
+    const count = `${entries.length - used} of its ${entries.length} entries unused`
+    const never = used === 0 ? " (no agent with that id asked its model)" : ""
+    const message = `the script of "${agentId}" has ${count}, starting with ${describeEntry(entries[used])}${never}`
+    return [{ message, site: originOf(callsOf(entries[used])[0])?.site }]
   })
+  return unused[0] && mistakeAt(unused[0].site ?? site, unused.map(({ message }) => message).join("; "))
+}
+
+const build = Effect.fnUntraced(function* (scripts: Scripts, options: Options, site: Site) {
+  const sent: Array<SentRequest> = []
+  const lists: Lists = new Map(Object.entries(scripts).map(([id, script]) => [id, isList(script) ? script : [script]]))
+  const cursor = new Cursor(lists, options.cursor === "conversation")
+  const passthrough = new Set(options.passthrough)
+  const outer = Option.getOrUndefined(yield* Effect.serviceOption(Model.Model))
+  const strict = options.strict ? yield* openStrict(() => unusedEntries(lists, cursor, site)) : undefined
+
+  /**
+   * Fails a step that the script has no entry for. Unless the test is strict, it also logs that: a sub-agent's failure
+   * goes only to its caller's model, whose script may go on as if nothing had happened.
+   */
+  const unscripted = (message: string): Effect.Effect<never, string> =>
+    strict?.raise(mistakeAt(site, message)) ?? Effect.andThen(Effect.logWarning(message), Effect.fail(message))
+
+  const generate = Effect.fnUntraced(function* (request: Model.Request) {
+    const { emit: _emit, ...recorded } = request
+    const { agentId, tools } = request
+    if (passthrough.has(agentId)) {
+      const advice = "give it one, or provide Model.layer outside TestModel.layer"
+      return yield* unscripted(`"${agentId}" is in passthrough, but has no model; ${advice}`)
+    }
+    if (strict) yield* strict.check
+    sent.push(recorded)
+    const script = Object.hasOwn(scripts, agentId) ? scripts[agentId] : undefined
+    if (script === undefined) {
+      return yield* unscripted(`TestModel has no script for "${agentId}" (it has: ${Object.keys(scripts).join(", ")})`)
+    }
+    const step = yield* currentFrame
+    const entries: ReadonlyArray<Entry> = isList(script) ? script : [script]
+    const position = yield* cursor.next(agentId)
+    const entry = entries[isList(script) ? position : 0]
+    if (entry === undefined)
+      return yield* unscripted(`the script of "${agentId}" ended after ${entries.length} entries`)
+    const say = (): Returned<Said> => (typeof entry === "function" ? entry(request) : entry)
+    const reply = yield* toReply(yield* runEntry<Said>(strict, `the script of "${agentId}"`, site, say))
+    cursor.settle(step, position)
+    if (strict === undefined) return reply
+    reply.toolCalls?.forEach((call, index) => {
+      const { name } = call
+      const isOffered = tools.some((tool) => tool.name === name)
+      const made = { agentId, name, isOffered, site, invalid: false, ...originOf(call) }
+      strict.scripted(step.tree.runId, Key.modelCall(step.key, index), made)
+    })
+    return reply
+  })
+
+  const noteCalls = ({ log, start }: Run): void => {
+    for (const message of log.between(start, log.position)) if (message.role === "tool") strict?.noteCall(message.name)
+  }
+
+  const answer: Executor.Middleware = (step, run) => {
+    const { agentId, composite, kind } = step
+    if (composite && (strict || options.cursor === "conversation")) return cursor.around(run, noteCalls)
+    if (kind !== "model" || passthrough.has(agentId)) return run
+    // A model step's work is given its request.
+    const scripted = insteadOfWork(step, run, (request) => generate(request as Model.Request))
+    if (lists.has(agentId)) return scripted
+    // A mock answers for a handoff's target, whichever of the two layers is the inner one.
+    return Effect.withFiber(({ context }) =>
+      openMocks.read(context).some(({ ids }) => ids.has(agentId)) ? run : scripted
+    )
+  }
+
+  const forAgent = (id: string): Model.Model | undefined =>
+    passthrough.has(id) ? (outer?.forAgent?.(id) ?? outer) : undefined
+  return Layer.mergeAll(
+    Layer.succeed(TestModel, { requests: sent }),
+    Layer.succeed(Model.Model, { ...Model.make({ name: "test", generate }), forAgent }),
+    strict ? Layer.succeed(CurrentReferee, strict) : Layer.empty,
+    Executor.layer(strict ? (step, run) => strict.around(step, answer(step, run)) : answer)
+  )
+})
+
+/**
+ * Answers each agent from the script under its id, even one with a model of its own. By default each run reads its script
+ * from the start, and a restart or a handoff back reads on. A summary takes an entry too. A script that is not a list
+ * answers every step.
+ */
+export const layer = (scripts: Scripts, options: Options = {}): Layer.Layer<Model.Model | TestModel> => {
+  checkOptions(scripts, options)
+  return Layer.unwrap(build(scripts, options, siteOf(layer)))
+}

@@ -8,6 +8,7 @@ import { atWork, currentFrame, emit, type Frame, setFrame } from "../call/frame.
 import * as Key from "../call/key.ts"
 import { backoff } from "../call/options.ts"
 import { Permit } from "../call/permit.ts"
+import { isBug, unlessMistake } from "../call/referee.ts"
 import { intercepted } from "../call/step.ts"
 import { Stopwatch } from "../call/stopwatch.ts"
 import { Cancelled, fromDefect, isDefect, ToolError, type ToolReason, toToolError } from "../errors/ToolError.ts"
@@ -19,9 +20,6 @@ import type { Tool } from "./definition.ts"
 import { Content, isParts, toParts } from "./result.ts"
 
 export const defaultTimeout = 120_000
-
-/** JavaScript throws these at a mistake in the code, so they are logged even where a tool fails with them. */
-const isBug = (thrown: unknown): boolean => thrown instanceof TypeError || thrown instanceof ReferenceError
 
 /** Whether `asToolError` has logged the cause of this error, so that nobody need do so again. */
 export const isLogged = ({ cause, reason }: ToolError): boolean => isBug(cause) || isDefect(reason)
@@ -37,9 +35,11 @@ export const asToolError = <A, R>(name: string, effect: Effect.Effect<A, unknown
     }
     const thrown = Cause.squash(cause)
     const error = Effect.fail(Cause.hasFails(cause) ? toToolError(name, thrown) : fromDefect(name, thrown))
-    return Cause.hasDies(cause) || isBug(thrown)
-      ? Effect.andThen(Effect.logError(`The tool "${name}" hit an internal error`, cause), error)
-      : error
+    const reported =
+      Cause.hasDies(cause) || isBug(thrown)
+        ? Effect.andThen(Effect.logError(`The tool "${name}" hit an internal error`, cause), error)
+        : error
+    return unlessMistake(`the tool "${name}"`, cause, "nothing", reported)
   })
 
 /** Runs synchronous code whose errors are for the model to read, and so are failures and not defects. */

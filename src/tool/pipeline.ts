@@ -218,6 +218,7 @@ const perform = ({ frame: first, name, tool }: Pending, input: unknown, restart:
     idempotent: tool.idempotent === true,
     composite: tool.skill?.composite,
     reattaches: tool.skill?.reattaches,
+    outputSchema: tool.outputSchema,
     toStore: (outcome) => toStored(outcome, size),
     success: Parts,
     error: ToolError

@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { type Frame, frameOf } from "../call/frame.ts"
+import { unlessMistake } from "../call/referee.ts"
 import { Cancelled, ToolError } from "../errors/ToolError.ts"
 
 // How long an interrupted promise gets to settle. It uses the real clock, since a `TestClock` does not drive promises.
@@ -102,6 +103,9 @@ const promised = <A>(work: (bridge: Bridge) => A | PromiseLike<A>, bridge: Bridg
   }
 }
 
+const failWith = (thrown: unknown, { tool }: Frame): Effect.Effect<never, unknown> =>
+  unlessMistake(`the tool "${tool}"`, Cause.fail(thrown), "bugs", Effect.fail(thrown))
+
 /** Runs Promise code as a tool's work. An interrupt aborts its signal and gives it 500 ms to settle. */
 export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Effect.Effect<A, unknown> =>
   Effect.withFiber((fiber) => {
@@ -109,7 +113,7 @@ export const promiseWork = <A>(work: (bridge: Bridge) => A | PromiseLike<A>): Ef
     const outcome = Effect.callback<A, unknown>((resume) => {
       const settled = promised(work, bridge).then(
         (value) => resume(bridge.afterReports(Effect.succeed(value))),
-        (thrown) => resume(bridge.afterReports(Effect.fail(thrown)))
+        (thrown) => resume(bridge.afterReports(failWith(thrown, bridge.frame)))
       )
       return Effect.suspend(() => {
         bridge.abort()
