@@ -6,8 +6,9 @@ import * as Result from "effect/Result"
 import { callerFrame } from "../call/frame.ts"
 import type { ToolError } from "../errors/ToolError.ts"
 import { type Part, toText } from "../message/Message.ts"
+import type { Untyped } from "../schema/compile.ts"
 import { index } from "../support/catalog.ts"
-import type { Tool } from "../tool/definition.ts"
+import type { Signature, Tool } from "../tool/definition.ts"
 import { plan } from "../tool/plan.ts"
 import { emptyRegistry } from "../tool/registry.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
@@ -23,13 +24,21 @@ export type { RunOptions, RunResult } from "./run.ts"
 export { resumeStream, stream } from "./stream.ts"
 export { resume, type ResumeOptions, run } from "./suspension.ts"
 
+/** The signatures of a list of tools that is written out. The type of any other list may be that of just one member. */
+type Signatures<Tools extends ReadonlyArray<unknown>> = number extends Tools["length"]
+  ? Signature
+  : { [K in keyof Tools]: Tools[K] extends Tool<unknown, Untyped, unknown, infer S> ? S : Signature }[number]
+
 /** Makes an agent with no model, whose skills are `tools`, or their `modelTools`. It throws a `CatalogError` at faults in them. */
-export const fromTools = <T extends Tool<unknown> = never>(
+export const fromTools = <
+  T extends Tool<unknown> = never,
+  const Tools extends ReadonlyArray<unknown> = ReadonlyArray<T>
+>(
   id: string,
   options: Pick<AgentCard.Options, "name" | "version" | "description" | "defaultSkill"> & {
-    readonly tools: ReadonlyArray<T>
+    readonly tools: ReadonlyArray<T> & Tools
   }
-): Agent<Requirements<T>> & { readonly "~noModel"?: true } => {
+): Agent<Requirements<T>, NoInfer<Signatures<Tools>>> & { readonly "~noModel"?: true } => {
   // The compiler cannot see that a union of tools is a tool of the union of their requirements.
   const planned = Result.getOrThrow(plan(options.tools as ReadonlyArray<Tool<Requirements<T>>>, emptyRegistry))
   const tools = Array.from(planned.tools.values(), ({ tool }) => tool)

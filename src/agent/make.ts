@@ -6,6 +6,7 @@ import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/Model.ts"
 import { compile, type Infer, type InferInput, type SchemaSource } from "../schema/compile.ts"
 import { toJson } from "../schema/json.ts"
+import type { Signature } from "../tool/definition.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
@@ -16,7 +17,10 @@ import type { Restart } from "./restarts.ts"
 import { toCallError, toContent, work } from "./work.ts"
 
 /** An agent that a model drives, from input `I` to output `O`. */
-export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never> extends Agent<R> {
+export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never, Skills = Signature> extends Agent<
+  R,
+  Skills
+> {
   /** Only for the type checker. */
   readonly "~types"?: { readonly input: Types.Contravariant<I>; readonly output: Types.Covariant<O> }
 }
@@ -207,7 +211,12 @@ export const make = <
   | HookServices<In>
   | HookServices<Out>
   | ModelServices<C>
-  | (M extends Model<infer R> ? R : Model)
+  | (M extends Model<infer R> ? R : Model),
+  NoInfer<{
+    name: "ask"
+    input: S extends undefined ? { readonly message: string } : Infer<S>
+    answer: O extends undefined ? unknown : InferInput<O>
+  }>
 > => {
   // The spec does not track requirements: the result's type asks for them on its behalf.
   const checked = toSpec(id, options as UntypedOptions)

@@ -17,16 +17,17 @@ import { type Part, toText } from "../message/Message.ts"
 import type { Reply, Request } from "../model/definition.ts"
 import { compile, type Compiled, describeMismatches, type Untyped } from "../schema/compile.ts"
 import * as Catalog from "../tool/Catalog.ts"
-import type { Module } from "../tool/definition.ts"
+import type { Module, Signature } from "../tool/definition.ts"
 import { shelves } from "../tool/registry.ts"
 import { toParts } from "../tool/result.ts"
+import type { Answers } from "./answers.ts"
 import { mistakeAt, type Site, siteOf } from "./mistakes.ts"
 import { type OpenMocks, openMocks, runEntry, type Strict, strictOf } from "./strict.ts"
 
 /** One call that a mock got. */
-export interface MockCall {
-  readonly skill: string
-  readonly input: unknown
+export interface MockCall<Skill extends string = string, Input = unknown> {
+  readonly skill: Skill
+  readonly input: Input
   readonly metadata: Readonly<Record<string, string>>
   readonly interrupted: boolean
 }
@@ -35,10 +36,15 @@ export interface MockCall {
 export type Entry = ((input: Untyped) => unknown) | {} | null | undefined
 
 /** An agent like any other, with a record of its calls. */
-export interface MockAgent extends Agent {
+export interface MockAgent<Call extends MockCall = MockCall> extends Agent {
   /** In the order in which they began. */
-  readonly calls: ReadonlyArray<MockCall>
+  readonly calls: ReadonlyArray<Call>
 }
+
+/** The calls that a mock with the skills `S` can get. */
+type CallOf<S extends Signature> = S extends unknown ? MockCall<S["name"], S["input"]> : never
+
+type AnyAnswers = Readonly<Record<string, Entry | ReadonlyArray<Entry>>>
 
 /** `outputSchema` is that of the real skill, which a strict test holds the answer to. */
 type Perform = (skill: string, input: unknown, outputSchema?: Compiled) => Effect.Effect<unknown, unknown>
@@ -59,13 +65,15 @@ const checkAnswer = (schema: Compiled, parts: ReadonlyArray<Part>): Effect.Effec
 
 /**
  * Makes a mock with an answer for each skill. A list gives one answer for each call, and its last from then on; to answer
- * with an array, return it from a function. `like` lends it a real agent's card and schemas, for use without that agent.
+ * with an array, return it from a function. `like` lends it a real agent's card and schemas, for use without that agent,
+ * and the types of its skills' names, inputs and answers.
  */
-export const make = (
+export const make = <Skills extends Signature = Signature>(
   id: string,
-  skills: Readonly<Record<string, Entry | ReadonlyArray<Entry>>>,
-  options: { readonly description?: string | undefined; readonly like?: Agent<unknown> | undefined } = {}
-): MockAgent => {
+  answers: NoInfer<string extends Skills["name"] ? AnyAnswers : Answers<Skills>>,
+  options: { readonly description?: string | undefined; readonly like?: Agent<unknown, Skills> | undefined } = {}
+): MockAgent<NoInfer<string extends Skills["name"] ? MockCall : CallOf<Skills>>> => {
+  const skills: AnyAnswers = answers
   const { like } = options
   const site = siteOf(make)
   const calls: Array<MockCall> = []
@@ -116,7 +124,8 @@ export const make = (
     skill: { resumable: true },
     execute: (input) => perform(name, input)
   }))
-  return Object.defineProperty({ ...agent, calls }, performKey, { value: perform })
+  // The schemas of `like` give each call its type.
+  return Object.defineProperty({ ...agent, calls: calls as Array<never> }, performKey, { value: perform })
 }
 
 /** Adds modules to the catalog as fallbacks: each is used only if no other layer has its id. */

@@ -54,6 +54,12 @@ export interface Options<S extends SchemaSource, A, R = never> extends Omit<Poli
 /** What `Tool.call` gives. `O` is all of `SchemaSource` when there is no schema to infer it from. */
 type Output<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : Infer<O>
 
+/** What `execute` returns, by the schema `O`. */
+type Answer<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : InferInput<O>
+
+/** The name of a tool as a skill. It is not known if the tool has the `modelTools` `M`, which take its place. */
+type SkillName<Id, M> = [M] extends [undefined] ? Id : string
+
 const noArguments = { type: "object", properties: {} }
 
 /** What other libraries call our options. Ignoring one would silently leave a tool with no gate or no schema. */
@@ -97,14 +103,22 @@ export const make = <
   A = Infer<S>,
   R = never,
   G = never,
-  O extends SchemaSource | undefined = SchemaSource
+  O extends SchemaSource | undefined = SchemaSource,
+  Id extends string = string,
+  M = undefined
 >(
-  id: string,
+  id: Id,
   options: Options<S, A, G> & {
+    readonly modelTools?: M | Options<S, A>["modelTools"]
     readonly outputSchema?: O | undefined
     readonly execute: (input: NoInfer<A>) => Effect.Effect<unknown, unknown, R>
   }
-): Tool<Exclude<R, Scope.Scope> | G, InferInput<S>, Output<O>> =>
+): Tool<
+  Exclude<R, Scope.Scope> | G,
+  InferInput<S>,
+  Output<O>,
+  NoInfer<{ name: SkillName<Id, M>; input: A; answer: Answer<O> }>
+> =>
   define<S, A, Exclude<R, Scope.Scope> | G>(id, options, (input) => {
     const work = options.execute(input)
     if (Effect.isEffect(work)) return Effect.scoped(work)
@@ -190,14 +204,17 @@ export const fromPromise = <
   G = never,
   O extends SchemaSource | undefined = SchemaSource,
   X = unknown,
-  Found = never
+  Found = never,
+  Id extends string = string,
+  M = undefined
 >(
-  id: string,
+  id: Id,
   options: Options<S, A, G> & {
+    readonly modelTools?: M | Options<S, A>["modelTools"]
     readonly outputSchema?: O | undefined
     readonly execute: (input: NoInfer<A>, call: PromiseContext) => X
   } & RefuseEffect<X, Found>
-): Tool<G, InferInput<S>, Output<O>> =>
+): Tool<G, InferInput<S>, Output<O>, NoInfer<{ name: SkillName<Id, M>; input: A; answer: Answer<O> }>> =>
   define<S, A, G>(id, options, (input) => {
     let returned: unknown
     const work = promiseWork((bridge) => (returned = options.execute(input, new Handle(bridge))))
