@@ -5,6 +5,7 @@ const processes: Array<string> = [
   "test/a2a/processes.test.ts",
   "test/durable/crash.test.ts",
   "test/durable/chaos*.test.ts",
+  "test/testing/runners.test.ts",
   "test/thread/crash.test.ts"
 ]
 
