@@ -20,10 +20,13 @@ const support = Agent.make("support", { instructions: "Leave payments to billing
 
 show("Model: scripted, not live, and so is the person. The approvals and the refunds are real.")
 const lastText = ({ messages }: Model.Request): string => Message.toText(messages.at(-1)?.parts ?? [])
-const scripted = TestModel.layer({
-  support: [(request) => TestModel.call("billing_ask", { message: lastText(request) }), lastText],
-  billing: [(request) => TestModel.call("refund", { order: lastText(request) }), lastText]
-})
+const scripted = TestModel.layer(
+  {
+    support: [(request) => TestModel.call("billing_ask", { message: lastText(request) }), lastText],
+    billing: [(request) => TestModel.call("refund", { order: lastText(request) }), lastText]
+  },
+  { strict: true }
+)
 
 /** Stands in for a person. A real `onInput` would return a promise or an Effect that waits for a click. */
 const person =

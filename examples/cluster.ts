@@ -17,21 +17,24 @@ const refund = Tool.make("refund", {
 const billing = Agent.make("billing", { tools: [refund] })
 
 show("Model: scripted, not live. The database and the runners are real.")
-const model = TestModel.layer({ billing: [TestModel.call("refund", { order: "A-1" }), "A-1 is refunded."] })
+const askForRefund = TestModel.call("refund", { order: "A-1" })
 const database = PgClient.layerConfig({ url: Config.Redacted("TROUPE_POSTGRES_URL") })
-const runner = (port: number) =>
+const runner = (port: number, script: ReadonlyArray<TestModel.Entry>) =>
   ManagedRuntime.make(
-    Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port, agents: [billing] }), [database, model])
+    Layer.provide(Durable.layerCluster({ host: "127.0.0.1", port, agents: [billing] }), [
+      database,
+      TestModel.layer({ billing: script }, { strict: true })
+    ])
   )
 
-const first = runner(await freePort())
+const first = runner(await freePort(), [askForRefund])
 const runId = await first.runPromise(Durable.start(billing, "Refund A-1"))
 const { pending } = await first.runPromise(
   Effect.repeat(Effect.delay(Durable.status(runId), "100 millis"), { while: ({ status }) => status === "running" })
 )
 show("The run waits for an approval, and its runner stops.")
 
-const second = runner(await freePort())
+const second = runner(await freePort(), [askForRefund, "A-1 is refunded."])
 await second.context()
 await first.dispose()
 for (const { id } of pending) await second.runPromise(Durable.answer(runId, id, true))

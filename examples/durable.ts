@@ -24,12 +24,18 @@ const refund = Tool.make("refund", {
 })
 const support = Agent.make("support", { tools: [Agent.make("billing", { tools: [lookup, refund] })] })
 
-const scripted = TestModel.layer({
-  support: [TestModel.call("billing_ask", { message: "Refund A-1" }), "Your 30 euros are on their way."],
-  billing: [TestModel.call("lookup", { order: "A-1" }), TestModel.call("refund", { order: "A-1" }), "Done."]
-})
-const onFile = (filename: string) =>
-  Effect.provide(Layer.provide(Durable.layerSqlite({ filename, agents: [support] }), scripted))
+const untilApproval = {
+  support: [TestModel.call("billing_ask", { message: "Refund A-1" })],
+  billing: [TestModel.call("lookup", { order: "A-1" }), TestModel.call("refund", { order: "A-1" })]
+}
+const toTheEnd = {
+  support: [...untilApproval.support, "Your 30 euros are on their way."],
+  billing: [...untilApproval.billing, "Done."]
+}
+const onFile = (filename: string, scripts: TestModel.Scripts) =>
+  Effect.provide(
+    Layer.provide(Durable.layerSqlite({ filename, agents: [support] }), TestModel.layer(scripts, { strict: true }))
+  )
 
 const [runId, input] = ["ticket-7", "I want my money back for A-1"]
 
@@ -53,12 +59,12 @@ const tomorrow = Effect.gen(function* () {
 })
 
 const [script = "", given] = process.argv.slice(1)
-if (given !== undefined) await Effect.runPromise(onFile(given)(today))
+if (given !== undefined) await Effect.runPromise(onFile(given, untilApproval)(today))
 else {
   show("Model: scripted, not live. The processes and the database are real.")
   const folder = mkdtempSync(join(tmpdir(), "durable-"))
   process.on("exit", () => rmSync(folder, { recursive: true }))
   const filename = join(folder, "runs.db")
   execFileSync(process.execPath, [...process.execArgv, script, filename], { stdio: "inherit" })
-  await Effect.runPromise(onFile(filename)(tomorrow))
+  await Effect.runPromise(onFile(filename, toTheEnd)(tomorrow))
 }

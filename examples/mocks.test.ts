@@ -20,7 +20,10 @@ it.effect("passes on the diff, the metadata and the pull request's number", () =
   Effect.gen(function* () {
     const reviewer = MockAgent.make("reviewer", { review: "fine" })
     const merger = MockAgent.make("merge", { merge: ({ number }) => `merged ${number}` })
-    const model = TestModel.layer({ maintainer: [review, TestModel.call("merge", { number: 7 }), repeatResult] })
+    const model = TestModel.layer(
+      { maintainer: [review, TestModel.call("merge", { number: 7 }), repeatResult] },
+      { strict: true }
+    )
 
     const { text } = yield* Agent.run(maintainer, "Land 7", { metadata: { team: "core" } }).pipe(
       Effect.provide([MockAgent.layer([reviewer, merger]), model])
@@ -36,7 +39,10 @@ it.effect("tells the model when the reviewer fails", () =>
     const reviewer = MockAgent.make("reviewer", { review: new Error("out of office") })
 
     const { text } = yield* Agent.run(maintainer, "Land 7").pipe(
-      Effect.provide([MockAgent.layer([reviewer]), TestModel.layer({ maintainer: [review, repeatResult] })])
+      Effect.provide([
+        MockAgent.layer([reviewer]),
+        TestModel.layer({ maintainer: [review, repeatResult] }, { strict: true })
+      ])
     )
 
     expect(text).toContain("out of office")
@@ -48,7 +54,7 @@ it.effect("interrupts a reviewer that is still silent at the deadline", () =>
     const reviewer = MockAgent.make("reviewer", { review: Effect.never })
 
     const run = yield* Agent.run(maintainer, "Land 7", { timeout: "1 minute" }).pipe(
-      Effect.provide([MockAgent.layer([reviewer]), TestModel.layer({ maintainer: [review] })]),
+      Effect.provide([MockAgent.layer([reviewer]), TestModel.layer({ maintainer: [review] }, { strict: true })]),
       Effect.flip,
       Effect.forkChild
     )

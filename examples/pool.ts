@@ -9,12 +9,15 @@ const tickets = ["It crashes", "How do I log in?", "The total is wrong", "Is the
 
 show("Model: scripted, not live, and its first call fails. The workers and the restart are real.")
 let modelCalls = 0
-const scripted = TestModel.layer({
-  triager: ({ messages }) => {
-    if (modelCalls++ === 0) return ModelError.of("Failed", { model: "scripted", detail: "a planned fault" })
-    return Message.toText(messages[0]?.parts ?? []).endsWith("?") ? "question" : "bug"
-  }
-})
+const scripted = TestModel.layer(
+  {
+    triager: ({ messages }) => {
+      if (modelCalls++ === 0) return ModelError.of("Failed", { model: "scripted", detail: "a planned fault" })
+      return Message.toText(messages[0]?.parts ?? []).endsWith("?") ? "question" : "bug"
+    }
+  },
+  { strict: true }
+)
 
 const program = Effect.gen(function* () {
   const inbox = yield* Queue.unbounded<string>()

@@ -49,7 +49,7 @@ const onEvent = (event: AgentEvent): void => {
 }
 
 const { messages, text } = await Agent.run(researcher, "How are heat pumps selling?", { conversation, onEvent }).pipe(
-  Effect.provide(TestModel.layer({ researcher: script })),
+  Effect.provide(TestModel.layer({ researcher: script }, { strict: true })),
   Effect.runPromise
 )
 show(`Answer: ${text}`)

@@ -42,7 +42,7 @@ const say = (text: string, script: TestModel.Scripts) => {
   return Agent.run(triage, text, { conversation, context: { name: "Ada" }, onEvent }).pipe(
     Effect.map((result) => show(`${result.agentId}: ${result.text}`)),
     Effect.catchTag("RunError", ({ reason }) => Effect.sync(() => show(`Stopped by ${reason._tag}.`))),
-    Effect.provide(TestModel.layer(script)),
+    Effect.provide(TestModel.layer(script, { strict: true })),
     Effect.runPromise
   )
 }

@@ -9,18 +9,21 @@ const scout = Agent.make("scout", { description: "Reports on one city", instruct
 const lead = Agent.make("lead", { instructions: "Send a scout to each city.", tools: [scout], onLimit: "answer" })
 
 show("Model: scripted, not live. The loop, the budget and the results are real.")
-const scripted = TestModel.layer({
-  // Left to itself, this lead would send out scouts for ever.
-  lead: ({ messages, toolChoice }) =>
-    toolChoice === "auto"
-      ? ["Lisbon", "Oslo", "Quito"].map((message) => TestModel.call("scout_ask", { message }))
-      : `I have ${messages.filter((message) => message.role === "tool" && !message.isError).length} reports.`,
-  scout: ({ messages }) =>
-    Effect.as(Effect.sleep("20 millis"), {
-      text: `${Message.toText(messages[0]?.parts ?? [])} is worth a visit.`,
-      usage: { inputTokens: 300, outputTokens: 100 }
-    })
-})
+const scripted = TestModel.layer(
+  {
+    // Left to itself, this lead would send out scouts for ever.
+    lead: ({ messages, toolChoice }) =>
+      toolChoice === "auto"
+        ? ["Lisbon", "Oslo", "Quito"].map((message) => TestModel.call("scout_ask", { message }))
+        : `I have ${messages.filter((message) => message.role === "tool" && !message.isError).length} reports.`,
+    scout: ({ messages }) =>
+      Effect.as(Effect.sleep("20 millis"), {
+        text: `${Message.toText(messages[0]?.parts ?? [])} is worth a visit.`,
+        usage: { inputTokens: 300, outputTokens: 100 }
+      })
+  },
+  { strict: true }
+)
 
 const onEvent = (event: AgentEvent): void => {
   if (event._tag === "AgentStarted") show(`  [${event.path.join(" > ")}] starts: ${Message.toText(event.input)}`)
