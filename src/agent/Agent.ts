@@ -8,7 +8,7 @@ import type { ToolError } from "../errors/ToolError.ts"
 import { type Part, toText } from "../message/Message.ts"
 import type { Untyped } from "../schema/compile.ts"
 import { index } from "../support/catalog.ts"
-import type { Signature, Tool } from "../tool/definition.ts"
+import type { Tool } from "../tool/definition.ts"
 import { plan } from "../tool/plan.ts"
 import { emptyRegistry } from "../tool/registry.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
@@ -26,8 +26,8 @@ export { resume, type ResumeOptions, run } from "./suspension.ts"
 
 /** The signatures of a list of tools that is written out. The type of any other list may be that of just one member. */
 type Signatures<Tools extends ReadonlyArray<unknown>> = number extends Tools["length"]
-  ? Signature
-  : { [K in keyof Tools]: Tools[K] extends Tool<unknown, Untyped, unknown, infer S> ? S : Signature }[number]
+  ? unknown
+  : { [K in keyof Tools]: Tools[K] extends Tool<unknown, Untyped, unknown, infer S> ? S : unknown }[number]
 
 /** Makes an agent with no model, whose skills are `tools`, or their `modelTools`. It throws a `CatalogError` at faults in them. */
 export const fromTools = <

@@ -5,7 +5,7 @@ import type { AgentCard, Skill } from "../message/card.ts"
 import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/definition.ts"
 import type { Compiled } from "../schema/compile.ts"
-import type { Module, Signature, SkillOf, Tool } from "../tool/definition.ts"
+import type { Module, SkillOf, Tool } from "../tool/definition.ts"
 import { invoke, reject } from "../tool/pipeline.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Compaction } from "./compaction.ts"
@@ -13,20 +13,14 @@ import type { Graph } from "./handoffs.ts"
 import type { Guard, HookContext, StepContext } from "./hooks.ts"
 import type { Restart } from "./restarts.ts"
 
-/** Holds a type that can be inferred from it, but plays no part in assignability. */
-// oxlint-disable-next-line no-unused-vars
-export interface Carrier<A> {
-  readonly "~carrier"?: never
-}
-
 /**
  * A module with a card, whose tools are its skills. Model-driven, hand-written, remote and mock agents are all this.
  * `Skills` is the union of its skills' signatures, which types a mock that is made `like` it.
  */
-export interface Agent<R = never, Skills = Signature> extends Module<R> {
+export interface Agent<R = never, Skills = unknown> extends Module<R> {
   readonly card: AgentCard
-  /** Only for the type checker. */
-  readonly "~skills"?: Carrier<Skills>
+  /** Only for the type checker. It is a `Tool` because the signature of one plays no part in assignability. */
+  readonly "~skills"?: Tool<never, never, never, Skills>
 }
 
 type Work<R> = Omit<Tool<R>, "id" | "description" | "skill"> & {

@@ -6,7 +6,6 @@ import type { Part } from "../message/Message.ts"
 import type { Model } from "../model/Model.ts"
 import { compile, type Infer, type InferInput, type SchemaSource } from "../schema/compile.ts"
 import { toJson } from "../schema/json.ts"
-import type { Signature } from "../tool/definition.ts"
 import type { ToolItem } from "../tool/plan.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import * as AgentCard from "./AgentCard.ts"
@@ -17,7 +16,7 @@ import type { Restart } from "./restarts.ts"
 import { toCallError, toContent, work } from "./work.ts"
 
 /** An agent that a model drives, from input `I` to output `O`. */
-export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never, Skills = Signature> extends Agent<
+export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never, Skills = unknown> extends Agent<
   R,
   Skills
 > {

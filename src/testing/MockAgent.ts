@@ -17,10 +17,10 @@ import { type Part, toText } from "../message/Message.ts"
 import type { Reply, Request } from "../model/definition.ts"
 import { compile, type Compiled, describeMismatches, type Untyped } from "../schema/compile.ts"
 import * as Catalog from "../tool/Catalog.ts"
-import type { Module, Signature } from "../tool/definition.ts"
+import type { Module } from "../tool/definition.ts"
 import { shelves } from "../tool/registry.ts"
 import { toParts } from "../tool/result.ts"
-import type { Answers } from "./answers.ts"
+import type { Answers, IfKnown, Signature } from "./answers.ts"
 import { mistakeAt, type Site, siteOf } from "./mistakes.ts"
 import { type OpenMocks, openMocks, runEntry, type Strict, strictOf } from "./strict.ts"
 
@@ -42,7 +42,7 @@ export interface MockAgent<Call extends MockCall = MockCall> extends Agent {
 }
 
 /** The calls that a mock with the skills `S` can get. */
-type CallOf<S extends Signature> = S extends unknown ? MockCall<S["name"], S["input"]> : never
+type CallOf<S> = S extends Signature ? MockCall<S["name"], S["input"]> : never
 
 type AnyAnswers = Readonly<Record<string, Entry | ReadonlyArray<Entry>>>
 
@@ -68,11 +68,11 @@ const checkAnswer = (schema: Compiled, parts: ReadonlyArray<Part>): Effect.Effec
  * with an array, return it from a function. `like` lends it a real agent's card and schemas, for use without that agent,
  * and the types of its skills' names, inputs and answers.
  */
-export const make = <Skills extends Signature = Signature>(
+export const make = <Skills = unknown>(
   id: string,
-  answers: NoInfer<string extends Skills["name"] ? AnyAnswers : Answers<Skills>>,
+  answers: NoInfer<IfKnown<Skills, Answers<Skills>, AnyAnswers>>,
   options: { readonly description?: string | undefined; readonly like?: Agent<unknown, Skills> | undefined } = {}
-): MockAgent<NoInfer<string extends Skills["name"] ? MockCall : CallOf<Skills>>> => {
+): MockAgent<NoInfer<IfKnown<Skills, CallOf<Skills>, MockCall>>> => {
   const skills: AnyAnswers = answers
   const { like } = options
   const site = siteOf(make)

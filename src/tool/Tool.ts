@@ -55,7 +55,7 @@ export interface Options<S extends SchemaSource, A, R = never> extends Omit<Poli
 type Output<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : Infer<O>
 
 /** What `execute` returns, by the schema `O`. */
-type Answer<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : InferInput<O>
+type Encoded<O> = SchemaSource extends O ? unknown : O extends undefined ? unknown : InferInput<O>
 
 /** The name of a tool as a skill. It is not known if the tool has the `modelTools` `M`, which take its place. */
 type SkillName<Id, M> = [M] extends [undefined] ? Id : string
@@ -117,7 +117,7 @@ export const make = <
   Exclude<R, Scope.Scope> | G,
   InferInput<S>,
   Output<O>,
-  NoInfer<{ name: SkillName<Id, M>; input: A; answer: Answer<O> }>
+  NoInfer<{ name: SkillName<Id, M>; input: A; answer: Encoded<O> }>
 > =>
   define<S, A, Exclude<R, Scope.Scope> | G>(id, options, (input) => {
     const work = options.execute(input)
@@ -214,7 +214,7 @@ export const fromPromise = <
     readonly outputSchema?: O | undefined
     readonly execute: (input: NoInfer<A>, call: PromiseContext) => X
   } & RefuseEffect<X, Found>
-): Tool<G, InferInput<S>, Output<O>, NoInfer<{ name: SkillName<Id, M>; input: A; answer: Answer<O> }>> =>
+): Tool<G, InferInput<S>, Output<O>, NoInfer<{ name: SkillName<Id, M>; input: A; answer: Encoded<O> }>> =>
   define<S, A, G>(id, options, (input) => {
     let returned: unknown
     const work = promiseWork((bridge) => (returned = options.execute(input, new Handle(bridge))))

@@ -61,22 +61,15 @@ export interface SkillOf {
   readonly resumable?: boolean | undefined
 }
 
-/** What a mock must know of a tool or a skill: its name, what its `execute` is given, and the JSON that it gives. */
-export interface Signature {
-  readonly name: string
-  readonly input: Untyped
-  readonly answer: unknown
-}
-
 /**
  * Anything a model can call. `R` is what its Effects require. `Tool.call` takes an `I` and gives an `O`. `S` is
- * its signature, which types the mocks of an agent that has it as a skill.
+ * its signature, `{ name, input, answer }`, which types the mocks of an agent that has it as a skill.
  *
  * `I`, `O` and `S` play no part in assignability, so `const tools = [search]; tools.push(send)` compiles. The compiler then
  * takes each element for a `search`: declare such a list as `Array<Tool>` before you pass its elements to `Tool.call`.
  */
 // oxlint-disable-next-line no-unused-vars
-export interface Tool<R = never, I = Untyped, O = unknown, S = Signature> extends Policy<Untyped, R> {
+export interface Tool<R = never, I = Untyped, O = unknown, S = unknown> extends Policy<Untyped, R> {
   readonly id: string
   readonly description: string
   readonly inputSchema: Compiled
