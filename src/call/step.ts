@@ -93,11 +93,15 @@ export const runStep = <A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect
 
 type Work = Effect.Effect<unknown, unknown>
 
+/** Is given each attempt's input in the work's place, and may pass it on. `subject` says whose work that is. */
+type Relay = (input: unknown, work: (input: unknown) => Work, subject: unknown) => Work
+
 /** How middleware has changed each attempt at one step's own work: a tool's `execute` or a model's `generate`. */
 interface Interception {
   readonly key: string
   readonly instead?: ((input: unknown) => Work) | undefined
   readonly around: ReadonlyArray<(work: Work) => Work>
+  readonly relay?: Relay | undefined
 }
 
 const Intercepted = Context.Reference<Interception | undefined>(`${callerPrefix}Intercepted`, {
@@ -125,16 +129,23 @@ export const aroundWork = <A, E>(
   wrap: (work: Work) => Work
 ): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
 
+/** Stands before a step's work, or whatever replaces it, and inside all of `aroundWork`. The innermost layer wins. */
+export const beforeWork = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, relay: Relay): Effect.Effect<A, E> =>
+  intercept(step, run, (outer) => ({ ...outer, relay }))
+
 /** A step's work as the middleware above `fiber` has left it. It may call `work` at once. */
 export const intercepted = <A>(
   fiber: Fiber.Fiber<unknown, unknown>,
   key: string,
   work: (input: A) => Work,
-  input: A
+  input: A,
+  subject?: unknown
 ): Work => {
   const found = fiber.getRef(Intercepted)
   if (found?.key !== key) return work(input)
-  const inner = Effect.suspend(() => (found.instead ?? work)(input))
+  // A relay passes on the same kind of input as it was given.
+  const own = found.instead ?? (work as (input: unknown) => Work)
+  const inner = Effect.suspend(() => (found.relay ? found.relay(input, own, subject) : own(input)))
   return Effect.provideService(
     found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
     Intercepted,

@@ -41,7 +41,7 @@ const toTokens = (usage: NonNullable<Reply["usage"]>, price: Price | undefined):
   return { ...tokens, cost: toCost(total / 1e6) }
 }
 
-const settle = ({ name: model, price }: Model, reply: Reply): StoredReply => {
+export const settle = ({ name: model, price }: Pick<Model, "name" | "price">, reply: Reply): StoredReply => {
   if (typeof reply !== "object" || reply === null) throw new TypeError("generate must give a reply object")
   const { providerData, stopReason, text, toolCalls, usage } = reply
   return {
@@ -58,7 +58,7 @@ const settle = ({ name: model, price }: Model, reply: Reply): StoredReply => {
   }
 }
 
-const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
+export const toModelError = (model: string, cause: Cause.Cause<unknown>): ModelError => {
   const thrown = Cause.squash(cause)
   if (!(thrown instanceof ModelError))
     return ModelError.of("Failed", { model, detail: describeThrown(thrown), cause: thrown })
@@ -90,7 +90,16 @@ export interface Options {
   readonly mayOverspend: boolean
 }
 
+/** What `beforeWork` is told of a model call. */
+export interface Subject {
+  /** The model inside all wrappers. */
+  readonly model: string
+  /** `stall` is set just before the call is interrupted for its silence. */
+  readonly attempt: { readonly stall: ModelError | undefined }
+}
+
 export class Attempt {
+  stall: ModelError | undefined = undefined
   /** Whether it has failed with a wrapper's own error, as against one that the wrapper only passed on. */
   isWrappersFault = false
   private hasBegun = false
@@ -134,9 +143,10 @@ export class Attempt {
           this.finish(this.counted ?? settle(model, given))
         )
     const idleTimeout = Duration.toMillis(model.idleTimeout ?? defaultIdleTimeout)
-    const timed = watch.limit(work, Infinity, idleTimeout, () =>
-      ModelError.of("Stalled", { detail: `nothing came for ${Duration.format(Duration.millis(idleTimeout))}` })
-    )
+    const timed = watch.limit(work, Infinity, idleTimeout, () => {
+      const detail = `nothing came for ${Duration.format(Duration.millis(idleTimeout))}`
+      return (this.stall = ModelError.of("Stalled", { detail }))
+    })
     return span.around(orModelError(model.name, timed))
   }
 
@@ -162,10 +172,11 @@ export class Attempt {
   }
 
   /** Asks the model inside all wrappers. */
-  private callBare({ generate }: Model, request: Request): Effect.Effect<Reply, unknown> {
+  private callBare({ generate, name }: Model, request: Request): Effect.Effect<Reply, unknown> {
+    const subject: Subject = { model: name, attempt: this }
     // An interceptor stands in for `generate`, so it gives a reply too.
     const asked = Effect.withFiber(
-      (fiber) => intercepted(fiber, this.frame.key, generate, request) as ReturnType<typeof generate>
+      (fiber) => intercepted(fiber, this.frame.key, generate, request, subject) as ReturnType<typeof generate>
     )
     // Counted before a slow reader or an interrupt can come between.
     return Effect.onExitPrimitive(asked, (exit) => this.count(exit))
