@@ -100,3 +100,8 @@ export const ofRequest = (id: string): string => id.replace(/@[^@]*$/, "")
 /** The call that made the request with this key: the one to approve, or the one that asks. */
 export const callOf = (request: string): string =>
   isApproval(request) ? request.slice(0, -":approval".length) : parentOf(request)
+
+const sortable = (key: string): string => key.replace(/\d+/g, (digits) => digits.padStart(12, "0"))
+
+/** Orders a call before the calls below it, and positions as numbers: `0/0.10` comes after `0/0.9`. */
+export const inTreeOrder = (a: string, b: string): number => (a === b ? 0 : sortable(a) < sortable(b) ? -1 : 1)

@@ -100,6 +100,7 @@ type Relay = (input: unknown, work: (input: unknown) => Work, subject: unknown) 
 interface Interception {
   readonly key: string
   readonly instead?: ((input: unknown) => Work) | undefined
+  readonly mayRelay?: boolean | undefined
   readonly around: ReadonlyArray<(work: Work) => Work>
   readonly relay?: Relay | undefined
 }
@@ -115,12 +116,16 @@ const intercept = <A, E>(
 ): Effect.Effect<A, E> =>
   Effect.updateService(run, Intercepted, (outer) => change(outer?.key === key ? outer : { key, around: [] }))
 
-/** Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. */
+/**
+ * Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. `beforeWork`
+ * is left out too, unless `mayRelay`.
+ */
 export const insteadOfWork = <A, E>(
   step: Step<A, E>,
   run: Effect.Effect<A, E>,
-  instead: (input: unknown) => Work
-): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead }))
+  instead: (input: unknown) => Work,
+  mayRelay = false
+): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead, mayRelay }))
 
 /** Wraps a step's work, or whatever replaces it, in whichever order the layers stand. */
 export const aroundWork = <A, E>(
@@ -129,7 +134,7 @@ export const aroundWork = <A, E>(
   wrap: (work: Work) => Work
 ): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
 
-/** Stands before a step's work, or whatever replaces it, and inside all of `aroundWork`. The innermost layer wins. */
+/** Stands before a step's work, inside all of `aroundWork`. The innermost layer wins. */
 export const beforeWork = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, relay: Relay): Effect.Effect<A, E> =>
   intercept(step, run, (outer) => ({ ...outer, relay }))
 
@@ -145,7 +150,8 @@ export const intercepted = <A>(
   if (found?.key !== key) return work(input)
   // A relay passes on the same kind of input as it was given.
   const own = found.instead ?? (work as (input: unknown) => Work)
-  const inner = Effect.suspend(() => (found.relay ? found.relay(input, own, subject) : own(input)))
+  const relay = found.mayRelay === false ? undefined : found.relay
+  const inner = Effect.suspend(() => (relay ? relay(input, own, subject) : own(input)))
   return Effect.provideService(
     found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
     Intercepted,

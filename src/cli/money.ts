@@ -5,6 +5,8 @@ import * as Effect from "effect/Effect"
 import type { Price } from "../model/Model.ts"
 import { CommandError } from "./failure.ts"
 
+export { formatCost } from "../message/printable.ts"
+
 const example = "per million tokens, as --price input=3,output=15"
 const priceNames = new Set(["input", "output", "cacheRead", "cacheWrite"])
 
@@ -42,7 +44,3 @@ export const readCostBudget = (
   if (!(budget > 0)) return refuse(`takes a number above zero, such as 0.50, not "${text}"`)
   return price === undefined ? refuse(`needs the model's prices; add them ${example}`) : Effect.succeed(budget)
 }
-
-/** A cost has no symbol, since prices may be in any currency. */
-export const formatCost = (cost: number): string =>
-  cost.toLocaleString("en", cost < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 })

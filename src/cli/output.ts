@@ -3,20 +3,9 @@
  * has its control characters escaped.
  */
 import * as Effect from "effect/Effect"
+import { controlCharacters, escapeControls, oneLine } from "../message/printable.ts"
 
-/** Control characters other than line breaks and tabs, and overrides of the writing direction. */
-const controlCharacters = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu
-
-const spell = (character: string): string => {
-  const code = character.charCodeAt(0).toString(16)
-  return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`
-}
-
-/** Spells out control characters and overrides of the writing direction. Line breaks and tabs stay. */
-export const escapeControls = (text: string): string => text.replaceAll("\r\n", "\n").replace(controlCharacters, spell)
-
-/** As `escapeControls`, with each run of white space made one space. */
-export const oneLine = (text: string): string => escapeControls(text.replace(/\s+/g, " ").trim())
+export { escapeControls, oneLine }
 
 /** JSON that reads back as `value`, with the same characters escaped. With no `indent` it is one line. */
 export const escapedJson = (value: unknown, indent?: number): string =>

@@ -79,7 +79,8 @@ class Names {
   mistakes(): Array<string> {
     const known = [...new Set([...this.offered, ...this.called])].sort()
     return this.wanted.flatMap((name) => {
-      if (this.modelDriven.has(name)) return [`"${name}", a model-driven agent, which runs all the same; name its tools`]
+      if (this.modelDriven.has(name))
+        return [`"${name}", a model-driven agent, which runs all the same; name its tools`]
       if (known.some((tool) => tool === name || tool.startsWith(`${name}_`))) return []
       return [`"${name}", but no such tool was offered or called (there were: ${known.join(", ") || "none"})`]
     })

@@ -199,8 +199,10 @@ const build = Effect.fnUntraced(function* (scripts: Scripts, options: Options, s
     const { agentId, composite, kind } = step
     if (composite && (strict || options.cursor === "conversation")) return cursor.around(run, noteCalls)
     if (kind !== "model" || passthrough.has(agentId)) return run
+    // Beside `passthrough`, a recording is for those agents. Otherwise it records the scripts, as it would a provider.
+    const mayRecord = passthrough.size === 0
     // A model step's work is given its request.
-    const scripted = insteadOfWork(step, run, (request) => generate(request as Model.Request))
+    const scripted = insteadOfWork(step, run, (request) => generate(request as Model.Request), mayRecord)
     if (lists.has(agentId)) return scripted
     // A mock answers for a handoff's target, whichever of the two layers is the inner one.
     return Effect.withFiber(({ context }) =>

@@ -1,4 +1,6 @@
+export * as Eval from "./Eval.ts"
 export * as Faults from "./Faults.ts"
 export * as MockAgent from "./MockAgent.ts"
 export * as Recording from "./Recording.ts"
 export * as TestModel from "./TestModel.ts"
+export * as Trajectory from "./Trajectory.ts"

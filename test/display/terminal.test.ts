@@ -155,3 +155,14 @@ it("npm start gives each call of a model a row of its own", async () => {
 
   expect((await showing("exit 0")).filter((line) => /^[✓✗] file-agent_/.test(line))).toHaveLength(2)
 })
+
+it("counts an evaluation's runs on one line, and leaves only its table", async () => {
+  const { showing, tmux } = await terminal("test/testing/evaluation.ts", [], {}, 100, 20)
+
+  expect(await showing("2 of 3")).toEqual(["Evaluating: 2 of 3 runs, 1 failed"])
+  await tmux("send-keys", "C-d")
+  expect((await showing("exit 0")).slice(0, 2)).toEqual([
+    "case      ok  tokens  cost  time",
+    "passes  1.00       0     -  0.0s"
+  ])
+})

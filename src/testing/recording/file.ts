@@ -58,7 +58,8 @@ const readNow = (file: string): Stored | undefined => {
 }
 
 /** Gives nothing if there is no such file. */
-export const read = (file: string): Effect.Effect<Stored | undefined, RecordingError> => onDisk(file, () => readNow(file))
+export const read = (file: string): Effect.Effect<Stored | undefined, RecordingError> =>
+  onDisk(file, () => readNow(file))
 
 /** A lock is held for one read and one write. One that is older than this was left by a process that died. */
 const staleLockMillis = 10_000

@@ -132,7 +132,8 @@ export class ModelCalls {
         for (const { asked, attempts, isLive } of made.values()) {
           const { error, reply } = attempts.at(-1) ?? {}
           const isIncomplete = !reply && (!error || (Exit.isFailure(exit) && passing.test(error._tag)))
-          if (isLive) this.session.add(asked, { place: site.place, ...(isIncomplete && { incomplete: true }), attempts })
+          if (isLive)
+            this.session.add(asked, { place: site.place, ...(isIncomplete && { incomplete: true }), attempts })
         }
       })
     )
@@ -166,7 +167,10 @@ export class ModelCalls {
   /** Tells a reply from the others in its conversation, and from those of other conversations. */
   private keyOf(messages: ReadonlyArray<Message>, position: number): string {
     const around = [messages[0], messages[position - 1], messages[position]]
-    return [position, ...around.map((message) => message && digestOf(this.session.requests.message(message).json))].join()
+    return [
+      position,
+      ...around.map((message) => message && digestOf(this.session.requests.message(message).json))
+    ].join()
   }
 
   private live({ asked, attempts }: Progress, request: Request, generate: Generate, { attempt, model }: Subject) {

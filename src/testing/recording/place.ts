@@ -13,8 +13,10 @@ import { sortedJson } from "./request.ts"
 export const Place = Context.Reference<string>(`${callerPrefix}Recording/Place`, { defaultValue: () => "" })
 
 /** Gives the runs in `effect` places of their own, which do not depend on when it starts. */
-export const placed = <A, E, R>(label: ReadonlyArray<unknown>, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.updateService(effect, Place, (outer) => Key.digest([outer, ...label]))
+export const placed = <A, E, R>(
+  label: ReadonlyArray<unknown>,
+  effect: Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> => Effect.updateService(effect, Place, (outer) => Key.digest([outer, ...label]))
 
 export class Places {
   /** For each call of hand-written code, the runs and keys that it has been made under, with their numbers. */

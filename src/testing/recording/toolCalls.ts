@@ -88,6 +88,8 @@ const steadied = (event: AgentEvent, call: Frame, { callIds }: Capture): AgentEv
   return { ...event, result: { ...event.result, messages, usage: sorted(event.result.usage) } }
 }
 
+const fieldsOf = (json: unknown): object => (isRecord(json) ? json : {})
+
 const times = new Set(["at", "askedAt", "repliedAt", "waitedMs"])
 
 /** A handoff may replace the last agent of the call's own path, so that one is stored too. */
@@ -102,7 +104,7 @@ const toInner = ({ key, parentKey = "", path, ...event }: AgentEvent, call: Fram
   return {
     ...(key !== call.key && { key: relative(key), parentKey: relative(parentKey) }),
     ...(path.join("\n") !== call.path.join("\n") && { path: path.slice(outerPath(call).length) }),
-    body: { _tag: event._tag, ...(part?.type === "data" && isRecord(part.data) && part.data) },
+    body: { _tag: event._tag, ...(part?.type === "data" && fieldsOf(part.data)) },
     ...(request && { requestKey: relative(Key.ofRequest(request.id)) })
   }
 }
@@ -115,7 +117,7 @@ const toEvent = (inner: InnerEvent, call: Frame, at: number): AgentEvent | undef
   const id = Key.requestId(call.tree.runId, call.key + (requestKey ?? ""))
   const event = {
     ...body,
-    ...(isRecord(body.request) && { request: { ...body.request, id, path } }),
+    ...(requestKey !== undefined && { request: { ...fieldsOf(body.request), id, path } }),
     ...(body._tag === "StepFinished" && { askedAt: at, repliedAt: at }),
     key: call.key + (key ?? ""),
     ...(parentKey !== "" && { parentKey }),

@@ -32,7 +32,10 @@ it.effect.each<[string, (text: string) => string]>([
   ["is damaged (it is not a recording", () => '{"name":"my-package","version":"1.0.0"}'],
   ["is damaged (", (text) => text.replace('"stopReason": "done"', '"stopReason": 7')],
   ["a take needs", (text) => edited(text, ({ entries }) => (entries[0]!.takes = [{}]))],
-  ["follows one that is missing", (text) => edited(text, ({ entries }) => (entries[0]!.after = { entry: "x", messages: 1 }))],
+  [
+    "follows one that is missing",
+    (text) => edited(text, ({ entries }) => (entries[0]!.after = { entry: "x", messages: 1 }))
+  ],
   ["the setup of the entry", (text) => edited(text, ({ entries }) => (entries[0]!.setup = "constructor"))],
   ["is from a newer release (its version is 2", (text) => text.replace('"version": 1', '"version": 2')]
 ])("refuses a file in every mode and leaves it alone: %s", ([fault, spoil]) =>

@@ -5,7 +5,7 @@ import { Agent, AgentClient, AgentServer, Conversation, Model, ModelError, Tool 
 import { Durable } from "effect-troupe/durable"
 import { OpenAiModel } from "effect-troupe/openai"
 import { Faults, Recording, TestModel } from "effect-troupe/testing"
-import { inTime, tool } from "../../agent/kit.ts"
+import { ask, inTime, report, tool } from "../../agent/kit.ts"
 import { scratchFile } from "../../durable/kit.ts"
 import { openaiClient } from "../../stand-ins/clients.ts"
 import { errorInStream, httpError, type Script, startStandIn } from "../../stand-ins/index.ts"
@@ -88,11 +88,11 @@ it.effect("gives parallel twins, and runs in a row, each its own reply under any
 it.effect("finds an entry by its request when the calls come in another order", () =>
   Effect.gen(function* () {
     const [file, agent] = [newFile(), Agent.make("a", { model: counting().model })]
-    const ask = (...inputs: Array<string>) =>
+    const askAll = (...inputs: Array<string>) =>
       Effect.forEach(inputs, (input) => Effect.map(Agent.run(agent, input), ({ text }) => text))
-    yield* under(file, "record")(ask("x", "y"))
+    yield* under(file, "record")(askAll("x", "y"))
 
-    expect(yield* under(file, "replay")(ask("y", "x", "y"))).toEqual(["y 2", "x 1", "y 2"])
+    expect(yield* under(file, "replay")(askAll("y", "x", "y"))).toEqual(["y 2", "x 1", "y 2"])
   })
 )
 
@@ -119,6 +119,19 @@ it.effect("still runs wrappers, guards and budgets in a replay", () =>
   })
 )
 
+it.effect("records only the agents that scripts pass through, in either order of the layers", () =>
+  Effect.gen(function* () {
+    const [file, { model, requests }] = [newFile(), counting()]
+    const run = Agent.run(Agent.make("lead", { tools: [Agent.make("judge", { model })] }), "Go")
+    const scripts = () => TestModel.layer({ lead: [ask("judge"), report] }, { strict: true, passthrough: ["judge"] })
+    yield* Effect.provide(run, [Recording.layer({ file }), scripts()])
+
+    expect((yield* Effect.provide(run, [scripts(), Recording.layer({ file, mode: "replay" })])).text).toBe("Go 1")
+    expect(requests).toHaveLength(1)
+    expect(textIn(file)).not.toContain("lead")
+  })
+)
+
 it.live("fails the whole run at a miss at any depth, and shows the difference", () =>
   Effect.gen(function* () {
     const file = newFile()
@@ -136,7 +149,7 @@ it.live("fails the whole run at a miss at any depth, and shows the difference", 
     )
     yield* under(file, "record")(run("Be brief."))
 
-    for (const changed of [run("Be kind."), run("Be kind.", true), durably]) {
+    for (const changed of [run("Be kind."), run("Be kind.", true), Effect.scoped(durably)]) {
       const { message } = yield* Effect.flip(under(file, "replay")<unknown, Error, never>(changed))
       expect(message).toContain(`the recording ${file} does not hold this model call of "deep"`)
       expect(message).toMatch(/ in:\n {2}instructions\n {4}- "Be brief."\n {4}\+ "Be kind."$/)
@@ -150,7 +163,10 @@ it.effect("counts a change of the model, the tools, the schema or a message as a
     const file = newFile()
     const { model } = counting()
     yield* under(file, "record")(Agent.run(Agent.make("a", { model }), "Go"))
-    const miss = (options: Partial<Agent.Options<Tool.Tool, Model.Model, undefined, Tool.SchemaSource>>, input = "Go") =>
+    const miss = (
+      options: Partial<Agent.Options<Tool.Tool, Model.Model, undefined, Tool.SchemaSource>>,
+      input = "Go"
+    ) =>
       Agent.run(Agent.make("a", { model, ...options }), input).pipe(
         under(file, "replay"),
         Effect.flip,
@@ -250,12 +266,13 @@ it.effect("replays a compaction", () =>
     const purposes: Array<unknown> = []
     const model = Model.make({
       name: "m",
-      generate: (request) => Effect.sync(() => (purposes.push(request.purpose), { text: lastText(request).slice(0, 9) }))
+      generate: (request) =>
+        Effect.sync(() => (purposes.push(request.purpose), { text: lastText(request).slice(0, 9) }))
     })
     const agent = Agent.make("a", { model, compaction: { at: 600, keep: 1 } })
     const chat = Effect.suspend(() => {
       const conversation = Conversation.make()
-      return Effect.forEach([..."abc"], (letter) => watched(agent, { conversation }, letter.repeat(1500)))
+      return Effect.forEach(["a", "b", "c"], (letter) => watched(agent, { conversation }, letter.repeat(1500)))
     })
     const recorded = yield* under(file, "record")(chat)
 

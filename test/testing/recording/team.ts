@@ -30,7 +30,8 @@ const ask = (agentId: string, message: string) => ({ name: `${agentId}_ask`, arg
 const callsOf: Record<string, (userText: string) => Answer["calls"]> = {
   lead: (text) => [ask("billing", text), ...(text.includes("Refund") ? [ask("shipping", "Is there a new one?")] : [])],
   billing: (text) => [ask("ledger", text)],
-  ledger: (text) => ["lookup", ...(text.includes("Refund") ? ["refund"] : [])].map((name) => ({ name, arguments: { order: 7 } })),
+  ledger: (text) =>
+    ["lookup", ...(text.includes("Refund") ? ["refund"] : [])].map((name) => ({ name, arguments: { order: 7 } })),
   shipping: () => [ask("stock", "lamp"), ask("stock", "lamp"), ask("stock", "bulb")]
 }
 

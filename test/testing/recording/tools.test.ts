@@ -80,7 +80,10 @@ it.effect("asks a named tool's question again, and follows the answer", () =>
     expect(textIn(file).match(/Mixing/g)).toHaveLength(1)
     expect((yield* Effect.flip(replay(answering("blue")))).message).toContain('the answer "blue" to "Which colour?"')
     yield* under(file, "auto", options)(answering("blue"))
-    expect([(yield* replay(answering("blue"))).text, (yield* replay(answering("red"))).text]).toEqual(["blue", red.text])
+    expect([(yield* replay(answering("blue"))).text, (yield* replay(answering("red"))).text]).toEqual([
+      "blue",
+      red.text
+    ])
     expect(ran).toEqual(["red", "red", "blue"])
   })
 )
@@ -98,7 +101,10 @@ it.live("replays a remote agent with its events, approval and cost once it is go
       tool("pay", Effect.succeed("paid"), { needsApproval: true }),
       tool("check", Effect.as(Call.progress("Checking"), "fine"))
     ]
-    const server = yield* Effect.provide(AgentServer.make(Agent.make("bank", { model, tools })), Faults.layer({ delay: 5 }))
+    const server = yield* Effect.provide(
+      AgentServer.make(Agent.make("bank", { model, tools })),
+      Faults.layer({ delay: 5 })
+    )
     const lead = Agent.make("lead", {
       model: calling(["bank_ask", { message: "Pay" }]),
       tools: [yield* AgentClient.fromCard(server.card)]
