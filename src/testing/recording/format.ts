@@ -20,6 +20,9 @@ const version = 1
 
 const { optionalKey: optional } = Schema
 
+const ModelFailure: Schema.Codec<typeof ModelError.fields.reason.Encoded> = Schema.toEncoded(ModelError.fields.reason)
+const ToolFailure: Schema.Codec<typeof ToolReason.Encoded> = Schema.toEncoded(ToolReason)
+
 /** Deltas of one kind in a row. `cuts` has their lengths, and `text` is left out if it is the reply's. */
 const Stretch = Schema.Struct({
   kind: Schema.Literals(["text", "reasoning"]),
@@ -41,7 +44,7 @@ const Attempt = Schema.Struct({
       providerData: optional(Schema.Json)
     })
   ),
-  error: optional(Schema.toEncoded(ModelError.fields.reason)),
+  error: optional(ModelFailure),
   /** Set if our own check for a stall gave the error. */
   stalled: optional(Schema.Boolean)
 })
@@ -68,7 +71,7 @@ const Take = Schema.Struct({
   events: optional(Schema.Array(InnerEvent)),
   usage: optional(Usage),
   result: optional(Schema.Array(Part)),
-  error: optional(Schema.toEncoded(ToolReason))
+  error: optional(ToolFailure)
 }).check(
   Schema.makeFilter(
     ({ attempts, error, incomplete, result }) =>

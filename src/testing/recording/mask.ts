@@ -29,7 +29,7 @@ const secretForms = [
   String.raw`(?<=\bBearer )(?![a-z]+\b(?![-.=]\w))[\w.~+/=-]{6,}`,
   String.raw`(?<=authorization\W{1,6}(?:Basic|Bearer) )[\w.~+/=-]+`,
   String.raw`(?<=${secretName}\\?": ?\\?")[^"\\]+`,
-  String.raw`(?<=:\/\/)[^\s/@"'\\]{1,500}(?=@)`,
+  String.raw`(?<=:\/\/)[^\s/?#@"'\\]{1,500}(?=@)`,
   String.raw`(?<=[?&][\w.-]{0,30}(?:key|token|secret|sig|signature|password|credential|auth)=)[^\s&#"'\\)]+`,
   String.raw`(?<=${secretName}(?: provided)?\\?["']?(?:: ?|=)\\?["']?)(?!Bearer |Basic )(?=[a-z]*[\d_=-])(?!\d+[,}\s])[\w*.~+/=-]{6,}`,
   String.raw`(?<=\b(?:key|token):? ["']?)(?=[\w-]{0,200}\d)[\w-]{16,}`
