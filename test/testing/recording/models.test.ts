@@ -234,7 +234,8 @@ it.live("keeps credentials out of the file, also from errors, and still replays"
 it.effect("leaves ordinary prose and data alone", () =>
   Effect.gen(function* () {
     const file = newFile()
-    const text = 'The bearer receives a token of thanks. Authorization: pending. {"key":"0123456789abcdef0"} a@b.c'
+    const text =
+      'The bearer receives a token of thanks. Authorization: pending. {"key":"0123456789abcdef0"} http://a.b?to=c@d.e'
     const agent = Agent.make("a", { model: Model.make({ name: "m", generate: () => Effect.succeed({ text }) }) })
     yield* under(file, "record")(Agent.run(agent, "Go"))
 

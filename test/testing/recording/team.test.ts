@@ -144,7 +144,7 @@ it.live("records the same file in a plain run, a suspended run and a thread, and
   })
 )
 
-it.effect("replays a recording of version 1, with no key and no client", () =>
+it.effect("replays a recording of version 1, and never uses the client", () =>
   Effect.gen(function* () {
     const file = newFile()
     copyFileSync(new URL("../../fixtures/formats/recording-1.json", import.meta.url), file)
