@@ -80,7 +80,7 @@ const model = await chooseModel(undefined)
 
 /** A replay asks no model. The payment is recorded too, so only a test that records reaches this shop's `refund`. */
 const recorded = (name: string) =>
-  [
+  Layer.mergeAll(
     Layer.succeed(Orders, { list: Effect.succeed([lamp]), refund: () => Effect.succeed(true) }),
     Model.layer(model),
     Recording.layer({
@@ -88,7 +88,7 @@ const recorded = (name: string) =>
       mode: process.env.RECORD ? "record" : "replay",
       tools: ["pay_back"]
     })
-  ] as const
+  )
 
 it.live("refunds a damaged lamp as it did when it was recorded", () =>
   Effect.gen(function* () {
