@@ -17,9 +17,14 @@ import type { Graph } from "./handoffs.ts"
 import type { Guard, HookContext, StepContext } from "./hooks.ts"
 import type { Restart } from "./restarts.ts"
 
-/** A module with a card, whose tools are its skills. Model-driven, hand-written, remote and mock agents are all this. */
-export interface Agent<R = never> extends Module<R> {
+/**
+ * A module with a card, whose tools are its skills. Model-driven, hand-written, remote and mock agents are all this.
+ * `Skills` is the union of its skills' signatures, which types a mock that is made `like` it.
+ */
+export interface Agent<R = never, Skills = unknown> extends Module<R> {
   readonly card: AgentCard
+  /** Only for the type checker. It is a `Tool` because the signature of one plays no part in assignability. */
+  readonly "~skills"?: Tool<never, never, never, Skills>
 }
 
 type Work<R> = Omit<Tool<R>, "id" | "description" | "skill"> & {

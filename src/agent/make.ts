@@ -16,7 +16,10 @@ import type { Restart } from "./restarts.ts"
 import { toCallError, toContent, work } from "./work.ts"
 
 /** An agent that a model drives, from input `I` to output `O`. */
-export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never> extends Agent<R> {
+export interface ModelAgent<I = string | ReadonlyArray<Part>, O = string, R = never, Skills = unknown> extends Agent<
+  R,
+  Skills
+> {
   /** Only for the type checker. */
   readonly "~types"?: { readonly input: Types.Contravariant<I>; readonly output: Types.Covariant<O> }
 }
@@ -207,7 +210,12 @@ export const make = <
   | HookServices<In>
   | HookServices<Out>
   | ModelServices<C>
-  | (M extends Model<infer R> ? R : Model)
+  | (M extends Model<infer R> ? R : Model),
+  NoInfer<{
+    name: "ask"
+    input: S extends undefined ? { readonly message: string } : Infer<S>
+    answer: O extends undefined ? unknown : InferInput<O>
+  }>
 > => {
   // The spec does not track requirements: the result's type asks for them on its behalf.
   const checked = toSpec(id, options as UntypedOptions)

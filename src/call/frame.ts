@@ -19,6 +19,7 @@ import * as Key from "./key.ts"
 import { Meter } from "./meter.ts"
 import { runCallback, type Awaitable, type Returned, toAmount, toCount, toMillis } from "./options.ts"
 import { Limit, type Permit } from "./permit.ts"
+import { unlessMistake } from "./referee.ts"
 import type { RunContext } from "./register.ts"
 import { callerPrefix, type Middleware, middlewares } from "./step.ts"
 import type { Stopwatch } from "./stopwatch.ts"
@@ -271,6 +272,7 @@ const answerWith =
       // Not enumerable, so that the request is still plain JSON to whoever stores, sends or compares it.
       const open = Object.defineProperty({ ...request, signal: withdrawal.signal }, "signal", { enumerable: false })
       return runCallback((): unknown => onInput(open)).pipe(
+        Effect.tapCause((cause) => unlessMistake("onInput", cause, "all", Effect.void)),
         Effect.orDie,
         Effect.onInterrupt(() => Effect.sync(() => withdrawal.abort())),
         Effect.flatMap((answer = null) =>
@@ -286,7 +288,7 @@ const observeWith =
   (onEvent: (event: AgentEvent) => unknown, outer: Sink | undefined): Sink =>
   (event, sender) =>
     runCallback(() => onEvent(event)).pipe(
-      Effect.catchCause((cause) => Effect.logWarning("onEvent failed", cause)),
+      Effect.catchCause((cause) => unlessMistake("onEvent", cause, "all", Effect.logWarning("onEvent failed", cause))),
       Effect.andThen(outer?.(event, sender) ?? Effect.void)
     )
 

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import type { Compiled } from "../schema/compile.ts"
 import type { Frame, Tree } from "./frame.ts"
 import type { Meter } from "./meter.ts"
 
@@ -53,6 +54,8 @@ export interface Step<A = unknown, E = unknown> {
   readonly composite?: boolean | undefined
   /** Whether its work goes on in another process, so that to run it again finds that work rather than repeats it. @internal */
   readonly reattaches?: boolean | undefined
+  /** What the result of a tool or a skill is meant to fit. @internal */
+  readonly outputSchema?: Compiled | undefined
   /** Why a result from an earlier attempt at the run can no longer be used, if it cannot. @internal */
   mismatch?(result: A): string | undefined
   /** Hears the result that leaves the middleware, with the meter that counts for this step. @internal */
@@ -90,11 +93,16 @@ export const runStep = <A, E>(frame: Frame, step: Step<A, E>, run: Effect.Effect
 
 type Work = Effect.Effect<unknown, unknown>
 
+/** Is given each attempt's input in the work's place, and may pass it on. `subject` says whose work that is. */
+type Relay = (input: unknown, work: (input: unknown) => Work, subject: unknown) => Work
+
 /** How middleware has changed each attempt at one step's own work: a tool's `execute` or a model's `generate`. */
 interface Interception {
   readonly key: string
   readonly instead?: ((input: unknown) => Work) | undefined
+  readonly mayRelay?: boolean | undefined
   readonly around: ReadonlyArray<(work: Work) => Work>
+  readonly relay?: Relay | undefined
 }
 
 const Intercepted = Context.Reference<Interception | undefined>(`${callerPrefix}Intercepted`, {
@@ -108,12 +116,16 @@ const intercept = <A, E>(
 ): Effect.Effect<A, E> =>
   Effect.updateService(run, Intercepted, (outer) => change(outer?.key === key ? outer : { key, around: [] }))
 
-/** Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. */
+/**
+ * Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. `beforeWork`
+ * is left out too, unless `mayRelay`.
+ */
 export const insteadOfWork = <A, E>(
   step: Step<A, E>,
   run: Effect.Effect<A, E>,
-  instead: (input: unknown) => Work
-): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead }))
+  instead: (input: unknown) => Work,
+  mayRelay = false
+): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead, mayRelay }))
 
 /** Wraps a step's work, or whatever replaces it, in whichever order the layers stand. */
 export const aroundWork = <A, E>(
@@ -122,16 +134,24 @@ export const aroundWork = <A, E>(
   wrap: (work: Work) => Work
 ): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, around: [...outer.around, wrap] }))
 
+/** Stands before a step's work, inside all of `aroundWork`. The innermost layer wins. */
+export const beforeWork = <A, E>(step: Step<A, E>, run: Effect.Effect<A, E>, relay: Relay): Effect.Effect<A, E> =>
+  intercept(step, run, (outer) => ({ ...outer, relay }))
+
 /** A step's work as the middleware above `fiber` has left it. It may call `work` at once. */
 export const intercepted = <A>(
   fiber: Fiber.Fiber<unknown, unknown>,
   key: string,
   work: (input: A) => Work,
-  input: A
+  input: A,
+  subject?: unknown
 ): Work => {
   const found = fiber.getRef(Intercepted)
   if (found?.key !== key) return work(input)
-  const inner = Effect.suspend(() => (found.instead ?? work)(input))
+  // A relay passes on the same kind of input as it was given.
+  const own = found.instead ?? (work as (input: unknown) => Work)
+  const relay = found.mayRelay === false ? undefined : found.relay
+  const inner = Effect.suspend(() => (relay ? relay(input, own, subject) : own(input)))
   return Effect.provideService(
     found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
     Intercepted,

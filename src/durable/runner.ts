@@ -14,6 +14,7 @@ import type { TaskHost, Tasks } from "../a2a/server/tasks.ts"
 import type { ServerContext } from "../a2a/server/work.ts"
 import { type Agent, specOf } from "../agent/definition.ts"
 import { digest } from "../call/key.ts"
+import { CurrentReferee, type Referee } from "../call/referee.ts"
 import { type Answer, isAnswer } from "../message/inputRequest.ts"
 import { checkInput, checkSameAgent } from "./admission.ts"
 import type { Host } from "./attemptRun.ts"
@@ -35,6 +36,8 @@ import { forget, registerWorkflow, wake } from "./workflow.ts"
 
 export class Runner implements TaskHost {
   readonly store: Store
+  /** Set if the runs are part of a strict test, whose mistakes must reach those who wait for them. */
+  readonly referee: Referee | undefined
   readonly host: Host
   private readonly engine: Context.Context<Engine> | undefined
   private readonly scope: Scope
@@ -42,6 +45,7 @@ export class Runner implements TaskHost {
   constructor(host: Host, engine: Context.Context<Engine> | undefined, scope: Scope) {
     this.store = host.store
     this.host = host
+    this.referee = Context.get(host.services, CurrentReferee)
     this.engine = engine
     this.scope = scope
   }
