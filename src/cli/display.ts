@@ -12,7 +12,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { AgentEvent } from "../call/AgentEvent.ts"
 import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import { CallTree, type Node } from "./callTree.ts"
-import { escapeControls, oneLine } from "./output.ts"
+import { escapeControls, oneLine } from "../message/printable.ts"
 import { spending, toRows } from "./treeRows.ts"
 
 interface View {

@@ -6,7 +6,7 @@ import * as CliError from "effect/cli/CliError"
 import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
 import { describeThrown } from "../errors/ToolError.ts"
-import { oneLine } from "./output.ts"
+import { oneLine } from "../message/printable.ts"
 
 /** An error that the user can fix. Its message gives the cause, and then what to do. */
 export class CommandError extends Data.TaggedError("CommandError")<{ readonly message: string }> {}

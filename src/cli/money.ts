@@ -5,8 +5,6 @@ import * as Effect from "effect/Effect"
 import type { Price } from "../model/Model.ts"
 import { CommandError } from "./failure.ts"
 
-export { formatCost } from "../message/printable.ts"
-
 const example = "per million tokens, as --price input=3,output=15"
 const priceNames = new Set(["input", "output", "cacheRead", "cacheWrite"])
 

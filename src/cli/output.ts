@@ -3,9 +3,7 @@
  * has its control characters escaped.
  */
 import * as Effect from "effect/Effect"
-import { controlCharacters, escapeControls, oneLine } from "../message/printable.ts"
-
-export { escapeControls, oneLine }
+import { controlCharacters, escapeControls } from "../message/printable.ts"
 
 /** JSON that reads back as `value`, with the same characters escaped. With no `indent` it is one line. */
 export const escapedJson = (value: unknown, indent?: number): string =>

@@ -1,8 +1,7 @@
 /** Lays a call tree out as rows that fit a terminal. */
 import { displayWidth } from "effect/cli/CliOutput"
 import { byStart, type CallTree, isOpen, type Node } from "./callTree.ts"
-import { formatCost } from "./money.ts"
-import { oneLine } from "./output.ts"
+import { formatCost, oneLine } from "../message/printable.ts"
 
 interface Viewport {
   readonly columns: number

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest"
-import { escapeControls, escapedJson, oneLine } from "../../src/cli/output.ts"
+import { escapeControls, oneLine } from "../../src/message/printable.ts"
+import { escapedJson } from "../../src/cli/output.ts"
 
 it("spells out escapes, controls and direction overrides, and keeps the rest", () => {
   expect(escapeControls("\x1b[2J\u009b\r\x00\x7f\u202e\u2066")).toBe("\\x1b[2J\\x9b\\x0d\\x00\\x7f\\u202e\\u2066")

@@ -13,7 +13,8 @@ import { isRecord } from "../../schema/json.ts"
 import { toAnthropicTools, toOpenAIResponsesTools, toOpenAITools } from "../../tool/formats.ts"
 import { legalNames } from "../../tool/plan.ts"
 import { connect, readTimeout, toolboxOf } from "../agents.ts"
-import { oneLine, print, printJson } from "../output.ts"
+import { oneLine } from "../../message/printable.ts"
+import { print, printJson } from "../output.ts"
 
 const routeProblems = ({ endpoint, protocol }: AgentCard): ReadonlyArray<string | false> => {
   const address = addressOf(endpoint) ?? protocol?.url ?? ""

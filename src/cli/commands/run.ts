@@ -14,7 +14,8 @@ import { missingPeer } from "../../providers/peer.ts"
 import { connectAll, readTimeout } from "../agents.ts"
 import { display } from "../display.ts"
 import { explain, describeFileError, CommandError } from "../failure.ts"
-import { formatCost, readCostBudget, readPrice } from "../money.ts"
+import { formatCost } from "../../message/printable.ts"
+import { readCostBudget, readPrice } from "../money.ts"
 import { escapedJson, printAnswer, printJson } from "../output.ts"
 
 export interface Options {

@@ -13,7 +13,8 @@ import { describeThrown } from "../../errors/ToolError.ts"
 import { toBound, toDialled } from "../../http/port.ts"
 import { type AgentServerConfig, createAgentServer } from "../../promise/createAgentServer.ts"
 import { CommandError } from "../failure.ts"
-import { oneLine, print, printJson } from "../output.ts"
+import { oneLine } from "../../message/printable.ts"
+import { print, printJson } from "../output.ts"
 
 interface Options {
   readonly file: string
