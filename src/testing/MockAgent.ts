@@ -68,9 +68,9 @@ const checkAnswer = (schema: Compiled, parts: ReadonlyArray<Part>): Effect.Effec
  * with an array, return it from a function. `like` lends it a real agent's card and schemas, for use without that agent,
  * and the types of its skills' names, inputs and answers.
  */
-export const make = <Skills = unknown>(
+export const make = <Skills = unknown, Given = unknown>(
   id: string,
-  answers: NoInfer<IfKnown<Skills, Answers<Skills>, AnyAnswers>>,
+  answers: Given & NoInfer<IfKnown<Skills, Answers<Skills, Given>, AnyAnswers>>,
   options: { readonly description?: string | undefined; readonly like?: Agent<unknown, Skills> | undefined } = {}
 ): MockAgent<NoInfer<IfKnown<Skills, CallOf<Skills>, MockCall>>> => {
   const skills: AnyAnswers = answers

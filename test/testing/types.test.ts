@@ -1,7 +1,7 @@
 import { assert, expectTypeOf, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
 import { Agent, Tool } from "effect-troupe"
-import { MockAgent } from "effect-troupe/testing"
+import { MockAgent, TestModel } from "effect-troupe/testing"
 import { z } from "zod"
 
 const judge = Agent.make("judge", {
@@ -92,4 +92,54 @@ it("a mock takes any answers where the skills cannot be known", () => {
 it("the skills of an agent play no part in what it can be assigned to", () => {
   expectTypeOf(Agent.fromTools("other", { tools: [merge] })).toExtend<typeof reviewer>()
   expectTypeOf(merge).toExtend<typeof review>()
+})
+
+it.effect("a mock takes any answer whose JSON fits the schema, as it did in release 0.1.0", () =>
+  Effect.gen(function* () {
+    const like = Agent.make("clerk", {
+      inputSchema: z.object({ tags: z.array(z.string()).readonly() }),
+      outputSchema: z.object({
+        due: z.iso.datetime(),
+        cents: z.string(),
+        verdict: z.enum(["paid", "open"]),
+        days: z.array(z.object({ on: z.iso.datetime() })),
+        pair: z.tuple([z.number(), z.number()]),
+        note: z.string().optional()
+      })
+    })
+    const due = new Date(0)
+    const answer = { due, cents: 7n, verdict: "paid", days: [{ on: due }] as const, pair: [1, 2], note: undefined }
+    const ask = ({ tags }: { tags: Array<string> }) => (tags.length > 0 ? Effect.succeed(answer) : answer)
+    const mock = MockAgent.make("clerk", { ask: [answer, ask, async () => answer] }, { like })
+    // @ts-expect-error A date is written as a string.
+    MockAgent.make("judge", { ask: { score: due } }, { like: judge })
+    // @ts-expect-error A field is missing.
+    MockAgent.make("clerk", { ask: { due } }, { like })
+
+    const run = Effect.provide(Agent.run(like, { tags: [] }), [
+      MockAgent.layer([mock]),
+      TestModel.layer({}, { strict: true })
+    ])
+    assert.strictEqual((yield* run).output.due, "1970-01-01T00:00:00.000Z")
+  })
+)
+
+it("a mock takes an answer for a schema that refers to itself", () => {
+  const like = Agent.make("free", { outputSchema: Schema.Struct({ data: Schema.Json }) })
+  MockAgent.make("free", { ask: { data: { list: [1, { at: new Date(0) }] } } }, { like })
+  // @ts-expect-error A field is missing.
+  MockAgent.make("free", { ask: {} }, { like })
+})
+
+it("a mock takes an answer whose type says nothing, or that has more fields, as it did in release 0.1.0", () => {
+  const like = { like: judge }
+  const mocks = (ask: MockAgent.Entry, all: Record<string, MockAgent.Entry>, parsed: unknown) => [
+    MockAgent.make("judge", { ask }, like),
+    MockAgent.make("judge", all, like),
+    MockAgent.make("judge", { ask: () => parsed }, like),
+    MockAgent.make("judge", { ask: { score: 1, why: "Clear" } }, like)
+  ]
+  expectTypeOf(mocks).returns.items.toHaveProperty("calls").items.toHaveProperty("skill").toEqualTypeOf<"ask">()
+  // @ts-expect-error There is no such skill.
+  MockAgent.make("judge", { aks: JSON.parse("1") }, like)
 })
