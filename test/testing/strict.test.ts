@@ -1,5 +1,8 @@
 import nodeAssert from "node:assert"
+import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
+import { createServer } from "node:http"
+import type { AddressInfo } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { assert, describe, expect, it, onTestFinished } from "@effect/vitest"
@@ -271,6 +274,22 @@ describe("a strict test", () => {
         messages.filter((message) => message.role === "tool" && message.isError),
         6
       )
+    })
+  )
+
+  it.live("passes when a tool's fetch fails, and dies at a bug in that tool", () =>
+    Effect.gen(function* () {
+      const server = createServer((request) => request.socket.destroy()).listen(0, "127.0.0.1")
+      onTestFinished(() => void server.close())
+      yield* Effect.promise(() => once(server, "listening"))
+      const run = (execute: () => unknown) => {
+        const agent = Agent.make("lead", { tools: [Tool.fromPromise("get", { description: "Gets", execute })] })
+        return Effect.provide(Agent.run(agent, "Hi"), strict({ lead: [call("get"), "It is down."] }))
+      }
+
+      const { messages } = yield* run(() => fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}`))
+      assert.include(JSON.stringify(messages), "fetch failed")
+      assert.match((yield* defectOf(run(() => JSON.parse("{}").a.b))).message, /the tool "get" threw: Cannot read/)
     })
   )
 
