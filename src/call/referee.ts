@@ -17,6 +17,8 @@ export interface Referee {
   failed(where: string, cause: Cause.Cause<unknown>, suspect: Suspect): Effect.Effect<void>
   /** Judges the error of the call that a model made at `key`. */
   refused(runId: string, key: string, error: ToolError): Effect.Effect<void>
+  /** Dies if there has been a mistake. */
+  readonly check: Effect.Effect<void>
   /** Waits for the first mistake. */
   readonly mistake: Effect.Effect<never>
 }

@@ -12,8 +12,9 @@ import { specOf } from "../agent/definition.ts"
 import type { ModelAgent } from "../agent/make.ts"
 import { type RunResult, runToEnd } from "../agent/run.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
-import { enter, inFrame, type Options as CallOptions } from "../call/frame.ts"
+import { enter, inFrame, type Options as CallOptions, withDeadline } from "../call/frame.ts"
 import { type CallbackServices, type Returned, runCallback, toCount } from "../call/options.ts"
+import { tellReferee } from "../call/referee.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { RunError } from "../errors/RunError.ts"
 import { describeThrown, ToolError } from "../errors/ToolError.ts"
@@ -145,26 +146,29 @@ const toScore = (given: unknown): Effect.Effect<number, string> =>
     ? Effect.succeed(Number(given))
     : Effect.fail(`it must give a finite number or a boolean, not ${Formatter.format(given)}`)
 
-/** Each scorer works in a call tree of its own, which has the run's context and none of its limits. */
+/** Each scorer works in a call tree of its own, which has the run's context, as much time, and none of its budgets. */
 const score = Effect.fnUntraced(function* (
   scorer: Scorer,
   sample: Sample,
-  { context, metadata }: CallOptions<unknown>
+  { context, metadata, timeout }: CallOptions<unknown>
 ) {
-  const frame = yield* enter({ context, metadata })
+  const frame = yield* enter({ context, metadata, timeout })
+  const scored = Effect.flatMap(
+    runCallback(() => scorer(sample)),
+    toScore
+  )
   const exit = yield* Effect.exit(
     inFrame(
       frame,
-      Effect.flatMap(
-        runCallback(() => scorer(sample)),
-        toScore
-      )
+      withDeadline(scored, timeout, ({ message }) => message)
     )
   )
   const { usage } = frame.tree.meter
   if (Exit.isSuccess(exit)) return { value: exit.value, usage, why: undefined }
   const thrown = Cause.squash(exit.cause)
   yield* unlessNotRecorded(thrown)
+  // A strict test's mistake, such as a judge with no script, is no low score either.
+  yield* tellReferee(({ check }) => check)
   return { value: 0, usage, why: describeThrown(thrown) }
 })
 

@@ -42,7 +42,6 @@ export class Strict implements Referee {
   private first: object | undefined
   private readonly found = Deferred.makeUnsafe<never>()
   readonly mistake: Effect.Effect<never> = Deferred.await(this.found)
-  /** Dies if there has been a mistake. */
   readonly check: Effect.Effect<void> = Effect.suspend(() => (this.first ? Effect.die(this.first) : Effect.void))
   /** By run id and key. */
   private readonly calls = new Map<string, ScriptedCall & { hasRun?: true }>()

@@ -237,3 +237,26 @@ it("types the scorers by the agent and the cases, and asks for their services", 
   // @ts-expect-error the agent takes text
   void Eval.run(typed, [{ name: "a", input: 1 }], { scorers: {} })
 })
+
+it.effect("marks a scorer that outlasts the timeout, and spares the rest", () =>
+  Effect.gen(function* () {
+    const scorers = { hangs: () => Effect.never, exact }
+    const report = yield* inTime(Eval.run(agent, cases.slice(0, 2), { scorers, timeout: "1 second" }))
+
+    expect(report.scores).toEqual({ hangs: 0, exact: 0.5 })
+    expect(report.cases[0]?.scorerErrors).toEqual({ hangs: expect.stringContaining("deadline") })
+  })
+)
+
+it.effect("gives no report after a strict test's mistake in a judge", () =>
+  Effect.gen(function* () {
+    const scorers = { judged: () => Effect.as(Agent.run(Agent.make("judge"), "Rate it"), 1) }
+    const reports: Array<unknown> = []
+    const evaluation = Effect.map(Eval.run(agent, cases.slice(0, 1), { scorers }), (report) => reports.push(report))
+    const strict = TestModel.layer({ loud: "YES" }, { strict: true })
+    const defect = yield* Effect.catchDefect(Effect.provide(evaluation, strict), Effect.succeed)
+
+    expect(String(defect)).toContain('no script for "judge"')
+    expect(reports).toEqual([])
+  })
+)

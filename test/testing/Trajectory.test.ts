@@ -3,7 +3,7 @@ import { Effect, Stream } from "effect"
 import { Agent, AgentClient, type AgentEvent, AgentServer, Call, ModelError, Supervision, Tool } from "effect-troupe"
 import { Durable, Thread } from "effect-troupe/durable"
 import { Faults, TestModel, Trajectory } from "effect-troupe/testing"
-import { ask, inTime, tool } from "../agent/kit.ts"
+import { ask, inTime, suspended, tool } from "../agent/kit.ts"
 import { scratchFile } from "../durable/kit.ts"
 import { eventsSoFar } from "../thread/kit.ts"
 
@@ -110,3 +110,21 @@ it("has no calls for no events, and refuses a stream", () => {
   // @ts-expect-error a stream must be collected first
   expect(() => Trajectory.of(Stream.empty)).toThrow("needs a list of events")
 })
+
+it.effect("lists each call of a suspended and resumed run once", () =>
+  Effect.gen(function* () {
+    const tools = [tool("look", Effect.void), tool("pay", Effect.void, { needsApproval: true })]
+    const agent = Agent.make("a", { tools })
+    const events: Array<AgentEvent.AgentEvent> = []
+    const onEvent = (event: AgentEvent.AgentEvent) => void events.push(event)
+    const { state, yes } = yield* suspended(Agent.run(agent, "Go", { onEvent, onInput: "suspend" }))
+    yield* Agent.resume(agent, state, yes, { onEvent })
+
+    expect(Trajectory.of(events).calls.map(({ error, name }) => [name, error])).toEqual([
+      ["look", undefined],
+      ["pay", undefined]
+    ])
+  }).pipe(
+    Effect.provide(TestModel.layer({ a: [TestModel.call("look"), TestModel.call("pay"), "Paid"] }, { strict: true }))
+  )
+)
