@@ -3,6 +3,7 @@
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
@@ -96,11 +97,14 @@ type Work = Effect.Effect<unknown, unknown>
 /** Is given each attempt's input in the work's place, and may pass it on. `subject` says whose work that is. */
 type Relay = (input: unknown, work: (input: unknown) => Work, subject: unknown) => Work
 
+/** Hears of an attempt that a relay has ended without passing it on. */
+type OnRelayed = (input: unknown, exit: Exit.Exit<unknown, unknown>) => Effect.Effect<void>
+
 /** How middleware has changed each attempt at one step's own work: a tool's `execute` or a model's `generate`. */
 interface Interception {
   readonly key: string
   readonly instead?: ((input: unknown) => Work) | undefined
-  readonly mayRelay?: boolean | undefined
+  readonly onRelayed?: OnRelayed | undefined
   readonly around: ReadonlyArray<(work: Work) => Work>
   readonly relay?: Relay | undefined
 }
@@ -118,14 +122,14 @@ const intercept = <A, E>(
 
 /**
  * Replaces a step's work, inside its permit, timeout and retries. The innermost layer that does so wins. `beforeWork`
- * is left out too, unless `mayRelay`.
+ * is left out too, unless there is an `onRelayed`.
  */
 export const insteadOfWork = <A, E>(
   step: Step<A, E>,
   run: Effect.Effect<A, E>,
   instead: (input: unknown) => Work,
-  mayRelay = false
-): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead, mayRelay }))
+  onRelayed?: OnRelayed
+): Effect.Effect<A, E> => intercept(step, run, (outer) => ({ ...outer, instead, onRelayed }))
 
 /** Wraps a step's work, or whatever replaces it, in whichever order the layers stand. */
 export const aroundWork = <A, E>(
@@ -148,10 +152,19 @@ export const intercepted = <A>(
 ): Work => {
   const found = fiber.getRef(Intercepted)
   if (found?.key !== key) return work(input)
-  // A relay passes on the same kind of input as it was given.
-  const own = found.instead ?? (work as (input: unknown) => Work)
-  const relay = found.mayRelay === false ? undefined : found.relay
-  const inner = Effect.suspend(() => (relay ? relay(input, own, subject) : own(input)))
+  const { instead, onRelayed, relay } = found
+  const inner = Effect.suspend(() => {
+    if (relay === undefined || (instead && !onRelayed)) return (instead ?? work)(input)
+    let isPassedOn = false
+    const passOn = (given: unknown): Work => {
+      isPassedOn = true
+      // A relay passes on the same kind of input as it was given.
+      return (instead ?? work)(given as A)
+    }
+    return Effect.onExit(relay(input, passOn, subject), (exit) =>
+      isPassedOn || !onRelayed ? Effect.void : onRelayed(input, exit)
+    )
+  })
   return Effect.provideService(
     found.around.reduceRight((wrapped, wrap) => wrap(wrapped), inner),
     Intercepted,

@@ -16,6 +16,7 @@ import { callerPrefix, type Middleware, type Step } from "../call/step.ts"
 import { Failed, ToolError } from "../errors/ToolError.ts"
 import type { Prompt } from "../model/attempt.ts"
 import { read, RecordingError, type Stored, update } from "./recording/file.ts"
+import type { Take } from "./recording/format.ts"
 import { Masks } from "./recording/mask.ts"
 import { ModelCalls } from "./recording/modelCalls.ts"
 import { Place, Places } from "./recording/place.ts"
@@ -134,6 +135,10 @@ const makeMiddleware = (session: Session, names: Names): Middleware => {
     })
 }
 
+/** An interrupted call has no error, and a test may record one on purpose. */
+const isFailedCall = ({ attempts, error, incomplete }: Take): boolean =>
+  incomplete === true && (error ?? attempts?.at(-1)?.error) !== undefined
+
 const save = (
   file: string,
   mode: Options["mode"],
@@ -146,9 +151,10 @@ const save = (
     return newTakes.length === 0 ? Effect.void : update(file, (now) => session.addTo(now?.entries ?? new Map()))
   }
   const wasCutShort = Exit.hasDies(exit) || Exit.hasInterrupts(exit) || newTakes.some(({ incomplete }) => incomplete)
-  if (opened && Exit.isFailure(exit) && wasCutShort) {
-    return Effect.logWarning(`The recording ${file} is left as it was, since the program did not finish`)
-  }
+  const keep = (why: string) => Effect.logWarning(`The recording ${file} is left as it was, since ${why}`)
+  if (opened && Exit.isFailure(exit) && wasCutShort) return keep("the program did not finish")
+  // A program may succeed though it has no key: an evaluation does, and so does the scope of a test runner's shared layer.
+  if (opened && newTakes.every(isFailedCall)) return keep("no call was answered")
   // What another layer has written meanwhile is as fresh as this one's own.
   return update(file, (now) => session.addTo(now && now.revision !== opened?.revision ? now.entries : new Map()))
 }

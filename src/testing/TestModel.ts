@@ -3,13 +3,14 @@
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type { Run } from "../agent/active.ts"
 import * as Executor from "../call/Executor.ts"
-import { currentFrame } from "../call/frame.ts"
+import { currentFrame, type Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import type { Returned } from "../call/options.ts"
 import { CurrentReferee } from "../call/referee.ts"
@@ -159,9 +160,17 @@ const build = Effect.fnUntraced(function* (scripts: Scripts, options: Options, s
   const unscripted = (message: string): Effect.Effect<never, string> =>
     strict?.raise(mistakeAt(site, message)) ?? Effect.andThen(Effect.logWarning(message), Effect.fail(message))
 
+  /** Tells a strict test of the call that a script makes at `index` of a step's reply. */
+  const announce = ({ key, tree }: Frame, { agentId, tools }: Model.Request, call: ToolCall, index: number): void => {
+    const { name } = call
+    const isOffered = tools.some((tool) => tool.name === name)
+    const made = { agentId, name, isOffered, site, invalid: false, ...originOf(call) }
+    strict?.scripted(tree.runId, Key.modelCall(key, index), made)
+  }
+
   const generate = Effect.fnUntraced(function* (request: Model.Request) {
     const { emit: _emit, ...recorded } = request
-    const { agentId, tools } = request
+    const { agentId } = request
     if (passthrough.has(agentId)) {
       const advice = "give it one, or provide Model.layer outside TestModel.layer"
       return yield* unscripted(`"${agentId}" is in passthrough, but has no model; ${advice}`)
@@ -181,14 +190,21 @@ const build = Effect.fnUntraced(function* (scripts: Scripts, options: Options, s
     const say = (): Returned<Said> => (typeof entry === "function" ? entry(request) : entry)
     const reply = yield* toReply(yield* runEntry<Said>(strict, `the script of "${agentId}"`, site, say))
     cursor.settle(step, position)
-    if (strict === undefined) return reply
-    reply.toolCalls?.forEach((call, index) => {
-      const { name } = call
-      const isOffered = tools.some((tool) => tool.name === name)
-      const made = { agentId, name, isOffered, site, invalid: false, ...originOf(call) }
-      strict.scripted(step.tree.runId, Key.modelCall(step.key, index), made)
-    })
+    if (strict) reply.toolCalls?.forEach((call, index) => announce(step, request, call, index))
     return reply
+  })
+
+  /** An attempt that a recording has answered uses its entry too, so a test ends alike on its first run and its second. */
+  const replayed = Effect.fnUntraced(function* (request: Model.Request, exit: Exit.Exit<Model.Reply, unknown>) {
+    const step = yield* currentFrame
+    const position = yield* cursor.next(request.agentId)
+    if (Exit.isFailure(exit)) return
+    cursor.settle(step, position)
+    const script = lists.get(request.agentId) ?? []
+    callsOf(script[isList(scripts[request.agentId]) ? position : 0]).forEach((call, index) => {
+      const given = exit.value.toolCalls?.[index]
+      if (given?.name === call.name && given.arguments === call.arguments) announce(step, request, call, index)
+    })
   })
 
   const noteCalls = ({ log, start }: Run): void => {
@@ -201,8 +217,13 @@ const build = Effect.fnUntraced(function* (scripts: Scripts, options: Options, s
     if (kind !== "model" || passthrough.has(agentId)) return run
     // Beside `passthrough`, a recording is for those agents. Otherwise it records the scripts, as it would a provider.
     const mayRecord = passthrough.size === 0
-    // A model step's work is given its request.
-    const scripted = insteadOfWork(step, run, (request) => generate(request as Model.Request), mayRecord)
+    // A model step's work is given its request, and gives a reply.
+    const scripted = insteadOfWork(
+      step,
+      run,
+      (request) => generate(request as Model.Request),
+      mayRecord ? (request, exit) => replayed(request as Model.Request, exit as Exit.Exit<Model.Reply>) : undefined
+    )
     if (lists.has(agentId)) return scripted
     // A mock answers for a handoff's target, whichever of the two layers is the inner one.
     return Effect.withFiber(({ context }) =>

@@ -4,6 +4,7 @@
  * An *entry* is a request with its *takes*: what came of that request each time a step made it. Instructions and tools
  * stand once, in `setups`. An entry lists only the messages that no earlier entry has, and `after` points to the rest.
  */
+import * as Order from "effect/Order"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { digest } from "../../call/key.ts"
@@ -65,7 +66,7 @@ export type InnerEvent = typeof InnerEvent.Type
 const Take = Schema.Struct({
   /** The place of the step that got it. It is stored only where equal requests had different outcomes. */
   place: optional(Schema.String),
-  /** Set if the step was interrupted, or could not reach its model or agent. */
+  /** Set if the step was interrupted, or its model failed, or it could not reach its agent. */
   incomplete: optional(Schema.Boolean),
   attempts: optional(Schema.Array(Attempt)),
   events: optional(Schema.Array(InnerEvent)),
@@ -134,8 +135,6 @@ export const digestOf: (json: object) => string = memoize((json: object) => dige
 export const idOf = ({ head, messages, setup }: Request): string =>
   digest([head, setup && digestOf(setup), messages.map(digestOf).join()])
 
-export const byText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0)
-
 /** An agent's entries stand together, and those of one conversation in its order. */
 const sortKey = (id: string, { head, messages }: Request): string => {
   const opening = messages[0] ? digestOf(messages[0]) : ""
@@ -167,7 +166,7 @@ export const print = (entries: Entries): string => {
   const setups = new Map<string, Setup>()
   const written = [...entries]
     .map(([id, entry]) => ({ id, ...entry, order: sortKey(id, entry.request) }))
-    .sort((a, b) => byText(a.order, b.order))
+    .sort((a, b) => Order.String(a.order, b.order))
     .map(({ id, request: { head, messages, setup }, takes }) => {
       const after = share(root, id, messages)
       if (setup) setups.set(digestOf(setup), setup)

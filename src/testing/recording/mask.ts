@@ -19,7 +19,7 @@ export interface Masked<A> {
   readonly hidden: ReadonlyArray<Hidden>
 }
 
-const secretName = String.raw`(?:api[-_ ]?key|authorization|cookie|(?:access|auth|refresh|session)[-_]?token|client[-_]?secret)`
+const secretName = String.raw`(?:(?:api|private|secret|access)[-_ ]?key|authorization|cookie|password|(?:access|auth|refresh|session)[-_]?token|client[-_]?secret)`
 
 /** Each matches a credential alone, without the words that give it away. */
 const secretForms = [

@@ -29,9 +29,6 @@ type RecordedReply = NonNullable<Attempt["reply"]>
 const encodeReason = Schema.encodeSync(ModelError.fields.reason)
 const decodeReason = Schema.decodeSync(ModelError.fields.reason)
 
-/** The failures that come from the account or the network, and say nothing of the request. */
-const passing = /^(Unauthenticated|QuotaExhausted|Unavailable|RateLimited|Overloaded|Incomplete|Stalled|Missing)$/
-
 /**
  * Whether `providerData` is OpenAI's output items, whose ids and encrypted reasoning differ in every reply. OpenAI takes
  * a history without them. Signed thinking is always stored, since its providers do not.
@@ -131,7 +128,8 @@ export class ModelCalls {
       Effect.sync(() => {
         for (const { asked, attempts, isLive } of made.values()) {
           const { error, reply } = attempts.at(-1) ?? {}
-          const isIncomplete = !reply && (!error || (Exit.isFailure(exit) && passing.test(error._tag)))
+          // Only an overflow is due to the request alone. Another key, server or `params` may mend any other failure.
+          const isIncomplete = !reply && (!error || (Exit.isFailure(exit) && error._tag !== "ContextOverflow"))
           if (isLive)
             this.session.add(asked, { place: site.place, ...(isIncomplete && { incomplete: true }), attempts })
         }

@@ -2,8 +2,9 @@
  * What one layer has read from its file, and what it has recorded since.
  */
 import type * as Effect from "effect/Effect"
+import * as Order from "effect/Order"
 import type { Answer } from "../../message/inputRequest.ts"
-import { byText, type Entries, type Take } from "./format.ts"
+import type { Entries, Take } from "./format.ts"
 import type { Masks } from "./mask.ts"
 import { type Asked, describeNearest, Requests } from "./request.ts"
 
@@ -24,7 +25,9 @@ const withoutPlace = ({ place: _place, ...take }: Take): Take => take
 const toStored = (takes: ReadonlyArray<Take>): ReadonlyArray<Take> => {
   const texts = new Set(takes.map((take) => JSON.stringify(withoutPlace(take))))
   if (texts.size === 1) return takes.slice(0, 1).map(withoutPlace)
-  return takes.toSorted((a, b) => byText(a.place ?? "", b.place ?? "") || byText(JSON.stringify(a), JSON.stringify(b)))
+  return takes.toSorted(
+    (a, b) => Order.String(a.place ?? "", b.place ?? "") || Order.String(JSON.stringify(a), JSON.stringify(b))
+  )
 }
 
 export class Session {

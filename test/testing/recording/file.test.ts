@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Agent, Model, ModelError } from "effect-troupe"
-import { Recording } from "effect-troupe/testing"
+import { Eval, Recording } from "effect-troupe/testing"
 import { launch } from "../../launch.ts"
 import { counting, newFile, textIn, under } from "./kit.ts"
 
@@ -111,6 +111,24 @@ it.effect("keeps the earlier file when a recording dies, is interrupted or has n
 
     for (const ending of [Effect.die("a bug"), Effect.interrupt, Agent.run(Agent.make("a", { model }), "Go")]) {
       yield* Effect.exit(under(file, "record")(Effect.andThen(ask("new"), ending)))
+      expect(textIn(file)).toBe(before)
+    }
+  })
+)
+
+it.effect("keeps the earlier file when no call was answered, even if the program succeeds", () =>
+  Effect.gen(function* () {
+    const file = yield* recorded()
+    const before = textIn(file)
+    const agent = Agent.make("a", {
+      model: Model.make({ name: "m", generate: () => ModelError.of("Unauthenticated") })
+    })
+    const programs: Array<Effect.Effect<unknown, unknown>> = [
+      Eval.run(agent, [{ name: "one", input: "Go" }], { scorers: {} }),
+      Effect.fail("a setting is missing")
+    ]
+    for (const program of programs) {
+      yield* Effect.exit(under(file, "record")(program))
       expect(textIn(file)).toBe(before)
     }
   })

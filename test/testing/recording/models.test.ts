@@ -293,3 +293,58 @@ it("refuses bad options by name", () => {
   for (const mask of [/x/, { date: "x" }, () => ""]) expect(given({ mask })).toThrow("mask must give")
   expect(existsSync(file)).toBe(false)
 })
+
+it.effect("ends a strict test alike whether its scripts are recorded or replayed, in either order of the layers", () =>
+  Effect.gen(function* () {
+    const agent = Agent.make("a", { tools: [tool("stock", Effect.succeed(3))] })
+    const chat = Effect.suspend(() => {
+      const conversation = Conversation.make()
+      return Effect.forEach(["Hi", "Bye"], (text) =>
+        Effect.map(Agent.run(agent, text, { conversation }), ({ text }) => text)
+      )
+    })
+    const ending = (script: Array<TestModel.Entry>, file: string, isInner: boolean) => {
+      const scripted = Effect.provide(TestModel.layer({ a: script }, { strict: true, cursor: "conversation" }))
+      const test = isInner ? scripted(under(file, "auto")(chat)) : under(file, "auto")(scripted(chat))
+      return inTime(Effect.catchDefect(test, (defect) => Effect.succeed([String(defect)])))
+    }
+    const { call } = TestModel
+    const endings: Array<[Array<TestModel.Entry>, RegExp]> = [
+      [[ModelError.of("Overloaded"), call("stock"), call("stok", {}, { invalid: true }), "One", "Two"], /^One,Two$/],
+      [[call("stok"), "One", "Two"], /calls "stok", but there is no such tool/],
+      [["One", "Two", "Three"], /1 of its 3 entries unused/]
+    ]
+    for (const [script, expected] of endings) {
+      const file = newFile()
+      for (const isInner of [true, true, false]) expect(String(yield* ending(script, file, isInner))).toMatch(expected)
+    }
+  })
+)
+
+it.effect("asks again under auto once a model's bad params have been mended", () =>
+  Effect.gen(function* () {
+    for (const failure of [ModelError.of("InvalidRequest"), new Error("a bug")]) {
+      const file = newFile()
+      const run = (generate: Model.Model["generate"]) =>
+        under(file, "auto")(Agent.run(Agent.make("a", { model: Model.make({ name: "m", generate }) }), "Go"))
+      yield* Effect.flip(run(() => Effect.fail(failure)))
+
+      expect((yield* run(() => Effect.succeed({ text: "Fine" }))).text).toBe("Fine")
+    }
+  })
+)
+
+it.effect("keeps a password and a private key out of the file", () =>
+  Effect.gen(function* () {
+    const file = newFile()
+    const account = tool(
+      "account",
+      Effect.succeed({ password: "hunter2", private_key: "MIIEvQ", secretAccessKey: "wJalr" })
+    )
+    const agent = Agent.make("a", { model: calling(["account"]), tools: [account] })
+    yield* under(file, "record", { tools: ["account"] })(Agent.run(agent, "Go"))
+
+    expect(textIn(file)).toContain('"password": "<secret>"')
+    expect(textIn(file)).not.toMatch(/hunter2|MIIEvQ|wJalr/)
+  })
+)
