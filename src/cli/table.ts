@@ -2,7 +2,7 @@
  * Lays records out for a terminal. Their text comes from agents and users, so its control characters are spelled out.
  */
 import { displayWidth } from "effect/cli/CliOutput"
-import { escapeControls, oneLine } from "./output.ts"
+import { escapeControls, oneLine } from "../message/printable.ts"
 import { cut } from "./treeRows.ts"
 
 const gap = 2

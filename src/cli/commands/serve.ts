@@ -9,11 +9,12 @@ import * as AgentServer from "../../a2a/AgentServer.ts"
 import { type Agent, specOf } from "../../agent/definition.ts"
 import { toBound } from "../../http/port.ts"
 import { type LoggedRequest, RequestLog } from "../../http/requestLog.ts"
+import { oneLine } from "../../message/printable.ts"
 import { agentOf, optionsOf } from "../../promise/createAgentServer.ts"
 import { type Config, importModule, isAgent, isConfig, valueOf } from "../agentModule.ts"
 import { parseMillis } from "../agents.ts"
 import { CommandError } from "../failure.ts"
-import { escapedJson, oneLine, print, printJson } from "../output.ts"
+import { escapedJson, print, printJson } from "../output.ts"
 import { readRunner, type RunnerFlags } from "../runner.ts"
 
 interface Options extends RunnerFlags {
