@@ -213,6 +213,9 @@ export const forward = (frame: Frame, event: AgentEvent, sender: AgentCard | und
     return frame.watch?.paused(sink(event, sender)) ?? sink(event, sender)
   })
 
+/** Set while another report waits behind the one being emitted. A journal then commits the two together. */
+export const MoreToReport = Context.Reference<boolean>("effect-troupe/MoreToReport", { defaultValue: () => false })
+
 export const emit = (frame: Frame, body: EventBody, sender = frame.card): Effect.Effect<void> =>
   frame.tree.sink === undefined
     ? Effect.sync(() => frame.watch?.resetIdle())

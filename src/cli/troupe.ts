@@ -152,7 +152,7 @@ const db: Flag.Flag<string> = Flag.String("db").pipe(
 
 const runId = argument("runId", "A run's id, as troupe runs list gives it")
 const requestId = argument("requestId", "A pending request's id, as troupe runs show gives it")
-const owner = optional(Flag.String("owner"), "Only this owner's threads")
+const owner = optional(Flag.String("owner"), "Only this owner's threads and A2A tasks")
 
 const metadata: Flag.Flag<ReadonlyArray<string>> = Flag.String("metadata").pipe(
   Flag.withDescription("Only the runs that have this key=value; may be repeated"),
@@ -230,7 +230,7 @@ const runs = Command.make("runs").pipe(
         json
       },
       lazily(async () => (await runsCommands()).remove)
-    ).pipe(Command.withDescription("Delete runs by id or by metadata, or an owner's threads")),
+    ).pipe(Command.withDescription("Delete runs by id or by metadata, or an owner's threads and tasks")),
     Command.make(
       "prune",
       {

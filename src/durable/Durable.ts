@@ -22,8 +22,8 @@ import type { Answer, InputRequest } from "../message/inputRequest.ts"
 import type { Part } from "../message/Message.ts"
 import type { Requirements } from "../tool/Toolbox.ts"
 import { checkId, toRunRequest, toSentParts } from "./admission.ts"
-import { findMisfits } from "./check.ts"
-import { deleteRun } from "./deletes.ts"
+import { findMismatches } from "./check.ts"
+import { deleteRun, prune as pruneOlder } from "./deletes.ts"
 import { type DurableError, fromSqlError } from "./DurableError.ts"
 import { clustered, embedded, type Engine, runnerAddress, withSilenceLimit } from "./engines.ts"
 import { runEvents, streamEnds } from "./events.ts"
@@ -247,7 +247,7 @@ export const list = (
     readonly agentId?: string | undefined
     /** Only the runs whose `metadata` has all these entries, each matched exactly. Default: all. */
     readonly metadata?: Readonly<Record<string, string>> | undefined
-    /** Only the turns of this owner's threads. Default: all. */
+    /** Only the turns of this owner's threads, and the A2A tasks of this principal. Default: all. */
     readonly owner?: string | undefined
     /** The most to give. Default: 100. */
     readonly limit?: number | undefined
@@ -307,14 +307,17 @@ export const cancel = (runId: string): Effect.Effect<void, DurableError, Durable
 export const retry = (runId: string): Effect.Effect<void, DurableError, Durable> =>
   withRunner((runner) => Effect.andThen(reopen(runner.store, runId), runner.notify(runId)))
 
-/** Cancels a run if it has not ended, and deletes all that is stored of it. A thread's turn is refused with `PartOfThread`. */
+/**
+ * Cancels a run if it has not ended, and deletes all that is stored of it. A thread's turn is refused with `PartOfThread`,
+ * unless it is the only task of its A2A context, which then goes too.
+ */
 const remove = (runId: string): Effect.Effect<void, DurableError, Durable> =>
   withRunner((runner) => deleteRun(runner, runId))
 
 export { remove as delete }
 
 /** An open run that some agents could not go on with. */
-export interface Misfit extends Pick<Status, "runId" | "agentId" | "status" | "thread"> {
+export interface Mismatch extends Pick<Status, "runId" | "agentId" | "status" | "thread"> {
   /** Why not, with a sentence for each cause. */
   readonly reasons: ReadonlyArray<string>
 }
@@ -329,11 +332,11 @@ export const check = <R = never>(
     /** Built for each run, since it may give the run a catalog. Default: the layer's. */
     readonly provide?: Provide<never, R> | undefined
   } = {}
-): Effect.Effect<Array<Misfit>, DurableError, Durable | R> =>
+): Effect.Effect<Array<Mismatch>, DurableError, Durable | R> =>
   withRunner(({ host }) =>
     Effect.flatMap(
       // What `provide` requires is in this function's type.
-      findMisfits(host, agents, options.provide as Provide | undefined),
+      findMismatches(host, agents, options.provide as Provide | undefined),
       Effect.forEach(({ reasons, row }) =>
         Effect.map(statusOf(host.store, row), ({ agentId, runId, status, thread }) => ({
           runId,
@@ -348,10 +351,10 @@ export const check = <R = never>(
 
 /**
  * Deletes all that is stored of the runs that ended `olderThan` ago or more, and counts them. Their ids are free again.
- * The turns of a thread stay until the thread is deleted.
+ * A thread that only A2A callers have used goes too, once it has been idle for as long. Any other keeps its turns.
  */
 export const prune = (options: {
   /** With 0, every run that has ended goes. */
   readonly olderThan: Duration.Input
 }): Effect.Effect<number, DurableError, Durable> =>
-  withRunner((runner) => runner.prune(toMillis("olderThan", options.olderThan)))
+  withRunner((runner) => pruneOlder(runner, toMillis("olderThan", options.olderThan)))

@@ -157,7 +157,7 @@ export class UnknownMessage extends Schema.TaggedError<UnknownMessage>()("Unknow
 export class InvalidInput extends Schema.TaggedError<InvalidInput>()("InvalidInput", { detail: Schema.String }) {
   readonly isRetryable = false
   override get message(): string {
-    return `A durable run cannot take this: ${this.detail}`
+    return `This was refused: ${this.detail}`
   }
 }
 

@@ -110,8 +110,11 @@ const outline = (item: ToolItem<unknown>, inside: ReadonlyArray<unknown>): unkno
   return [id, description, item.inputSchema?.jsonSchema, policy]
 }
 
-/** The parts of a model-driven agent's definition, by the names that a message gives them. */
-const definitionOf = ({ card }: Agent<unknown>, inside: ReadonlyArray<unknown> = []): Record<string, unknown> => {
+/** The parts of an agent's definition, by the names that a message gives them. */
+const definitionOf = (
+  { card, tools: skills }: Agent<unknown>,
+  inside: ReadonlyArray<unknown> = []
+): Record<string, unknown> => {
   const { instructions, maxResultSize, maxSteps, model, onFailure, onLimit, tokenBudget, tools } = specOf(card) ?? {}
   const { beforeStep, checkInput, checkOutput, compaction, costBudget, handoffs, maxRepairs } = specOf(card) ?? {}
   return {
@@ -119,7 +122,7 @@ const definitionOf = ({ card }: Agent<unknown>, inside: ReadonlyArray<unknown> =
     hooks: [beforeStep, checkInput, checkOutput].map(Predicate.isFunction),
     handoffs: handoffs?.map((target) => (Predicate.isString(target) ? target : target.id)),
     compaction: compaction && [compaction.at, compaction.keep, compaction.model?.name],
-    tools: tools?.map((item) => outline(item, inside)),
+    tools: (specOf(card) ? tools : skills)?.map((item) => outline(item, inside)),
     model: model?.name,
     schemas: card.skills.map(({ inputSchema, outputSchema }) => [inputSchema, outputSchema]),
     limits: [maxSteps, tokenBudget, costBudget, onLimit, maxResultSize, maxRepairs],

@@ -8,6 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { Inbound } from "../a2a/server/inbound.ts"
 import { type Agent, type Spec, specOf } from "../agent/definition.ts"
 import { graphOf } from "../agent/handoffs.ts"
 import { currentPlan, ToolList } from "../agent/tools.ts"
@@ -30,12 +31,15 @@ import { callTool, readCallTool } from "../tool/search.ts"
 import { checkInput } from "./admission.ts"
 import type { Host } from "./attemptRun.ts"
 import { type Provide, runServices } from "./provide.ts"
-import type { Row } from "./records.ts"
+import type { Row, RunRequest } from "./records.ts"
 import { readJournal } from "./sqlJournal.ts"
 import type { Query, Store } from "./store.ts"
-import { isRawAgentId } from "./task/records.ts"
+import { isRawAgentId, type TaskCall } from "./task/records.ts"
+import { inboundOf, taskCall } from "./task/run.ts"
 
 type Agents = ReadonlyMap<string, Agent<unknown>>
+
+const root = Key.child("", 0)
 
 const quoted = (names: ReadonlyArray<string>): string => names.map((name) => JSON.stringify(name)).join(", ")
 
@@ -132,44 +136,74 @@ const walkCall = Effect.fnUntraced(function* (
   const tool = holder.offered.includes(name) ? holder.plan.tools.get(name)?.tool : undefined
   if (tool === undefined) return
 
-  const subject = `the call of "${name}" by "${holder.spec.id}"`
   const input = Result.getOrElse(read(name, tool.inputSchema.jsonSchema, sent), () => sent)
+  yield* walkTool(walk, `the call of "${name}" by "${holder.spec.id}"`, {
+    tool,
+    name,
+    input,
+    key,
+    callerId: holder.spec.id
+  })
+})
+
+/** Goes over the one call that an A2A task makes to a skill of an agent that no model drives. */
+const walkTask = Effect.fnUntraced(function* (walk: Walk, agent: Agent, taskId: string, task: TaskCall) {
+  const call = taskCall(agent, task)
+  if (Result.isFailure(call)) return void walk.reasons.add(call.failure)
+  const { input, tool } = call.success
+  const callerId = task.path.at(-1) ?? agent.id
+  const subject = `its call of the skill "${tool.skill?.name}"`
+  const walked = walkTool(walk, subject, { tool, name: tool.id, input, key: root, callerId })
+  // The schema of a Promise skill reads the caller's team.
+  yield* Effect.provideService(walked, Inbound, inboundOf(taskId, task))
+})
+
+interface MadeCall {
+  readonly tool: Tool
+  readonly name: string
+  readonly input: unknown
+  readonly key: string
+  /** The agent that made it. */
+  readonly callerId: string
+}
+
+/** Goes over a call whose tool is still there. `subject` names it in a reason. */
+const walkTool = Effect.fnUntraced(function* (
+  walk: Walk,
+  subject: string,
+  call: MadeCall
+): Effect.fn.Return<void, CatalogError> {
+  const { callerId, input, key, tool } = call
+  const { steps } = walk.records
   const spec = tool.skill?.composite ? specOf(tool.skill.card) : undefined
   const hasEnded = steps.get(Key.step({ key, restart: restartsOf(walk, key) }))?.state === "done"
 
   const stored = steps.get(key)
-  const signature = signatureOf(stepOf(tool, tool.skill?.card.agentId ?? holder.spec.id, input))
+  const signature = signatureOf(stepOf(tool, tool.skill?.card.agentId ?? callerId, input))
   const isReadBack = stored?.state === "done" && (spec === undefined || stored.result !== undefined)
   if (isReadBack && (stored.signature !== signature || stored.result === undefined)) {
     walk.reasons.add(`${subject} has ended, and would now be another call`)
   }
-  const fault = hasEnded ? undefined : yield* gateFault(walk, holder, { tool, name, input, key })
+  const fault = hasEnded ? undefined : yield* gateFault(walk, call)
   if (fault !== undefined) walk.reasons.add(`${subject} ${fault}`)
   if (spec !== undefined) yield* walkAgent(walk, spec, key)
   else if (!hasEnded) yield* walkNestedRuns(walk, key)
 })
 
-interface OpenCall {
-  readonly tool: Tool
-  readonly name: string
-  readonly input: unknown
-  readonly key: string
-}
-
 /** Why a call that has not ended would no longer pass its schema or its approval. */
-const gateFault = Effect.fnUntraced(function* (walk: Walk, { spec }: Holder, { input, key, name, tool }: OpenCall) {
+const gateFault = Effect.fnUntraced(function* (walk: Walk, { callerId, input, key, name, tool }: MadeCall) {
   const decoded = yield* Effect.result(tool.inputSchema.decode(input))
   if (Result.isFailure(decoded)) {
     return `has input that no longer fits its schema: ${describeMismatches(decoded.failure)}`
   }
   const asked = walk.records.notes.get(approvalNote(Key.requestId(walk.execution, Key.approval(key))))
   if (asked === undefined) return undefined
-  const resolved = Result.try(() => tool.resolve && resolveInput(tool, decoded.success, walk.stageId ?? spec.id))
+  const resolved = Result.try(() => tool.resolve && resolveInput(tool, decoded.success, walk.stageId ?? callerId))
   if (Result.isFailure(resolved)) return `has input that its resolve refuses: ${describeThrown(resolved.failure)}`
   const toBeApproved = toApprove(tool, input, resolved.success)
   return asked === callDigest(name, toBeApproved)
     ? undefined
-    : `was put up for approval with other input than it would now have: ${JSON.stringify(toBeApproved)}`
+    : `was put up for approval under another name or with other input than it would now have: ${JSON.stringify(toBeApproved)}`
 })
 
 /** Only its code knows what a hand-written tool calls. A run inside one is checked if its agent is among those given. */
@@ -184,6 +218,15 @@ const walkNestedRuns = Effect.fnUntraced(function* (walk: Walk, key: string): Ef
   }
 })
 
+/** Goes over a run of a model-driven agent, from its input on. */
+const walkRun = Effect.fnUntraced(function* (walk: Walk, agent: Agent, spec: Spec, row: Row, request: RunRequest) {
+  const hasBegun = request.history.length > 0 || (row.firstMessage ?? (row.turn ?? 1) - 1) > 0
+  const refusal = yield* Effect.flip(checkInput(agent, request.input, hasBegun)).pipe(Effect.option)
+  if (Option.isSome(refusal) && "detail" in refusal.value.reason) walk.reasons.add(refusal.value.reason.detail)
+  yield* currentPlan(spec)
+  yield* walkAgent(walk, spec, root)
+})
+
 const reasonsFor = Effect.fnUntraced(
   function* (store: Store, agents: Agents, provide: Provide | undefined, row: Row) {
     // Only its server knows what `onMessage` does.
@@ -191,20 +234,19 @@ const reasonsFor = Effect.fnUntraced(
     const agent = agents.get(row.agentId)
     if (agent === undefined) return [`its agent "${row.agentId}" is missing${hint(row.agentId, [...agents.keys()])}`]
     const spec = specOf(agent.card)
-    if (spec === undefined) return []
     const request = yield* store.request(row.runId)
-    if (request.task?.refusal !== undefined) return []
+    const { task } = request
+    if (task?.refusal !== undefined) return []
     const records = new Records((yield* readJournal(store, row, false)).stored)
     const [{ execution }, { stageId }] = [row, request.limits]
     const walk: Walk = { agents, records, execution, stageId, begun: begunIn(records), reasons: new Set() }
 
-    const hasBegun = request.history.length > 0 || (row.firstMessage ?? (row.turn ?? 1) - 1) > 0
-    // Only its input schema is used, which requires nothing.
-    const refusal = yield* Effect.flip(checkInput(agent as Agent, request.input, hasBegun)).pipe(Effect.option)
-    if (Option.isSome(refusal) && "detail" in refusal.value.reason) walk.reasons.add(refusal.value.reason.detail)
+    // Only its schemas and `resolve` are used, which require nothing.
+    const known = agent as Agent
+    const walked = spec ? walkRun(walk, known, spec, row, request) : task && walkTask(walk, known, row.runId, task)
+    if (walked === undefined) return [`no model drives its agent "${agent.id}" any more`]
 
     const { build } = yield* runServices(provide, row, request)
-    const walked = Effect.andThen(currentPlan(spec), walkAgent(walk, spec, Key.child("", 0)))
     yield* Effect.flatMap(build, (services) => Effect.provideContext(walked, services)).pipe(
       Effect.catch(({ message }) => Effect.succeed(walk.reasons.add(message)))
     )
@@ -215,7 +257,7 @@ const reasonsFor = Effect.fnUntraced(
 )
 
 /** Oldest first. A run that is being cancelled needs no agent. */
-export const findMisfits = Effect.fnUntraced(function* (
+export const findMismatches = Effect.fnUntraced(function* (
   host: Host,
   given: ReadonlyArray<Agent<unknown>>,
   provide: Provide | undefined
@@ -234,12 +276,12 @@ export const findMisfits = Effect.fnUntraced(function* (
   const services = shelves.read(callers).length > 0 ? callers : Context.merge(host.services, callers)
 
   const isOpen = sql`state in ('queued', 'running', 'blocked') and cancelling = 0`
-  const misfits = []
+  const mismatches = []
   for (const row of yield* store.rows(sql`${isOpen} order by created_at, run_id`)) {
     const reasons = yield* Effect.provideContext(reasonsFor(store, agents, provide ?? host.provide, row), services)
     // A run may end, and lose its records, while it is being read.
     const [stillOpen] = reasons.length === 0 ? [] : yield* store.rows(sql`run_id = ${row.runId} and ${isOpen}`)
-    if (stillOpen !== undefined) misfits.push({ row: stillOpen, reasons })
+    if (stillOpen !== undefined) mismatches.push({ row: stillOpen, reasons })
   }
-  return misfits
+  return mismatches
 })

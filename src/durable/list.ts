@@ -63,7 +63,9 @@ export const listRuns = (store: Store, filters: Filters): Query<ReadonlyArray<Ro
       sql`(case when state = 'running' and ${asks} then 'waiting'
         when state = 'queued' and cancelling = 1 then 'cancelled' else state end) = ${status}`,
     agentId && sql`agent_id = ${agentId}`,
-    owner && sql`thread in (select thread from troupe_threads where owner = ${owner})`,
+    owner &&
+      sql`(thread in (select thread from troupe_threads where owner = ${owner})
+        or run_id in (select run_id from troupe_tasks where owner = ${owner}))`,
     ...Object.entries(metadata).map(([key, value]) => sql`${position}(metadata, ${metadataText({ [key]: value })}) > 0`)
   ]
   const where = sql.and(conditions.flatMap((condition) => (condition ? [condition] : [])))

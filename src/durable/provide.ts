@@ -21,7 +21,7 @@ export interface RunInfo {
   readonly runId: string
   /** The agent that it started from. */
   readonly agentId: string
-  /** The owner of its thread, if it is a thread's turn. */
+  /** The owner of its thread, if it is a thread's turn, or else the principal of its A2A task, if it has one. */
   readonly owner: string | undefined
 }
 
@@ -40,7 +40,7 @@ const none = Effect.succeed(Context.empty())
 export const runServices = Effect.fnUntraced(function* (
   provide: Provide | undefined,
   { agentId, runId }: Row,
-  { context, turn }: RunRequest
+  { context, task, turn }: RunRequest
 ): Effect.fn.Return<
   { readonly build: Effect.Effect<Context.Context<never>, HookFailed>; readonly withServices: WithServices },
   never,
@@ -50,7 +50,7 @@ export const runServices = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   // Effect builds a layer once for each memo map. With the runner's own, a layer that two tenants use would be shared.
   const fresh = Effect.flatMap(
-    runCallback(() => provide({ context, runId, agentId, owner: turn?.owner })),
+    runCallback(() => provide({ context, runId, agentId, owner: turn?.owner ?? task?.principal })),
     (layer) =>
       Layer.isLayer(layer)
         ? Layer.buildWithMemoMap(layer, Layer.makeMemoMapUnsafe(), scope)

@@ -3,7 +3,6 @@
  * the `upkeep.ts` of a real runner finds them.
  */
 import { randomUUID } from "node:crypto"
-import * as Clock from "effect/Clock"
 import { MessageStorage } from "effect/cluster/MessageStorage"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Context from "effect/Context"
@@ -29,7 +28,6 @@ import {
 import type { Engine } from "./engines.ts"
 import { type Row, type RunRequest } from "./records.ts"
 import type { Query, Store } from "./store.ts"
-import { pruneTurnTasks } from "./task/status.ts"
 import { startUpkeep } from "./upkeep.ts"
 import { forget, registerWorkflow, wake } from "./workflow.ts"
 
@@ -145,17 +143,5 @@ export class Runner implements TaskHost {
     return this.engine === undefined
       ? forgetLater(this.store, workflows)
       : Effect.provideContext(Effect.forEach(workflows, forget, { discard: true }), this.engine)
-  }
-
-  prune(age: number): Query<number> {
-    const { store } = this
-    return Effect.gen({ self: this }, function* () {
-      const time = (yield* Clock.currentTimeMillis) - age
-      const rows = yield* store.endedBy(time)
-      yield* pruneTurnTasks(store, time)
-      for (const row of rows) yield* Effect.andThen(this.forget([row]), store.remove(row))
-      if (rows.length > 0) yield* Effect.ignore(store.eraseDeleted({ rebuild: false }))
-      return rows.length
-    })
   }
 }

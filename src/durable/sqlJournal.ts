@@ -16,6 +16,7 @@ import type { Scope } from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
 import type { InboxStore } from "../agent/inbox.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
+import { MoreToReport } from "../call/frame.ts"
 import { type RecordStore, Records, StepRecord } from "../journal/records.ts"
 import { InputRequest } from "../message/inputRequest.ts"
 import { Message } from "../message/Message.ts"
@@ -268,8 +269,9 @@ export const sqlJournal = Effect.fnUntraced(function* (
         change().events.push({ position: next.nextEvent++, id: id ?? "", event: json })
         queued.deltas.clear()
       }
-      // `Call.progress` returns once its event is safe.
-      return event._tag === "Progress" || queued.events.length >= maxQueuedEvents ? flush : Effect.void
+      if (queued.events.length >= maxQueuedEvents) return flush
+      // `Call.progress` returns once its event is safe. Of a burst that Promise code did not await, only the last waits.
+      return event._tag === "Progress" ? MoreToReport.use((more) => (more ? Effect.void : flush)) : Effect.void
     },
     flush
   }

@@ -138,13 +138,6 @@ export class Store {
     return this.rows(this.sql`due = 1 and ${this.sql.literal(isOpen)}`)
   }
 
-  /** The runs that belong to no thread, and had ended by `time`. */
-  endedBy(time: number): Query<ReadonlyArray<Row>> {
-    return this.rows(
-      this.sql`thread is null and not ${this.sql.literal(isOpen)} and updated_at <= ${Math.max(time, -1)}`
-    )
-  }
-
   /** The next events from `offset`, with a gap for each that this release does not know. */
   events(runId: string, offset: number): Query<Array<AgentEvent | undefined>> {
     if (!isStorable(runId)) return Effect.succeed([])
@@ -260,11 +253,19 @@ export class Store {
     return sql.withTransaction(keep)
   }
 
-  /** Does nothing to the runs that have ended. One in a queue is looked at when its turn comes. */
-  markCancelling(where: Fragment): Query<unknown> {
-    return this.sql`
-      update troupe_runs set cancelling = 1, due = case when state = 'queued' then 0 else 1 end
-      where ${where} and state in ('queued', 'running', 'blocked')`
+  /** Does nothing to the runs that have ended. One in a queue ends when its turn comes, but its A2A task ends now. */
+  markCancelling(where: Fragment): Query<void> {
+    const { changes, sql } = this
+    const mark = Effect.gen({ self: this }, function* () {
+      const marked = yield* sql<Pick<Row, "runId" | "state">>`
+        update troupe_runs set cancelling = 1, due = case when state = 'queued' then 0 else 1 end
+        where ${where} and state in ('queued', 'running', 'blocked') returning run_id as "runId", state`
+      for (const { runId } of marked.filter(({ state }) => state === "queued")) {
+        yield* noteStatus(this, runId)
+        yield* sql.afterCommit(changes.notify("events", runId))
+      }
+    })
+    return sql.withTransaction(mark)
   }
 
   /** Records that an attempt has stopped to wait for a person. */

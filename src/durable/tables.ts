@@ -73,7 +73,8 @@ const threads = {
   troupe_threads: `thread text primary key, owner text not null, id text not null, rank integer not null,
     agent_id text not null, turn integer not null, events integer not null, usage text not null,
     created_at double precision not null, updated_at double precision not null, owed_pages integer not null default 0,
-    owed_turn integer not null default 0, owed_until double precision not null default 0`,
+    owed_turn integer not null default 0, owed_until double precision not null default 0,
+    only_tasks integer not null`,
   troupe_history:
     "thread text not null, position integer not null, message text not null, mark text, primary key (thread, position)",
   troupe_sent: `thread text not null, position integer not null, message_id text not null, run_id text not null,
@@ -85,7 +86,8 @@ export const threadTables: ReadonlyArray<string> = Object.keys(threads)
 
 /** What is left for a runner to delete. `deletes.ts` says more. */
 const deletes = `troupe_deletes (
-  workflow text primary key, execution text, created_at double precision not null
+  workflow text primary key, execution text, with_thread integer not null default 0,
+  created_at double precision not null
 )`
 
 const indexes = [

@@ -7,7 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
-import { type Frame, frameOf } from "../call/frame.ts"
+import { type Frame, frameOf, MoreToReport } from "../call/frame.ts"
 import { Cancelled, ToolError } from "../errors/ToolError.ts"
 
 // How long an interrupted promise gets to settle. It uses the real clock, since a `TestClock` does not drive promises.
@@ -77,7 +77,12 @@ export class Bridge {
   private send(): Effect.Effect<void> {
     return Effect.suspend(() => {
       const [batch, bytes] = [this.backlog.slice(), this.backlogBytes]
-      return Effect.flatMap(Effect.all(batch, { discard: true }), () => {
+      const sent = Effect.forEach(
+        batch,
+        (report, at) => (at < batch.length - 1 ? Effect.provideService(report, MoreToReport, true) : report),
+        { discard: true }
+      )
+      return Effect.flatMap(sent, () => {
         this.backlog = this.backlog.slice(batch.length)
         this.backlogBytes -= bytes
         return this.backlog.length === 0 ? Effect.void : this.send()

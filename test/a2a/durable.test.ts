@@ -1,12 +1,14 @@
 import { createClient } from "@libsql/client"
-import { Effect, Layer, type Scope } from "effect"
-import { Agent, AgentServer, Call, type ConnectError } from "effect-troupe"
+import { Effect, Layer, Schema, type Scope } from "effect"
+import { Agent, AgentServer, Call, type ConnectError, defineSkill, Tool } from "effect-troupe"
 import { Durable } from "effect-troupe/durable"
 import { Statement } from "effect/sql"
 import { build } from "esbuild"
 import { expect, expectTypeOf, it, onTestFinished, vi } from "vitest"
+import { agentOf } from "../../src/promise/createAgentServer.ts"
 import { root } from "../bundle.ts"
 import { scratchFile } from "../durable/kit.ts"
+import { inProcess } from "../operating/commands.ts"
 import { durableSuite } from "./durableSuite.ts"
 import { receiver } from "./receiver.ts"
 import { message, paramsOf, peer, serveDurable, skill } from "./serverPeer.ts"
@@ -55,6 +57,99 @@ it("tells a caller nothing of why a run's services could not be built, and an op
   expect(JSON.stringify(events)).not.toContain("secret")
   expect(status.error?.message).toContain("postgres://secret")
   expect(retry.message).toContain("A2A task")
+})
+
+/** Serves an agent to the principal "ann" on a new file, and gives `use` a caller and the file's name. */
+const served = <A, E>(
+  given: Agent.Agent,
+  use: (caller: ReturnType<typeof peer>, filename: string) => Effect.Effect<A, E, Durable.Durable>
+) => {
+  const filename = scratchFile()
+  return AgentServer.make(given, { durable: true, authenticate: () => "ann" }).pipe(
+    Effect.flatMap(({ address }) => use(peer(address.replace("a2a", "http")), filename)),
+    Effect.scoped,
+    Effect.provide(Durable.layerSqlite({ filename, agents: [given] }))
+  )
+}
+
+const never = () => Effect.die("check ran the skill")
+const withTools = (name: string, inputSchema: Schema.Codec<any, any>) =>
+  Agent.fromTools("desk", {
+    tools: [Tool.make(name, { description: "Refunds", inputSchema, needsApproval: true, execute: never })]
+  })
+const withSkills = (name: string, inputSchema: Schema.Codec<any, any>) => {
+  const skills = [defineSkill(name, (_, ctx) => ctx.ask("Sure?"), { inputSchema })]
+  return agentOf({ agentId: "desk", skills }, "the test")
+}
+
+it.each([
+  ["an agent of tools", withTools, { skillId: "refund" }, /skill "refund".*pay_back/],
+  ["an agent of one tool, which the caller did not name", withTools, {}, /"pay_back".*under another name/],
+  ["a Promise agent", withSkills, { skillId: "refund" }, /skill "refund".*pay_back/]
+])("check finds a renamed skill or a changed schema under a waiting task of %s", (_, make, metadata, renamed) => {
+  const order = Schema.Struct({ order: Schema.String })
+  const check = (next: Agent.Agent) =>
+    Effect.map(Durable.check([next]), (found) => found.flatMap(({ reasons }) => reasons).join("\n"))
+  const use = Effect.fnUntraced(function* ({ send }: ReturnType<typeof peer>) {
+    const { status } = yield* Effect.promise(() => send(message({ order: "A-1" }, { metadata })))
+    expect(status.state).toBe("TASK_STATE_INPUT_REQUIRED")
+    expect(yield* check(make("refund", Schema.Struct({ ...order.fields, why: Schema.optional(Schema.String) })))).toBe(
+      ""
+    )
+    expect(yield* check(make("pay_back", order))).toMatch(renamed)
+    expect(yield* check(make("refund", Schema.Struct({ order: Schema.Finite })))).toMatch(
+      /no longer fits its schema.*order/
+    )
+  })
+  return Effect.runPromise(served(make("refund", order), use))
+})
+
+it("finds and deletes a principal's tasks by owner, though they are in no thread", () =>
+  Effect.runPromise(
+    served(
+      agent,
+      Effect.fnUntraced(function* ({ send }, filename) {
+        const { id } = yield* Effect.promise(() => send(message({})))
+        expect(yield* Durable.list({ owner: "bob" })).toEqual([])
+        expect(yield* Durable.list({ owner: "ann" })).toMatchObject([{ runId: id }])
+        expect((yield* inProcess("runs", "delete", "--owner", "ann", "--db", filename)).stdout).toBe("Deleted 1 run")
+        expect(yield* Durable.list()).toEqual([])
+      })
+    )
+  ))
+
+it("tells provide whose task it is", async () => {
+  const owners: Array<string | undefined> = []
+  const provide = ({ owner }: Durable.RunInfo) => (owners.push(owner), Layer.empty)
+  await AgentServer.make(agent, { durable: true, authenticate: () => "ann" }).pipe(
+    Effect.flatMap(({ address }) => Effect.promise(() => peer(address.replace("a2a", "http")).send(message({})))),
+    Effect.scoped,
+    Effect.provide(Durable.layerSqlite({ filename: scratchFile(), agents: [agent], provide })),
+    Effect.runPromise
+  )
+  expect(owners).toEqual(["ann"])
+})
+
+it("refuses to serve an agent whose skill needs an approval, if the layer's agent of that id would run it unasked", () => {
+  const work = (needsApproval: boolean) => Tool.make("work", { description: "Works", needsApproval, execute: never })
+  const desk = (needsApproval: boolean) => Agent.fromTools("desk", { tools: [work(needsApproval)] })
+  const layer = Durable.layerSqlite({ filename: scratchFile(), agents: [desk(false)] })
+  const serving = Effect.provide(Effect.scoped(AgentServer.make(desk(true), { durable: true })), layer)
+  return expect(Effect.runPromise(serving)).rejects.toThrow("differs in its tools")
+})
+
+it("stores a handler's burst of progress whole and in order, in a few commits", async () => {
+  let inserts = 0
+  const counted = Layer.succeed(Statement.CurrentTransformer, (statement) =>
+    Effect.sync(() => ((inserts += Number(statement.compile()[0].includes("insert into troupe_events"))), statement))
+  )
+  const texts = Array.from({ length: 1000 }, (_, at) => String(at))
+  const burst = defineSkill("burst", (_, ctx) => texts.forEach((text) => ctx.stream.send({ type: "progress", text })))
+  const events = await served(agentOf({ agentId: "desk", skills: [burst] }, "the test"), ({ stream }) =>
+    Effect.promise(() => stream(message({})))
+  ).pipe(Effect.provide(counted), Effect.runPromise)
+  expect(events.flatMap((event) => event.statusUpdate?.status.message?.parts[0]?.text ?? [])).toEqual(texts)
+  expect(inserts).toSatisfy((count: number) => count > 0 && count < 50)
 })
 
 it("refuses a contextId that cannot be stored, and finds nothing by such an id", async () => {

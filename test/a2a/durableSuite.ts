@@ -253,6 +253,58 @@ export const durableSuite = (newDatabase: () => Promise<Database>) => {
       expect(events.at(-2)?.artifactUpdate?.artifact.parts).toEqual([{ text: "do work|never mind|last" }])
     })
 
+    it("shows a queued task as cancelled as soon as an operator cancels it", async () => {
+      const { seen, tools } = gated()
+      const { a, b, run } = await replicas(chatting("chat", tools))
+      await a.begin(inContext("do work"))
+      await soon(() => expect(seen.started).toBe(1))
+      const { id } = await a.begin(inContext("never mind"))
+      const watcher = await b.post("SubscribeToTask", { id })
+      await run(Durable.cancel(id))
+      expect((await b.get(id)).status.state).toBe("TASK_STATE_CANCELED")
+      expect((await eventsOf(watcher)).at(-1)?.statusUpdate?.status.state).toBe("TASK_STATE_CANCELED")
+      expect(seen.interrupted).toBe(0)
+    })
+
+    it("is pruned whole once it is idle, unless Thread.send has used it", async () => {
+      const chat = chatting("chat", [tool("ask", Call.ask("who?"))])
+      const { a, database, run } = await replicas(chat)
+      const say = (contextId: string, text: string) => a.send(message(text, { contextId }))
+      const thread = (id: string) => Thread.make(chat, { owner: "(anonymous)", id })
+      for (const text of ["hunter2", "two"]) await say("idle", text)
+      await say("waiting", "do ask")
+      await run(thread("joined").run("one"))
+      await say("joined", "two")
+      // An answer begins no turn, so every turn of this thread is a task.
+      await say("answered", "do ask")
+      await run(thread("answered").run("Ann"))
+
+      expect(await run(Durable.prune({ olderThan: "1 hour" }))).toBe(0)
+      expect(await run(Durable.prune({ olderThan: 0 }))).toBe(2)
+      const left = await run(Thread.list({ owner: "(anonymous)" }))
+      expect(left.map(({ id }) => id)).toEqual(["answered", "joined", "waiting"])
+      expect(await database.dump()).not.toContain("hunter2")
+      expect([textOf(await say("idle", "new")), textOf(await say("joined", "on"))]).toEqual(["new", "one|two|on"])
+    })
+
+    it("goes with its only task when that is deleted, and keeps a task that is one of several", async () => {
+      const { a, database, run } = await replicas(chatting("chat", [tool("ask", Call.ask("hunter2?"))]))
+      const [ended, waiting] = [await a.send(message("hunter2")), await a.send(message("do ask"))]
+      const [first] = [await a.send(inContext("one")), await a.send(inContext("two"))]
+      await run(Effect.forEach([ended.id, waiting.id], Durable.delete))
+      expect(await database.dump()).not.toContain("hunter2")
+      expect((await run(Effect.flip(Durable.delete(first.id)))).reason._tag).toBe("PartOfThread")
+      expect(await run(Thread.list({ owner: "(anonymous)" }))).toMatchObject([{ id: "c" }])
+    })
+
+    it("is not shared between callers with no name and a principal who takes theirs", async () => {
+      const chat = chatting("chat")
+      const { a, serve } = await replicas(chat)
+      const { id } = await a.send(inContext("one"))
+      const { rpc } = await serve(chat, { authenticate: () => "(anonymous)" })
+      expect((await rpc("GetTask", { id })).error.message).toContain("No principal may be named")
+    })
+
     it("gives a message with no taskId to the task that waits, and never as an approval", async () => {
       const [answers, paid] = [vi.fn<(answer: string) => void>(), vi.fn<() => void>()]
       const tools = [
@@ -326,9 +378,9 @@ export const durableSuite = (newDatabase: () => Promise<Database>) => {
     expect((await a.get(id)).artifacts).toEqual([{ artifactId: "a", parts: [{ text: "Dear " }, { text: "Ann" }] }])
   })
 
-  it("takes a task's rows away with prune or delete, and leaves a context's history to its thread", async () => {
+  it("takes a task's rows away with prune or delete, and leaves the history of a context that goes on", async () => {
     const { a, database, run, serve } = await replicas(worker(skill(Call.ask("who?"))), { push })
-    const chat = await serve(chatting("chat"), { push })
+    const chat = await serve(chatting("chat", [tool("ask", Call.ask("who?"))]), { push })
     const configuration = { taskPushNotificationConfig: { url: (await receiver()).url, token: "hunter2" } }
     const begin = async ({ rpc }: typeof a, sent: object) =>
       (await rpc("SendMessage", { message: sent, configuration })).result.task!.id
@@ -338,11 +390,12 @@ export const durableSuite = (newDatabase: () => Promise<Database>) => {
       await begin(chat, inContext("one"))
     ]
     await a.send(message("Ann", { taskId: pruned }))
+    await chat.send(inContext("do ask"))
     await run(Effect.all([Durable.prune({ olderThan: 0 }), Durable.delete(deleted)]))
 
     expect(await database.dump()).not.toMatch(new RegExp(`${pruned}|${deleted}|hunter2`))
     expect((await chat.rpc("GetTask", { id: turn })).error.code).toBe(-32001)
-    expect(textOf(await chat.send(inContext("two")))).toBe("one|two")
+    expect(textOf(await chat.send(inContext("Ann")))).toBe("one|do ask")
   })
 
   describe("after a restart", () => {

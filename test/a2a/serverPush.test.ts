@@ -30,6 +30,18 @@ describe.each(records)("push notifications of tasks that are kept $kept", ({ ser
     expect([(await rpc("SendMessage", withPush({ url: hook.url }))).error.code, seen.started]).toEqual([-32003, 0])
   })
 
+  it("go where an allow says that searches the URL as text, which has no dot segments left", async () => {
+    const hook = await receiver()
+    const allow: AgentServer.Push["allow"] = (url) =>
+      url.startsWith(hook.url) && url.includes("/") && !url.endsWith("!")
+    const { rpc } = await serve(asking, { push: { allow } })
+    for (const url of [`${hook.url}/../other`, `${hook.url}!`]) {
+      expect((await rpc("SendMessage", withPush({ url }))).error.code).toBe(-32602)
+    }
+    await rpc("SendMessage", withPush({ url: hook.url }))
+    await hook.heard("WORKING", "INPUT_REQUIRED")
+  })
+
   describe.each(dialects)("for the official client in $version over $binding", (dialect) => {
     const secrets = { token: "t0", authentication: { scheme: "Bearer", credentials: "s3" } }
 

@@ -59,7 +59,7 @@ const waitingOn = Effect.fnUntraced(function* (agent: Lead) {
   return { contents, stopped, withRunner }
 })
 
-const reasonsOf = (misfits: Array<Durable.Misfit>) => misfits.flatMap(({ reasons }) => reasons).join("\n")
+const reasonsOf = (mismatches: Array<Durable.Mismatch>) => mismatches.flatMap(({ reasons }) => reasons).join("\n")
 
 describe.each(teams)("check, under an approval that %s waits for,", (_, team) => {
   it.live("finds what the run could not go on with, and nothing in what a deploy may change", () =>

@@ -16,9 +16,22 @@ import { decoder, type Refusal, refuse } from "./refusal.ts"
 export interface Push<R = never> {
   /**
    * Whether a caller's webhook may be posted to. It is asked when the webhook is given, and again before each post.
-   * Only `true` accepts: any other result refuses, and so does a throw.
+   * Only `true` accepts: any other result refuses, and so does a throw. `url` also has the three searches of a string,
+   * which read its `href`.
    */
-  readonly allow: (url: URL) => Returned<boolean, R>
+  readonly allow: (url: URL & Pick<string, "startsWith" | "endsWith" | "includes">) => Returned<boolean, R>
+}
+
+class PushUrl extends URL {
+  startsWith(text: string, position?: number): boolean {
+    return this.href.startsWith(text, position)
+  }
+  endsWith(text: string, end?: number): boolean {
+    return this.href.endsWith(text, end)
+  }
+  includes(text: string, position?: number): boolean {
+    return this.href.includes(text, position)
+  }
 }
 
 /** A push config as it is kept. `version` is the A2A version that it was given in, and is posted to in. */
@@ -61,7 +74,7 @@ export const retryWaits: ReadonlyArray<number> = [200, 1000, 5000, 25_000, 120_0
 export const maxPosts = 256
 
 const isAllowed = ({ allow }: Push, url: string): Effect.Effect<boolean> =>
-  runCallback(() => allow(new URL(url))).pipe(
+  runCallback(() => allow(new PushUrl(url))).pipe(
     Effect.catchDefect(Effect.fail),
     Effect.matchEffect({
       onSuccess: (verdict: unknown) => Effect.succeed(verdict === true),

@@ -190,15 +190,22 @@ const all = Number.MAX_SAFE_INTEGER
 /** Tries every one, though some fail. Deletes that are made together share one rebuild of a SQLite file. */
 const deleteEach = Effect.fnUntraced(function* (
   options: Common,
-  noun: "run" | "thread",
-  ids: ReadonlyArray<string>,
-  deleteOne: (id: string) => Effect.Effect<void, DurableError, Durable.Durable>
+  runIds: ReadonlyArray<string>,
+  threads: ReadonlyArray<{ readonly owner: string; readonly id: string }> = []
 ) {
-  const outcomes = yield* Effect.forEach(ids, (id) => Effect.result(deleteOne(id)), { concurrency: 64 })
+  const ids = [...threads.map(({ id }) => id), ...runIds]
+  const what = [
+    threads.length > 0 && counted(threads.length, "thread"),
+    (runIds.length > 0 || threads.length === 0) && counted(runIds.length, "run")
+  ]
+    .filter(Boolean)
+    .join(" and ")
+  const deletes = [...threads.map(Thread.delete), ...runIds.map(Durable.delete)]
+  const outcomes = yield* Effect.forEach(deletes, Effect.result, { concurrency: 64 })
   const errors = outcomes.flatMap((outcome) => (outcome._tag === "Failure" ? [outcome.failure] : []))
   const [first] = errors
-  if (first === undefined) return yield* tell(options, { deleted: ids }, `Deleted ${counted(ids.length, noun)}`)
-  const count = ids.length === 1 ? "" : `Deleted ${ids.length - errors.length} of ${counted(ids.length, noun)}. `
+  if (first === undefined) return yield* tell(options, { deleted: ids }, `Deleted ${what}`)
+  const count = ids.length === 1 ? "" : `Deleted ${ids.length - errors.length} of ${what}. `
   const advice = first.reason._tag === "PartOfThread" ? "; use --owner and --thread" : ""
   return yield* count || advice ? new CommandError({ message: `${count}${first.message}${advice}` }) : first
 })
@@ -216,10 +223,16 @@ export const remove: Command<DeleteOptions> = command(function* (options) {
     if (thread !== undefined && ids.length === 0) {
       return yield* new CommandError({ message: `"${owner}" has no thread "${thread}"; see troupe runs list --owner` })
     }
-    return yield* deleteEach(options, "thread", ids, (id) => Thread.delete({ owner, id }))
+    const runs = thread === undefined ? yield* Durable.list({ owner, limit: all }) : []
+    const tasks = runs.filter((run) => run.thread === undefined).map(({ runId }) => runId)
+    return yield* deleteEach(
+      options,
+      tasks,
+      ids.map((id) => ({ owner, id }))
+    )
   }
   const found = runIds.length > 0 ? [] : yield* Durable.list({ metadata: yield* readMetadata(metadata), limit: all })
-  yield* deleteEach(options, "run", [...new Set([...runIds, ...found.map(({ runId }) => runId)])], Durable.delete)
+  yield* deleteEach(options, [...new Set([...runIds, ...found.map(({ runId }) => runId)])])
 })
 
 const millisPer: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
@@ -257,13 +270,15 @@ export const check: Command<Common & { readonly files: ReadonlyArray<string> }> 
   const modules = yield* Effect.forEach(files, loadAgents)
   const provide: Provide = (run) =>
     modules.find(({ agents }) => agents.some(({ id }) => id === run.agentId))?.provide?.(run) ?? Layer.empty
-  const misfits = yield* Durable.check([...new Set(modules.flatMap(({ agents }) => agents))], { provide })
-  const toBlock = ({ agentId, reasons, runId, status }: Durable.Misfit): string =>
+  const mismatches = yield* Durable.check([...new Set(modules.flatMap(({ agents }) => agents))], { provide })
+  const toBlock = ({ agentId, reasons, runId, status }: Durable.Mismatch): string =>
     toFields([["Run", runId], ["Agent", agentId], ["Status", status], ...reasons.map((why) => ["Why", why] as const)])
   yield* Console.log(
-    json ? escapedJson(misfits) : misfits.map(toBlock).join("\n\n") || "These agents can go on with every open run."
+    json
+      ? escapedJson(mismatches)
+      : mismatches.map(toBlock).join("\n\n") || "These agents can go on with every open run."
   )
-  if (misfits.length === 0) return
-  if (!json) yield* Console.error(`These agents could not go on with ${counted(misfits.length, "open run")}.`)
+  if (mismatches.length === 0) return
+  if (!json) yield* Console.error(`These agents could not go on with ${counted(mismatches.length, "open run")}.`)
   return yield* new Reported()
 })

@@ -24,7 +24,6 @@ import { rawAgent } from "./raw.ts"
 import { findTask, listTasks, liveStatusOf, snapshotOf, statusOf } from "./read.ts"
 import { admit, type Desk, receive, type Received, type Refusable, takerOf } from "./receive.ts"
 import type { TaskRow } from "./records.ts"
-import { noteStatus } from "./status.ts"
 
 /** The owner of all the tasks and threads of a server that has no `authenticate`. */
 const anonymous = "(anonymous)"
@@ -83,10 +82,14 @@ export const durableTasks = Effect.fnUntraced(function* (
   const isDraining = Latch.makeUnsafe(false)
   const hasDrained = Latch.makeUnsafe(false)
 
-  const deskOf = ({ principal: owner = anonymous }: Caller): Effect.Effect<Desk, Refusal> =>
-    isStorable(owner) && owner.length <= 255
+  const deskOf = ({ principal }: Caller): Effect.Effect<Desk, Refusal> => {
+    // Another server on this database may have no `authenticate`, and its callers would share this principal's tasks.
+    if (principal === anonymous) return refuse("InvalidRequest", `No principal may be named ${anonymous}`)
+    const owner = principal ?? anonymous
+    return isStorable(owner) && owner.length <= 255
       ? Effect.succeed({ store, server, agentId: agent.id, owner, wake: (runId) => runner.notifyInBackground(runId) })
       : refuse("InvalidRequest", "A durable server needs a principal of at most 255 characters, with no NUL")
+  }
 
   const find = (caller: Caller, taskId: string): Refusable<TaskRow> =>
     Effect.flatMap(deskOf(caller), (desk) => findTask(store, desk, taskId)).pipe(
@@ -199,13 +202,7 @@ export const durableTasks = Effect.fnUntraced(function* (
 
     cancel: Effect.fnUntraced(
       function* (caller: Caller, taskId: string) {
-        if (!Wire.isTerminal((yield* find(caller, taskId)).state)) {
-          yield* runner.cancel(taskId)
-          // A turn that was in its queue has not ended as a run.
-          yield* whileLocked(taskId, noteStatus(store, taskId))
-          yield* store.changes.notify("events", taskId)
-          if (!Wire.isTerminal((yield* currentRow(store, taskId)).state)) yield* store.ended(taskId)
-        }
+        if (!Wire.isTerminal((yield* find(caller, taskId)).state)) yield* runner.cancel(taskId)
         const task = yield* currentRow(store, taskId)
         if (task.state !== "TASK_STATE_CANCELED") return yield* refusals.notCancelable(task.state)
         return yield* snapshotOf(store, task, {})

@@ -42,15 +42,24 @@ export interface TaskSetup {
 
 const decodeReason = Schema.decodeUnknownSync(ToolReason)
 
-const callOf = (
+/** The call that a task makes of this agent, or why it can make none. */
+export const taskCall = (
   agent: Agent,
   { hasBegun, message, resultBytes, skill }: TaskCall
-): Result.Result<SkillCall, ToolReason> => {
+): Result.Result<SkillCall, string> => {
   const [tool] = isRawAgentId(agent.id) ? agent.tools : []
   return tool
     ? Result.succeed({ tool, input: { resultBytes }, attachments: [] })
-    : readCall(agent, skill, message, hasBegun)
+    : Result.mapError(
+        readCall(agent, skill, message, hasBegun),
+        (reason) =>
+          `its message no longer fits ${skill === undefined ? "a skill" : `the skill ${JSON.stringify(skill)}`}: ${reason.message}`
+      )
 }
+
+export const inboundOf = (taskId: string, { contextId, message, principal, team }: TaskCall): Inbound =>
+  // The server read these cards before it stored them.
+  ({ message, team: structuredClone(team) as ReadonlyArray<AgentCard>, principal, taskId, contextId })
 
 const completion = (agent: Agent, { eventBytes, resultBytes }: TaskCall, result: ReadonlyArray<Part>): Ending => {
   const state = "TASK_STATE_COMPLETED"
@@ -72,7 +81,7 @@ export const runTask = Effect.fnUntraced(function* (
   task: TaskCall,
   { log, rewind, runId: taskId, timeout }: TaskSetup
 ): Effect.fn.Return<(TaskEnd & { readonly outcome: Outcome }) | string> {
-  const { contextId, eventBytes, maxDepth, message, path, principal, refusal, traceparent } = task
+  const { eventBytes, maxDepth, path, refusal, traceparent } = task
   const entered = yield* enter({ timeout })
   const sink = entered.tree.sink && withSenders(entered.tree.sink, agent)
   const frame = Object.assign(withTree(entered, { maxDepth, sink }), { path })
@@ -86,8 +95,8 @@ export const runTask = Effect.fnUntraced(function* (
     const ending = failureEnding(reason, eventBytes, "TASK_STATE_REJECTED")
     return { outcome: failure(new ToolError({ tool: task.skill ?? agent.id, reason })), ending, isUnannounced: true }
   }
-  const read = callOf(agent, task)
-  if (Result.isFailure(read)) return `its message no longer fits a skill: ${read.failure.message}`
+  const read = taskCall(agent, task)
+  if (Result.isFailure(read)) return read.failure
 
   const { attachments, input } = read.success
   let answer: Loop.Ending | undefined
@@ -100,11 +109,7 @@ export const runTask = Effect.fnUntraced(function* (
   )
   const parent = readParentSpan({ headers: { traceparent }, remoteAddress: undefined })
   const traced = parent === undefined ? called : Effect.withParentSpan(called, parent, { captureStackTrace: false })
-  // The server read these cards before it stored them.
-  const team = structuredClone(task.team) as ReadonlyArray<AgentCard>
-  const result = yield* Effect.result(
-    Effect.provideService(traced, Inbound, { message, team, principal, taskId, contextId })
-  )
+  const result = yield* Effect.result(Effect.provideService(traced, Inbound, inboundOf(taskId, task)))
 
   if (Result.isSuccess(result)) {
     const { agentId = agent.id, stopReason = "done", text = toText(result.success) } = answer ?? {}

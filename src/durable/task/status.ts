@@ -100,7 +100,7 @@ export const noteStatus = Effect.fnUntraced(function* (
 export const pruneTurnTasks = ({ sql }: Store, time: number): Query<unknown> => {
   const old = sql`
     select t.run_id from troupe_tasks t join troupe_runs r on r.run_id = t.run_id
-    where r.end_message is not null and r.updated_at <= ${Math.max(time, -1)}`
+    where r.end_message is not null and r.updated_at <= ${time}`
   // The table that names them goes last.
   const deletes = taskTables.toReversed().map((table) => sql`delete from ${sql(table)} where run_id in (${old})`)
   return sql.withTransaction(Effect.all(deletes))

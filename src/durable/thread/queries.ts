@@ -90,6 +90,25 @@ const removeRows = Effect.fnUntraced(function* (store: Store, thread: string, la
   return true
 })
 
+/**
+ * Deletes a thread that only A2A callers have used, if `turns` are all that it has and have ended. It says whether it did.
+ * Unlike `deleteThread` it stops nothing, so a task that comes meanwhile keeps its context.
+ */
+export const removeContext = Effect.fnUntraced(function* (runner: Runner, thread: string, turns: ReadonlyArray<Row>) {
+  const { store } = runner
+  const { changes, sql } = store
+  const last = turns.at(-1)
+  if (last === undefined || !hasEnded(last.state)) return false
+  yield* runner.forget(turns)
+  const remove = Effect.gen(function* () {
+    const found =
+      yield* sql`select 1 from troupe_threads where thread = ${thread} and only_tasks = 1 ${store.lock("update")}`
+    yield* sql.afterCommit(changes.notify("thread", thread))
+    return found.length > 0 && (yield* removeRows(store, thread, last))
+  })
+  return yield* sql.withTransaction(remove)
+})
+
 export const deleteThread = Effect.fnUntraced(function* (runner: Runner, thread: string) {
   const { store } = runner
   const erase = Effect.andThen(store.changes.notify("thread", thread), store.eraseDeleted({ rebuild: true }))

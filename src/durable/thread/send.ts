@@ -41,14 +41,19 @@ interface Delivery {
   readonly toWake?: string | undefined
 }
 
-/** Locks the thread's row, which the first message makes. `rank` orders an owner's threads within one millisecond too. */
-export const lockOrCreate = Effect.fnUntraced(function* ({ sql }: Store, { agentId, id, owner, thread }: Outgoing) {
+/**
+ * Locks the thread's row, which the first message makes. `rank` orders an owner's threads within one millisecond too.
+ * `only_tasks` holds until a message comes that is not an A2A caller's.
+ */
+export const lockOrCreate = Effect.fnUntraced(function* ({ sql }: Store, message: Outgoing) {
+  const { agentId, id, owner, request, thread } = message
   const now = yield* Clock.currentTimeMillis
   const [row] = yield* sql<ThreadRow>`
-    insert into troupe_threads (thread, owner, id, rank, agent_id, turn, events, usage, created_at, updated_at)
+    insert into troupe_threads (thread, owner, id, rank, agent_id, turn, events, usage, created_at, updated_at, only_tasks)
     values (${thread}, ${owner}, ${id}, ${highest(sql, "rank", sql`troupe_threads where owner = ${owner}`)} + 1,
-      ${agentId}, 0, 0, ${JSON.stringify(noUsage)}, ${now}, ${now})
-    on conflict (thread) do update set agent_id = excluded.agent_id, updated_at = excluded.updated_at
+      ${agentId}, 0, 0, ${JSON.stringify(noUsage)}, ${now}, ${now}, ${request.task ? 1 : 0})
+    on conflict (thread) do update set agent_id = excluded.agent_id, updated_at = excluded.updated_at,
+      only_tasks = troupe_threads.only_tasks * excluded.only_tasks
     returning thread, turn, events, usage`
   // An upsert always returns its row.
   return row as ThreadRow
