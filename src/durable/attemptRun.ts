@@ -255,12 +255,14 @@ const advance = Effect.fnUntraced(function* (
 
 /**
  * Begins the run's next epoch and makes the attempt. Once `shouldStop` says so, the steps at work finish and no other
- * starts. It fails only if the database refuses even to begin the attempt or to store its outcome.
+ * starts. `meanwhile` runs beside that work. It fails only if the database refuses even to begin the attempt or to
+ * store its outcome.
  */
 export const attemptRun = Effect.fnUntraced(function* (
   host: Host,
   run: Pick<Row, "runId" | "workflow">,
-  shouldStop: () => boolean
+  shouldStop: () => boolean,
+  meanwhile: (row: Row) => Effect.Effect<never>
 ): Effect.fn.Return<Next, DurableError> {
   const { services, store } = host
   const row = yield* store.retryWhileDown(store.begin(run))
@@ -284,7 +286,8 @@ export const attemptRun = Effect.fnUntraced(function* (
   const result = yield* Effect.fromResult(request).pipe(
     Effect.flatMap((request) => {
       const advanced = Effect.scoped(advance(host, agent, row, request, ending, mustStop))
-      return guest ? guest.attempt(advanced) : advanced
+      const work = guest ? guest.attempt(advanced) : advanced
+      return host.isShared ? Effect.raceFirst(work, meanwhile(row)) : work
     }),
     // An outcome that cannot be stored must end the run here. Later it would pass for a fault of the database.
     Effect.tap((result) =>

@@ -2,7 +2,8 @@
  * Brings a run to a runner that has its agent. The engine knows nothing of agents: it gives a workflow to the owner of
  * the shard that its key hashes to. So an owner that lacks the agent marks the run as *stranded*, and a runner that has
  * the agent *adopts* it: it gives the run a new workflow, whose key hashes to a shard of its own. From then on the engine
- * wakes the run and moves it as it does any other.
+ * wakes the run and moves it as it does any other. In the same way, a runner *keeps* a run whose step is still at work
+ * when its shard goes to a runner that has joined.
  */
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
@@ -11,7 +12,7 @@ import type { Host } from "./attemptRun.ts"
 import { forgetLater } from "./deletes.ts"
 import type { DurableError } from "./DurableError.ts"
 import type { Row } from "./records.ts"
-import type { Query } from "./store.ts"
+import type { Query, Store } from "./store.ts"
 
 /** A stranded run is blocked once no runner has shown for so many looks that it has the agent. That takes 3 seconds. */
 const maxQuietLooks = 12
@@ -41,7 +42,7 @@ export type IsOurs = (workflow: string) => Effect.Effect<boolean>
 /** With one shard of 64, the chance that all these keys miss it is below one in a million. */
 const maxKeys = 1000
 
-const keyOfOurs = Effect.fnUntraced(function* (isOurs: IsOurs) {
+export const keyOfOurs = Effect.fnUntraced(function* (isOurs: IsOurs) {
   for (let tries = 0; tries < maxKeys; tries++) {
     const key = randomUUID()
     if (yield* isOurs(key)) return key
@@ -74,3 +75,17 @@ export const adoptStranded = Effect.fnUntraced(function* (
     yield* sql.withTransaction(Effect.flatMap(move, ({ length }) => forgetLater(store, length > 0 ? [left] : [])))
   }
 })
+
+/**
+ * Gives the run of an attempt that is under way another workflow, and leaves it due. The epoch stays, so the attempt can
+ * still store its steps. It gives false, and changes nothing, if another runner has taken the run.
+ */
+export const rekey = (store: Store, { epoch, runId, workflow: left }: Row, workflow: string): Query<boolean> => {
+  const { sql } = store
+  const move = sql`
+    update troupe_runs set workflow = ${workflow}, due = 1
+    where run_id = ${runId} and coalesce(workflow, execution) = ${left} and epoch = ${epoch} returning run_id`
+  return sql.withTransaction(
+    Effect.flatMap(move, ({ length }) => Effect.as(forgetLater(store, length > 0 ? [left] : []), length > 0))
+  )
+}

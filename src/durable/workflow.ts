@@ -21,9 +21,11 @@ import * as DurableClock from "effect/workflow/DurableClock"
 import * as DurableDeferred from "effect/workflow/DurableDeferred"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { pause } from "../http/client.ts"
 import { attemptRun, type Host, type Next } from "./attemptRun.ts"
 import { type DurableError, unavailable } from "./DurableError.ts"
-import { Owns } from "./engines.ts"
+import { clusterShards, Owns } from "./engines.ts"
+import { type IsOurs, keyOfOurs, rekey } from "./placement.ts"
 import { hasEnded, type Row } from "./records.ts"
 
 /** The payload's `execution` is the `workflow` of the run's row. */
@@ -69,6 +71,29 @@ export const registerWorkflow = Effect.fnUntraced(function* (
   /** When the steps at work must have finished, once this runner is stopping. */
   let drainedBy: number | undefined
 
+  const isOurs: IsOurs = (workflow) => Effect.map(shardOf(sharding, workflow), sharding.hasShardId)
+
+  /**
+   * The engine gives a shard to a runner that has joined after `drainTimeout` at the latest, and that runner's attempt
+   * would cut off a step that is still at work here. So, well before that, the run moves to a shard that is staying.
+   */
+  const keepWhileAtWork = (begun: Row): Effect.Effect<never> => {
+    let row = begun
+    const look = Effect.gen(function* () {
+      if (drainedBy !== undefined || !clusterShards.some(sharding.hasShardId) || (yield* isOurs(row.workflow))) return
+      const workflow = yield* keyOfOurs(isOurs)
+      const attempt = FiberMap.getUnsafe(attempts, begun.workflow)
+      if (workflow === undefined || Option.isNone(attempt)) return
+      // The new workflow must find this attempt, and not begin another.
+      yield* FiberMap.run(attempts, workflow, Fiber.join(attempt.value))
+      if (!(yield* rekey(host.store, row, workflow))) return
+      row = { ...row, workflow }
+      yield* Effect.provideService(wake(row), WorkflowEngine, engine)
+    })
+    const wait = pause(Math.min(Math.max(drainTimeout / 4, 50), 1000))
+    return Effect.forever(Effect.andThen(wait, Effect.ignoreCause(look)))
+  }
+
   /** Joins the attempt that is under way in this process, or else makes one. */
   const nextAttempt = Effect.fnUntraced(function* (run: Payload, executionId: string) {
     const shard = sharding.getShardId(EntityId.make(executionId), "default")
@@ -77,7 +102,7 @@ export const registerWorkflow = Effect.fnUntraced(function* (
       Option.getOrUndefined(FiberMap.getUnsafe(attempts, run.execution))
     // Only the owner may start an attempt, since that locks out the last one.
     const mayStart = underWay() === undefined && !shouldStop() && (yield* owns(executionId)) && !shouldStop()
-    const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop)
+    const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop, keepWhileAtWork)
     const fiber =
       underWay() ?? (mayStart ? yield* FiberMap.run(attempts, run.execution, Effect.exit(attempt)) : undefined)
     return fiber === undefined ? ({ _tag: "HandOver" } as const) : yield* Effect.flatten(Fiber.join(fiber))
