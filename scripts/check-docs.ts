@@ -21,6 +21,8 @@ const languages: Readonly<Record<string, (code: string) => string | undefined>> 
     }
   },
   text: () => undefined,
+  // The tests in test/cluster give it to nginx.
+  nginx: () => undefined,
   mermaid: () => undefined
 }
 
