@@ -203,7 +203,7 @@ const gateFault = Effect.fnUntraced(function* (walk: Walk, { callerId, input, ke
   const toBeApproved = toApprove(tool, input, resolved.success)
   return asked === callDigest(name, toBeApproved)
     ? undefined
-    : `was put up for approval under another name or with other input than it would now have: ${JSON.stringify(toBeApproved)}`
+    : `was put up for approval with other input than it would now have: ${JSON.stringify(toBeApproved)}`
 })
 
 /** Only its code knows what a hand-written tool calls. A run inside one is checked if its agent is among those given. */

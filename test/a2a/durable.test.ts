@@ -84,7 +84,7 @@ const withSkills = (name: string, inputSchema: Schema.Codec<any, any>) => {
 
 it.each([
   ["an agent of tools", withTools, { skillId: "refund" }, /skill "refund".*pay_back/],
-  ["an agent of one tool, which the caller did not name", withTools, {}, /"pay_back".*under another name/],
+  ["an agent of one tool, which the caller did not name", withTools, {}, /skill "refund".*pay_back/],
   ["a Promise agent", withSkills, { skillId: "refund" }, /skill "refund".*pay_back/]
 ])("check finds a renamed skill or a changed schema under a waiting task of %s", (_, make, metadata, renamed) => {
   const order = Schema.Struct({ order: Schema.String })

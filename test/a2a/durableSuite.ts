@@ -420,6 +420,16 @@ export const durableSuite = (newDatabase: () => Promise<Database>) => {
       expect((await run(reaching(id, "completed"))).result?.text).toBe("paid")
     })
 
+    it("a task whose caller named no skill keeps its own, though the agent now has another", async () => {
+      const { database, id, requestId } = await left()
+      const pay = Tool.make("pay", { description: "Pays", needsApproval: true, execute: () => Effect.succeed("paid") })
+      const next = worker([...skill(Effect.succeed("other")), pay])
+      const { run } = await runnerOn(database, [next])
+      expect(await run(Durable.check([next]))).toEqual([])
+      await run(Durable.answer(id, requestId, true))
+      expect((await run(reaching(id, "completed"))).result?.text).toBe("paid")
+    })
+
     it("a task that waited for its agent goes on when a server brings it", async () => {
       const { database, id, requestId } = await left()
       const { run, serve } = await runnerOn(database, [])

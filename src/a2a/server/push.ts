@@ -68,7 +68,7 @@ const decodeConfig = decoder(
 export const postMillis = 10_000
 
 /** The waits before each retry of a post, in milliseconds. After the last, the notification is dropped. */
-export const retryWaits: ReadonlyArray<number> = [200, 1000, 5000, 25_000, 120_000]
+const retryWaits: ReadonlyArray<number> = [200, 1000, 5000, 25_000, 120_000]
 
 /** How many posts a server has under way at most. */
 export const maxPosts = 256

@@ -14,6 +14,7 @@ export const TaskCall = Schema.Struct({
   message: Wire.Message,
   contextId: Schema.String,
   principal: Schema.optionalKey(Schema.String),
+  /** Stored also if the message named none, since the next deploy may have more skills or another default. */
   skill: Schema.optionalKey(Schema.String),
   /** Whether its context had begun when the message came. */
   hasBegun: Schema.Boolean,

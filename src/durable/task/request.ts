@@ -76,10 +76,11 @@ export const toNewTask = Effect.fnUntraced(function* (
   hasBegun: boolean
 ): Effect.fn.Return<NewTask> {
   const { agent, clock, limits } = server
-  const { caller, message, params = {}, skill } = incoming
+  const { caller, message, params = {} } = incoming
   const { costLeft, timeLeftMs, tokensLeft } = params
   const checked = yield* Effect.result(checkedCall(server, incoming, hasBegun))
   const call = Result.getOrUndefined(checked)
+  const skill = call?.tool.skill?.name ?? incoming.skill
   const timeout = timeoutOf(server, incoming, call)
   const traceparent = header(caller, "traceparent")
   const task: TaskCall = {
