@@ -14,6 +14,7 @@ import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
+import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Scope } from "effect/Scope"
@@ -71,6 +72,21 @@ export const registerWorkflow = Effect.fnUntraced(function* (
   /** When the steps at work must have finished, once this runner is stopping. */
   let drainedBy: number | undefined
 
+  /** For each workflow that waits for an attempt, what tells it that its run has moved to another workflow. */
+  const moves = new Map<string, Latch.Latch>()
+
+  /** A workflow whose run has moved ends at once. Its shard, and the other runs there, then need not wait for the step. */
+  const unlessMoved = (
+    workflow: string,
+    next: Effect.Effect<Next, DurableError>
+  ): Effect.Effect<Next, DurableError> => {
+    const hasMoved = Latch.makeUnsafe(false)
+    moves.set(workflow, hasMoved)
+    return Effect.raceFirst(next, Effect.as(hasMoved.await, { _tag: "Ended" } as const)).pipe(
+      Effect.ensuring(Effect.sync(() => moves.delete(workflow)))
+    )
+  }
+
   const isOurs: IsOurs = (workflow) => Effect.map(shardOf(sharding, workflow), sharding.hasShardId)
 
   /**
@@ -87,6 +103,7 @@ export const registerWorkflow = Effect.fnUntraced(function* (
       // The new workflow must find this attempt, and not begin another.
       yield* FiberMap.run(attempts, workflow, Fiber.join(attempt.value))
       if (!(yield* rekey(host.store, row, workflow))) return
+      moves.get(row.workflow)?.openUnsafe()
       row = { ...row, workflow }
       yield* Effect.provideService(wake(row), WorkflowEngine, engine)
     })
@@ -105,7 +122,9 @@ export const registerWorkflow = Effect.fnUntraced(function* (
     const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop, keepWhileAtWork)
     const fiber =
       underWay() ?? (mayStart ? yield* FiberMap.run(attempts, run.execution, Effect.exit(attempt)) : undefined)
-    return fiber === undefined ? ({ _tag: "HandOver" } as const) : yield* Effect.flatten(Fiber.join(fiber))
+    if (fiber === undefined) return { _tag: "HandOver" } as const
+    const next = Effect.flatten(Fiber.join(fiber))
+    return yield* host.isShared ? unlessMoved(run.execution, next) : next
   })
 
   const perform = Effect.fnUntraced(function* (run: Payload) {

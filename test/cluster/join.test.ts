@@ -6,7 +6,10 @@ import { expect, it, onTestFinished } from "vitest"
 import { firstRequest } from "../durable/kit.ts"
 import { eventually, freePort, newDatabase, postgres, query, sharing } from "./kit.ts"
 
-it("cuts off no tool when runners join, though it outlasts the drain timeout", async () => {
+it.each([
+  ["cuts off no tool when runners join, though it outlasts the drain timeout", 4000],
+  ["gives runners that join their shares without waiting for the tools at work", 600_000]
+])("%s", async (_, drainTimeout) => {
   const url = await newDatabase()
   const mayEnd = Latch.makeUnsafe(false)
   let began = 0
@@ -14,10 +17,10 @@ it("cuts off no tool when runners join, though it outlasts the drain timeout", a
   const sign = Tool.make("sign", { description: "Signs", needsApproval: true, execute: () => Effect.succeed("signed") })
   const agent = Agent.make("clerk", { tools: [slow, sign], onFailure: "escalate" })
   const runner = async () => {
-    const options = { host: "127.0.0.1", port: await freePort(), agents: [agent], drainTimeout: "4 seconds" } as const
+    const options = { host: "127.0.0.1", port: await freePort(), agents: [agent], drainTimeout }
     const model = TestModel.layer({ clerk: [TestModel.call("slow"), TestModel.call("sign"), "done"] })
     const runtime = ManagedRuntime.make(Layer.provide(Durable.layerCluster(options), [postgres(url), model]))
-    onTestFinished(() => runtime.dispose())
+    onTestFinished(() => (mayEnd.openUnsafe(), runtime.dispose()))
     await runtime.context()
     return runtime
   }
@@ -31,7 +34,7 @@ it("cuts off no tool when runners join, though it outlasts the drain timeout", a
     )
   )
   await eventually(() => expect(began).toBe(runs.length))
-  // A runner has a shard only once its last owner has let go, and by then the steps of that shard have had their time.
+  // The tools are still at work when each runner has its whole share.
   for (const count of [2, 3]) {
     await runner()
     await sharing(url, count)
