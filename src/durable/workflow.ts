@@ -14,6 +14,7 @@ import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
+import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Scope } from "effect/Scope"
@@ -21,9 +22,11 @@ import * as DurableClock from "effect/workflow/DurableClock"
 import * as DurableDeferred from "effect/workflow/DurableDeferred"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { pause } from "../http/client.ts"
 import { attemptRun, type Host, type Next } from "./attemptRun.ts"
 import { type DurableError, unavailable } from "./DurableError.ts"
-import { Owns } from "./engines.ts"
+import { clusterShards, Owns } from "./engines.ts"
+import { type IsOurs, keyOfOurs, rekey } from "./placement.ts"
 import { hasEnded, type Row } from "./records.ts"
 
 /** The payload's `execution` is the `workflow` of the run's row. */
@@ -69,6 +72,45 @@ export const registerWorkflow = Effect.fnUntraced(function* (
   /** When the steps at work must have finished, once this runner is stopping. */
   let drainedBy: number | undefined
 
+  /** For each workflow that waits for an attempt, what tells it that its run has moved to another workflow. */
+  const moves = new Map<string, Latch.Latch>()
+
+  /** A workflow whose run has moved ends at once. Its shard, and the other runs there, then need not wait for the step. */
+  const unlessMoved = (
+    workflow: string,
+    next: Effect.Effect<Next, DurableError>
+  ): Effect.Effect<Next, DurableError> => {
+    const hasMoved = Latch.makeUnsafe(false)
+    moves.set(workflow, hasMoved)
+    return Effect.raceFirst(next, Effect.as(hasMoved.await, { _tag: "Ended" } as const)).pipe(
+      Effect.ensuring(Effect.sync(() => moves.delete(workflow)))
+    )
+  }
+
+  const isOurs: IsOurs = (workflow) => Effect.map(shardOf(sharding, workflow), sharding.hasShardId)
+
+  /**
+   * The engine gives a shard to a runner that has joined after `drainTimeout` at the latest, and that runner's attempt
+   * would cut off a step that is still at work here. So, well before that, the run moves to a shard that is staying.
+   */
+  const keepWhileAtWork = (begun: Row): Effect.Effect<never> => {
+    let row = begun
+    const look = Effect.gen(function* () {
+      if (drainedBy !== undefined || !clusterShards.some(sharding.hasShardId) || (yield* isOurs(row.workflow))) return
+      const workflow = yield* keyOfOurs(isOurs)
+      const attempt = FiberMap.getUnsafe(attempts, begun.workflow)
+      if (workflow === undefined || Option.isNone(attempt)) return
+      // The new workflow must find this attempt, and not begin another.
+      yield* FiberMap.run(attempts, workflow, Fiber.join(attempt.value))
+      if (!(yield* rekey(host.store, row, workflow))) return
+      moves.get(row.workflow)?.openUnsafe()
+      row = { ...row, workflow }
+      yield* Effect.provideService(wake(row), WorkflowEngine, engine)
+    })
+    const wait = pause(Math.min(Math.max(drainTimeout / 4, 50), 1000))
+    return Effect.forever(Effect.andThen(wait, Effect.ignoreCause(look)))
+  }
+
   /** Joins the attempt that is under way in this process, or else makes one. */
   const nextAttempt = Effect.fnUntraced(function* (run: Payload, executionId: string) {
     const shard = sharding.getShardId(EntityId.make(executionId), "default")
@@ -77,10 +119,12 @@ export const registerWorkflow = Effect.fnUntraced(function* (
       Option.getOrUndefined(FiberMap.getUnsafe(attempts, run.execution))
     // Only the owner may start an attempt, since that locks out the last one.
     const mayStart = underWay() === undefined && !shouldStop() && (yield* owns(executionId)) && !shouldStop()
-    const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop)
+    const attempt = attemptRun(host, { runId: run.runId, workflow: run.execution }, shouldStop, keepWhileAtWork)
     const fiber =
       underWay() ?? (mayStart ? yield* FiberMap.run(attempts, run.execution, Effect.exit(attempt)) : undefined)
-    return fiber === undefined ? ({ _tag: "HandOver" } as const) : yield* Effect.flatten(Fiber.join(fiber))
+    if (fiber === undefined) return { _tag: "HandOver" } as const
+    const next = Effect.flatten(Fiber.join(fiber))
+    return yield* host.isShared ? unlessMoved(run.execution, next) : next
   })
 
   const perform = Effect.fnUntraced(function* (run: Payload) {
