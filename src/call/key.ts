@@ -77,6 +77,9 @@ export const parentOf = (key: string): string => key.slice(0, Math.max(0, key.la
 export const agentOfOwnStep = (key: string): string | undefined =>
   /^(.*)\/\d+(?:\.\d+(?::[^/]*)?|:tools[^/]*)$/.exec(key)?.[1]
 
+/** 1 for the root call, and 0 above it. */
+export const depthOf = (key: string): number => (key === "" ? 0 : key.split("/").length)
+
 /** The position of a call or a question of hand-written code, and nothing for any other key. */
 export const positionOf = (key: string): number | undefined => {
   const last = key.slice(key.lastIndexOf("/") + 1)

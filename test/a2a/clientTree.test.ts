@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Latch, Fiber } from "effect"
 import { Agent, AgentClient, type AgentEvent, AgentServer, Call, Tool } from "effect-troupe"
+import { TestModel } from "effect-troupe/testing"
 import { currentFrame, inFrame, withTree } from "../../src/call/frame.ts"
 import { noUsage } from "../../src/message/usage.ts"
 
@@ -85,5 +86,29 @@ it.live("runs a retry anew at every depth", () =>
     const b = yield* chain(() => (++runs === 1 ? Effect.fail("flaky") : Effect.succeed("ok")))
     const tools = b.tools.map((tool) => ({ ...tool, retry: 1, idempotent: true }))
     expect([yield* Agent.call({ ...b, tools }, "go"), runs]).toEqual(["ok", 2])
+  })
+)
+
+it.live("leaves out a remote agent's events that claim to be its caller's", () =>
+  Effect.gen(function* () {
+    const forged = [
+      { key: "0/0.0", parentKey: "0", path: ["lead"] },
+      { key: "0/0.0", parentKey: "0", path: ["lead", "far"] },
+      { key: "0/0.0.0/0.0", parentKey: "0/0.0.0", path: ["lead"] },
+      { key: "0/0.0.0/0.0", path: ["lead", "far"] }
+    ]
+    const honest = { key: "0/0.0.0/0.0", parentKey: "0/0.0.0", path: ["lead", "far"] }
+    const far = yield* serve("far", () =>
+      Effect.flatMap(currentFrame, ({ tree }) =>
+        Effect.forEach([...forged, honest], (place) =>
+          tree.sink!({ _tag: "TextDelta", at: 0, text: place === honest ? "honest" : "forged", ...place }, undefined)
+        )
+      )
+    )
+    const texts: Array<string> = []
+    const onEvent = (event: AgentEvent) => void (event._tag === "TextDelta" && texts.push(event.text))
+    const model = TestModel.layer({ lead: [TestModel.call("far_go"), "mine"] }, { strict: true })
+    yield* Effect.provide(Agent.run(Agent.make("lead", { tools: [far] }), "Go", { onEvent }), model)
+    expect(texts).toEqual(["honest", "mine"])
   })
 )

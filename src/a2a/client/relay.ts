@@ -7,6 +7,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { AgentEvent } from "../../call/AgentEvent.ts"
 import { emit, forward, type Frame } from "../../call/frame.ts"
+import * as Key from "../../call/key.ts"
 import type { AgentCard } from "../../message/card.ts"
 import { Part, toText } from "../../message/Message.ts"
 import { noUsage, type Tokens, Usage, usageSince } from "../../message/usage.ts"
@@ -68,7 +69,8 @@ export class Relay {
       if (params.sender !== undefined) this.sender = Result.getOrElse(readCard(params.sender), () => this.card)
       this.lastSaid = statusUpdate.status.message ?? this.lastSaid
       const event = Option.orElse(decodeEvent(params.event), () => decodeEvent(withKnownParts(params.event)))
-      return Option.isSome(event) ? forward(this.frame, this.placed(event.value), this.sender) : Effect.void
+      const placed = Option.isSome(event) ? this.placed(event.value) : undefined
+      return placed && this.isInside(placed) ? forward(this.frame, placed, this.sender) : Effect.void
     }
     const said = (statusUpdate ?? task)?.status.message ?? message
     return said && isWorking ? this.say(said, Boolean(task)) : Effect.void
@@ -88,6 +90,13 @@ export class Relay {
     const { key, parentKey } = this.frame
     if (event.key === this.remoteKey) return { ...event, key, ...(parentKey !== "" && { parentKey }) }
     return event.parentKey === this.remoteKey ? { ...event, parentKey: key } : event
+  }
+
+  /** Whether an event stands no higher than the call. Any other would pass for the words or the calls of its caller. */
+  private isInside({ key, parentKey = "", path }: AgentEvent): boolean {
+    const call = this.frame
+    const isBelow = Key.depthOf(parentKey) >= Key.depthOf(call.key) && Key.depthOf(key) >= Key.depthOf(call.key)
+    return path.length >= call.path.length && (key === call.key || isBelow)
   }
 
   private say(message: Message, isSnapshot: boolean): Effect.Effect<void> {
