@@ -3,13 +3,11 @@
  */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
 import { digest } from "../call/key.ts"
-import { Part } from "../message/Message.ts"
+import type { Part } from "../message/Message.ts"
 import type { Steered } from "../message/steered.ts"
 import { toJson } from "../schema/json.ts"
-
-const isParts = Schema.is(Schema.Array(Part))
+import { isParts } from "../tool/result.ts"
 
 /** Throws at anything that is not a message. */
 export const toSteeredParts = (input: unknown): ReadonlyArray<Part> => {

@@ -8,14 +8,13 @@
 import * as Data from "effect/Data"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Formatter from "effect/Formatter"
 import * as Latch from "effect/Latch"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Scope } from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
 import type { InboxStore } from "../agent/inbox.ts"
 import type { AgentEvent } from "../call/AgentEvent.ts"
+import { eventText } from "../call/eventText.ts"
 import { MoreToReport } from "../call/frame.ts"
 import { type RecordStore, Records, StepRecord } from "../journal/records.ts"
 import { InputRequest } from "../message/inputRequest.ts"
@@ -79,18 +78,6 @@ class Batch {
 }
 
 const toText = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value))
-
-/** Hand-written code may give a call's input, or its progress data, a BigInt or a cycle. Such a value is stored as text. */
-const eventText = (event: AgentEvent): string =>
-  Result.getOrElse(
-    Result.try(() => JSON.stringify(event)),
-    () =>
-      JSON.stringify({
-        ...event,
-        ...(event._tag === "ToolStarted" && { input: Formatter.format(event.input) }),
-        ...(event._tag === "Progress" && { data: Formatter.format(event.data) })
-      })
-  )
 
 /** A turn's last event would hold the thread's history once more. */
 const withoutHistory = (event: AgentEvent): AgentEvent =>

@@ -4,9 +4,8 @@
 import { mkdir, rm, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Formatter from "effect/Formatter"
-import * as Result from "effect/Result"
 import type { AgentEvent } from "../../call/AgentEvent.ts"
+import { eventText } from "../../call/eventText.ts"
 import { digest } from "../../call/key.ts"
 import { describeThrown } from "../../errors/ToolError.ts"
 
@@ -23,18 +22,6 @@ export const fileOf = (folder: string, name: string, repeat: number): string => 
   return join(folder, `${words}-${digest(name).slice(0, 8)}-${repeat + 1}.jsonl`)
 }
 
-/** Hand-written code may put anything in a call's input or in its progress. */
-const toLine = (event: AgentEvent): string =>
-  Result.getOrElse(
-    Result.try(() => JSON.stringify(event)),
-    () =>
-      JSON.stringify({
-        ...event,
-        ...(event._tag === "ToolStarted" && { input: Formatter.format(event.input) }),
-        ...(event._tag === "Progress" && { data: Formatter.format(event.data) })
-      })
-  )
-
 /**
  * Writes a failed run's file, or with no events removes the one that an earlier failure left. It gives whether there is
  * a file now. A fault here is only logged, since the scores are worth more.
@@ -42,7 +29,7 @@ const toLine = (event: AgentEvent): string =>
 export const keep = (file: string, events: ReadonlyArray<AgentEvent> | undefined): Effect.Effect<boolean> =>
   Effect.tryPromise({
     try: () =>
-      events ? writeFile(file, events.map((event) => `${toLine(event)}\n`).join("")) : rm(file, { force: true }),
+      events ? writeFile(file, events.map((event) => `${eventText(event)}\n`).join("")) : rm(file, { force: true }),
     catch: describeThrown
   }).pipe(
     Effect.as(events !== undefined),
