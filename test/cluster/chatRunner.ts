@@ -7,7 +7,8 @@ import { Durable } from "effect-troupe/durable"
 import { TestModel } from "effect-troupe/testing"
 import { Ui } from "effect-troupe/ui"
 
-const [url = "", runnerPort = "", httpPort = ""] = process.argv.slice(2)
+const [url = "", runnerPort = "", httpPort = "", stallsAfter = "Infinity"] = process.argv.slice(2)
+let answers = 0
 
 const usage = { inputTokens: 9, outputTokens: 1 }
 const model = Model.make({
@@ -16,7 +17,8 @@ const model = Model.make({
     if (messages.at(-1)?.role === "user") return { ...TestModel.call("look"), usage }
     const pieces = ["re: ", Message.toText(messages.findLast(({ role }) => role === "user")!.parts)]
     console.log("answering")
-    for (const piece of pieces) yield* Effect.andThen(emit(piece), Effect.sleep(100))
+    const wait = ++answers > Number(stallsAfter) ? Effect.never : Effect.sleep(100)
+    for (const piece of pieces) yield* Effect.andThen(emit(piece), wait)
     return { text: pieces.join(""), usage }
   })
 })

@@ -18,9 +18,9 @@ const tabs = [["a1", "a2"], ["b1"]]
 const textOf = (message: UIMessage | undefined) =>
   message?.parts.map((part) => (part.type === "text" ? part.text : "")).join("")
 
-const replica = async (url: string) => {
+const replica = async (url: string, stallsAfter = Infinity) => {
   const [runnerPort, port] = [await freePort(), await freePort()]
-  const launched = await launch("test/cluster/chatRunner.ts", [url, String(runnerPort), String(port)])
+  const launched = await launch("test/cluster/chatRunner.ts", [url, runnerPort, port, stallsAfter].map(String))
   await launched.printed(/(ready)/)
   return { ...launched, port }
 }
@@ -30,7 +30,7 @@ it(
   { timeout: 180_000 },
   async () => {
     const url = await newDatabase()
-    const [doomed, survivor] = [await replica(url), await replica(url)]
+    const [doomed, survivor] = [await replica(url, 20), await replica(url)]
     await sharing(url, 2)
     const proxy = await roundRobin([doomed.port, survivor.port])
     const transport = new DefaultChatTransport({ api: `${proxy.url}/chat`, headers })
@@ -58,8 +58,9 @@ it(
       return Promise.all(answers)
     }
 
+    // By then 20 answers have stalled halfway, so the kill cuts off streams however quick the machine is.
     const kill = async () => {
-      await doomed.printed(/((?:answering[^]*?){30})/)
+      await doomed.printed(/((?:answering[^]*?){40})/)
       doomed.child.kill("SIGKILL")
     }
     // The threads start over some seconds, so that the kill finds some ended, some at work, and some being sent to.
