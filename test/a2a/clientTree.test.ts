@@ -106,7 +106,7 @@ it.live("leaves out a remote agent's events that claim to be its caller's", () =
       )
     )
     const texts: Array<string> = []
-    const onEvent = (event: AgentEvent) => void (event._tag === "TextDelta" && texts.push(event.text))
+    const onEvent = (event: AgentEvent) => event._tag === "TextDelta" && texts.push(event.text)
     const model = TestModel.layer({ lead: [TestModel.call("far_go"), "mine"] }, { strict: true })
     yield* Effect.provide(Agent.run(Agent.make("lead", { tools: [far] }), "Go", { onEvent }), model)
     expect(texts).toEqual(["honest", "mine"])
