@@ -16,8 +16,10 @@ import { CurrentFrame, enter, inFrame, withDeadline } from "../call/frame.ts"
 import type { CatalogError } from "../errors/CatalogError.ts"
 import { CannotResume, RunError, type RunReason } from "../errors/RunError.ts"
 import { Cancelled, TimedOut, ToolError, toToolError, withoutDefectText } from "../errors/ToolError.ts"
+import { pause } from "../http/client.ts"
 import { type Attempt, attempt } from "../journal/attempt.ts"
 import { unreplayedNote } from "../journal/format1.ts"
+import type { Records } from "../journal/records.ts"
 import type { Message } from "../message/Message.ts"
 import { addUsage, noUsage, type Usage } from "../message/usage.ts"
 import type { Tool } from "../tool/definition.ts"
@@ -142,6 +144,17 @@ const runOverJournal = (
   })
 }
 
+/** How long a cancel or a deadline waits for the replay of a run whose loop had ended, in milliseconds. */
+const lastReplayMillis = 3000
+
+/** Whether the last stored event is the one with which the run's own loop ends. */
+const hasLoopEnded = Effect.fnUntraced(function* (store: Store, { runId }: Row, { eventIds }: Records) {
+  if (eventIds.has(endedId)) return false
+  const lastEvent = Effect.flatMap(store.eventCount(runId), (count) => store.events(runId, count - 1))
+  const [last] = yield* store.retryWhileDown(lastEvent)
+  return (last?._tag === "AgentFinished" || last?._tag === "AgentFailed") && last.parentKey === undefined
+})
+
 /** Takes a run as far as it can go. `ending` is why it must end instead, if it must. */
 const advance = Effect.fnUntraced(function* (
   host: Host,
@@ -188,6 +201,23 @@ const advance = Effect.fnUntraced(function* (
     return failed(row, reason, log.messages, usage)
   })
 
+  /** Does what is left to do once the run's own call has given its result. */
+  const conclude = Effect.fnUntraced(function* (result: AttemptResult) {
+    const ended = result.outcome
+    if ("error" in ended && ended.error._tag === "CatalogError") yield* announce(ended.error.reason, records.usage)
+    if (!hasEnded(result.state)) return result
+    if ("error" in ended && result.isUnannounced) yield* announce(ended.error.reason, records.usage)
+    // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
+    yield* cancelTasks
+    if ("error" in ended) yield* keepMessages(ended.error.reason)
+    else if (row.thread !== null && spec && !hasReply(log, start)) {
+      yield* keepMessages()
+      yield* keepStandIn(spec, ended.result, log, records)
+      yield* Effect.raceFirst(records.store.flush, journal.lost)
+    }
+    return result
+  })
+
   const given = { journal, log, start }
   if (ending !== undefined) {
     // Format 1 stored no messages and no addresses of tasks. One last replay, which starts no step, finds them.
@@ -199,6 +229,13 @@ const advance = Effect.fnUntraced(function* (
         shouldStop: () => true,
         cancelled: Effect.never
       })
+    }
+    // The loop has said how it ended, and only the outcome is not stored. A replay that starts no step gives that.
+    if (agent !== undefined && (yield* hasLoopEnded(store, row, records))) {
+      const setup = { ...given, agent, timeout: Infinity, shouldStop: () => true, cancelled: pause(lastReplayMillis) }
+      const replayed = yield* withServices(runOverJournal(row, request, setup))
+      const result = replayed._tag === "Ended" ? replayed.value : undefined
+      if (result !== undefined && hasEnded(result.state)) return yield* conclude(result)
     }
     return yield* end(ending)
   }
@@ -237,20 +274,11 @@ const advance = Effect.fnUntraced(function* (
     return reason._tag === "HookFailed" && records.steps.size > 0 ? blocked(row, reason.message) : yield* end(reason)
   }
   if (outcome._tag !== "Ended") return outcome._tag
-  if (outcome.value === undefined) return yield* end(new Cancelled({}))
-  const ended = outcome.value.outcome
-  if ("error" in ended && ended.error._tag === "CatalogError") yield* announce(ended.error.reason, records.usage)
-  if (!hasEnded(outcome.value.state)) return outcome.value
-  if ("error" in ended && outcome.value.isUnannounced) yield* announce(ended.error.reason, records.usage)
-  // A task outlives its call if the call was refused in a replay, or its deadline came before the replay reached it.
-  yield* cancelTasks
-  if ("error" in ended) yield* keepMessages(ended.error.reason)
-  else if (row.thread !== null && spec && !hasReply(log, start)) {
-    yield* keepMessages()
-    yield* keepStandIn(spec, ended.result, log, records)
-    yield* Effect.raceFirst(records.store.flush, journal.lost)
+  if (outcome.value === undefined) {
+    // If the cancel came too late for the loop, the next attempt ends the run as the loop did.
+    return (yield* hasLoopEnded(store, row, records)) ? "Stopped" : yield* end(new Cancelled({}))
   }
-  return outcome.value
+  return yield* conclude(outcome.value)
 })
 
 /**
