@@ -7,7 +7,7 @@ import { type Contexts, contextsNote } from "../call/contexts.ts"
 import type { Frame } from "../call/frame.ts"
 import * as Key from "../call/key.ts"
 import type { Message } from "../message/Message.ts"
-import type { Log } from "./log.ts"
+import { isSummary, type Log } from "./log.ts"
 
 type ContextIds = Readonly<Record<string, string | null>>
 
@@ -18,7 +18,7 @@ const contextsIn = (message: Message | undefined): ContextIds | undefined =>
 
 /** The contexts that the log's conversation is in, or nothing if there are none. */
 export const contextsOf = (log: Log): Readonly<Record<string, string>> | undefined => {
-  const summary = log.findLast((message) => message.role === "user" && message.compaction !== undefined)
+  const summary = log.findLast(isSummary)
   const changes = log
     .between(summary?.position ?? 0, log.position)
     .flatMap((message) => Object.entries(contextsIn(message) ?? {}))

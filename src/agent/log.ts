@@ -52,6 +52,11 @@ export const fingerprint = (messages: ReadonlyArray<Message>): string =>
 const isSame = (kept: Message | undefined, said: Message): boolean =>
   kept !== undefined && (Equal.equals(kept, said) || fingerprint([kept]) === fingerprint([said]))
 
+export type Summary = Extract<Message, { role: "user" }> & { readonly compaction: {} }
+
+export const isSummary = (message: Message): message is Summary =>
+  message.role === "user" && message.compaction !== undefined
+
 /** Where a resumed run began, and what it had spent when it was suspended. */
 export interface Rewind {
   readonly position: number

@@ -5,11 +5,7 @@
 import type { Message } from "../message/Message.ts"
 import { clip } from "../tool/result.ts"
 import { contextsOf, withoutContexts } from "./contexts.ts"
-import type { Log } from "./log.ts"
-
-export type Summary = Extract<Message, { role: "user" }> & { readonly compaction: {} }
-
-const isSummary = (message: Message): message is Summary => message.role === "user" && message.compaction !== undefined
+import { isSummary, type Log, type Summary } from "./log.ts"
 
 export class View {
   /** The latest summary, if there is one. */

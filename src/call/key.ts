@@ -32,6 +32,9 @@ export const digest = (value: unknown, convert?: (value: unknown) => unknown): s
     .digest("base64url")
     .slice(0, 16)
 
+/** The key of a run's own call. */
+export const root = "0"
+
 /** `parent` is empty above the root call. */
 export const child = (parent: string, position: number | string): string =>
   parent === "" ? String(position) : `${parent}/${position}`
@@ -99,8 +102,8 @@ export const callsAround = (key: string): ReadonlyArray<string> => [
   key
 ]
 
-/** A key of a run whose root call `0` stands at `root` in a larger tree. */
-export const movedTo = (root: string, key: string): string => key.replace(/^0/, () => root)
+/** A key of a run whose root call `0` stands at `place` in a larger tree. */
+export const movedTo = (place: string, key: string): string => key.replace(/^0/, () => place)
 
 /** Every run has the same keys, so an id also names its run: a late answer cannot settle the next run's request. */
 export const requestId = (runId: string, key: string): string => `${key}@${digest(runId).slice(0, 8)}`

@@ -39,8 +39,6 @@ import { inboundOf, taskCall } from "./task/run.ts"
 
 type Agents = ReadonlyMap<string, Agent<unknown>>
 
-const root = Key.child("", 0)
-
 const quoted = (names: ReadonlyArray<string>): string => names.map((name) => JSON.stringify(name)).join(", ")
 
 const readToolList = Schema.decodeUnknownOption(ToolList)
@@ -153,7 +151,7 @@ const walkTask = Effect.fnUntraced(function* (walk: Walk, agent: Agent, taskId: 
   const { input, tool } = call.success
   const callerId = task.path.at(-1) ?? agent.id
   const subject = `its call of the skill "${tool.skill?.name}"`
-  const walked = walkTool(walk, subject, { tool, name: tool.id, input, key: root, callerId })
+  const walked = walkTool(walk, subject, { tool, name: tool.id, input, key: Key.root, callerId })
   // The schema of a Promise skill reads the caller's team.
   yield* Effect.provideService(walked, Inbound, inboundOf(taskId, task))
 })
@@ -224,7 +222,7 @@ const walkRun = Effect.fnUntraced(function* (walk: Walk, agent: Agent, spec: Spe
   const refusal = yield* Effect.flip(checkInput(agent, request.input, hasBegun)).pipe(Effect.option)
   if (Option.isSome(refusal) && "detail" in refusal.value.reason) walk.reasons.add(refusal.value.reason.detail)
   yield* currentPlan(spec)
-  yield* walkAgent(walk, spec, root)
+  yield* walkAgent(walk, spec, Key.root)
 })
 
 const reasonsFor = Effect.fnUntraced(

@@ -16,8 +16,6 @@ import { readJson, type Row } from "./records.ts"
 import type { Query, Store } from "./store.ts"
 import { taskRow } from "./task/records.ts"
 
-const root = Key.child("", 0)
-
 const refusal = ({ runId }: Row, detail: string): DurableError => durableError(new CannotRetry({ runId, detail }))
 
 /** The keys of the root agent's own steps that failed after every other step had ended. */
@@ -27,7 +25,7 @@ const lastFailures = Effect.fnUntraced(function* ({ sql }: Store, { runId }: Row
     const [step] = yield* sql<{ key: string; result: string }>`
       select key, result from troupe_steps where run_id = ${runId} and finish_order is not null
       order by finish_order desc limit 1 offset ${keys.length}`
-    if (step === undefined || Key.agentOfOwnStep(step.key) !== root) return keys
+    if (step === undefined || Key.agentOfOwnStep(step.key) !== Key.root) return keys
     if ((yield* readJson(StepResult, runId, step.result)).ok) return keys
     keys.push(step.key)
   }
@@ -37,7 +35,7 @@ const lastFailures = Effect.fnUntraced(function* ({ sql }: Store, { runId }: Row
 const withdrawFailure = Effect.fnUntraced(function* (store: Store, { runId }: Row) {
   const position = (yield* store.eventCount(runId)) - 1
   const [last] = yield* store.events(runId, position)
-  if (last?._tag !== "AgentFailed" || last.key !== root) return
+  if (last?._tag !== "AgentFailed" || last.key !== Key.root) return
   const { at, key, message: error, path } = last
   const event = JSON.stringify({ _tag: "Retrying", key, path, at, attempt: 1, error })
   yield* store.sql`update troupe_events set id = '', event = ${event} where run_id = ${runId} and position = ${position}`
@@ -69,7 +67,7 @@ const reopenFailed = Effect.fnUntraced(function* (store: Store, row: Row) {
     yield* sql`
       update troupe_steps set state = 'started', result = null, finish_order = null where run_id = ${runId} and key = ${key}`
   }
-  yield* sql`delete from troupe_steps where run_id = ${runId} and key = ${root}`
+  yield* sql`delete from troupe_steps where run_id = ${runId} and key = ${Key.root}`
   yield* withdrawFailure(store, row)
   // A workflow that has ended never runs again.
   yield* forgetLater(store, [row.workflow])

@@ -115,7 +115,7 @@ export class Recorder implements Journal {
   }
 
   keyOfCall(frame: Frame, identity: CallIdentity): string {
-    return frame.key === "" ? Key.child("", 0) : this.session.positions.ofCall(this.callerAt(frame), identity)
+    return frame.key === "" ? Key.root : this.session.positions.ofCall(this.callerAt(frame), identity)
   }
 
   keyOfQuestion(frame: Frame, text: string, id: string | undefined): Effect.Effect<string> {

@@ -12,8 +12,6 @@ export type Verdict = boolean | string
 
 export type Show = (event: AgentEvent) => Returned<Verdict | undefined>
 
-const rootKey = Key.child("", 0)
-
 /** Whether an event is about the answering agent itself, its model or that model's calls. */
 export const isOwn = (event: AgentEvent): boolean => {
   switch (event._tag) {
@@ -23,9 +21,9 @@ export const isOwn = (event: AgentEvent): boolean => {
       return event.parentKey === undefined
     case "ToolStarted":
     case "ToolFinished":
-      return event.parentKey === rootKey && event.callId !== undefined
+      return event.parentKey === Key.root && event.callId !== undefined
     default:
-      return event.parentKey === rootKey && event.path.length === 1 && Key.compactionOf(event.key) === undefined
+      return event.parentKey === Key.root && event.path.length === 1 && Key.compactionOf(event.key) === undefined
   }
 }
 

@@ -4,7 +4,7 @@
  */
 import type { Spec } from "../../agent/definition.ts"
 import { graphOf } from "../../agent/handoffs.ts"
-import { Log } from "../../agent/log.ts"
+import { isSummary, Log } from "../../agent/log.ts"
 import type { Message } from "../../message/Message.ts"
 
 interface Turn {
@@ -33,8 +33,6 @@ export interface OpenTurn {
 
 /** About what the objects around a context's or a turn's text take. */
 const overhead = 200
-
-const isSummary = (message: Message): boolean => message.role === "user" && message.compaction !== undefined
 
 export class Contexts {
   /** The least recently used first. */

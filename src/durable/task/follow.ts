@@ -116,7 +116,7 @@ export const follow = Effect.fnUntraced(function* (store: Store, follower: Follo
       const stored = id === endedId ? undefined : yield* readEvent(taskId, text)
       const chunk = stored && isRaw ? chunkOf(stored) : undefined
       if (chunk !== undefined) yield* send(toJson({ artifactUpdate: { taskId, contextId, ...chunk } }))
-      if (stored === undefined || isRaw || !isReported(stored, Key.child("", 0), speaksExtension)) continue
+      if (stored === undefined || isRaw || !isReported(stored, Key.root, speaksExtension)) continue
 
       const needsUsage: boolean = speaksExtension && !hasUsage && mayHaveSpent.has(stored._tag)
       const usage = needsUsage ? yield* newUsage : undefined

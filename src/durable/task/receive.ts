@@ -117,7 +117,7 @@ const addTask = Effect.fnUntraced(function* (desk: Desk, incoming: Incoming, run
     insert into troupe_tasks (run_id, agent_id, owner, context_id, made_context, is_raw, root_key, state, changes,
       events_at_wait, updated_at)
     values (${runId}, ${agentId}, ${owner}, ${contextId}, ${message.contextId ? 0 : 1}, ${raw ? 1 : 0},
-      ${JSON.stringify(params?.key || Key.child("", 0))}, 'TASK_STATE_SUBMITTED', 0, 0,
+      ${JSON.stringify(params?.key || Key.root)}, 'TASK_STATE_SUBMITTED', 0, 0,
       ${server.clock.currentTimeMillisUnsafe()})`
   return yield* keep(desk, incoming, runId)
 })
